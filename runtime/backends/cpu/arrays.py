@@ -1,0 +1,103 @@
+"""Plain array ops, overridden so that their results come from the pool.
+
+NumPy would take a large result from the system each time, and pay a fault on each of its pages.
+"""
+
+import numpy as np
+
+from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides
+from runtime.backends.reference import Kernel
+from runtime.graph.opdef import Array
+from runtime.ops.elementwise import Add, Elementwise, Mul
+from runtime.ops.indexing import AddRows, Gather, check_indices
+from runtime.ops.linear import as_rows
+from runtime.ops.losses import Scale
+from runtime.ops.reductions import Sum
+from runtime.ops.shaping import BroadcastTo, Concat, Reshape, Transpose
+
+
+@overrides(Add, Mul)
+def _arithmetic(op: Elementwise, binding: Binding) -> Kernel | None:
+    if binding.node.outputs[0].shape.ndims in (0, None):
+        return None
+    function = getattr(np, op.function)
+
+    def arithmetic(a: Array, b: Array) -> Array:
+        return function(
+            a, b, out=empty(a.shape if a.shape == b.shape else np.broadcast(a, b).shape)
+        )
+
+    return arithmetic
+
+
+@overrides(Scale)
+def _scale(op: Scale, binding: Binding) -> Kernel:
+    return lambda x, factor: x if factor == 1 else np.multiply(x, factor, out=empty(x.shape))
+
+
+@overrides(Sum)
+def _sum(op: Sum, binding: Binding) -> Kernel | None:
+    rank = binding.node.inputs[0].shape.ndims
+    if not rank or op.axes != tuple(range(rank - 1)):
+        return None
+
+    def sum_rows(x: Array) -> Array:
+        out = empty(x.shape[-1:])
+        binding.native.sum_rows(as_rows(contiguous(x)), None, out)
+        return out
+
+    return sum_rows
+
+
+@overrides(Transpose)
+def _transpose(op: Transpose, binding: Binding) -> Kernel | None:
+    """Moves whole rows at once, since several readers would each copy a view. Others stay views."""
+    if op.order[-1:] != (len(op.order) - 1,):
+        return None
+    return lambda x: contiguous(x.transpose(op.order))
+
+
+@overrides(Reshape)
+def _reshape(op: Reshape, binding: Binding) -> Kernel:
+    return lambda x, sizes: contiguous(x).reshape(sizes.tolist())
+
+
+@overrides(BroadcastTo)
+def _broadcast_to(op: BroadcastTo, binding: Binding) -> Kernel:
+    def broadcast_to(x: Array, sizes: Array) -> Array:
+        out = empty(tuple(sizes.tolist()))
+        out[...] = x
+        return out
+
+    return broadcast_to
+
+
+@overrides(Concat)
+def _concat(op: Concat, binding: Binding) -> Kernel:
+    def concat(*parts: Array) -> Array:
+        shape = list(parts[0].shape)
+        shape[op.axis] = sum(part.shape[op.axis] for part in parts)
+        return np.concatenate(parts, op.axis, out=empty(tuple(shape)))
+
+    return concat
+
+
+@overrides(Gather)
+def _gather(op: Gather, binding: Binding) -> Kernel:
+    def gather(table: Array, indices: Array) -> Array:
+        check_indices(indices, len(table))
+        # In its default mode, take() would fill a buffer of its own first.
+        return table.take(indices, 0, empty(indices.shape + table.shape[1:]), mode="clip")
+
+    return gather
+
+
+@overrides(AddRows)
+def _add_rows(op: AddRows, binding: Binding) -> Kernel:
+    def add_rows(table: Array, indices: Array, rows: Array) -> Array:
+        out = empty(table.shape)
+        out[...] = table
+        binding.native.add_rows(out, np.ascontiguousarray(indices, np.int64), contiguous(rows), 1.0)
+        return out
+
+    return add_rows

@@ -1,0 +1,69 @@
+"""The backend's core: memory from the pool, and the table of kernels that override NumPy's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runtime.backends.cpu import native
+from runtime.backends.reference import Backend, Kernel
+from runtime.graph import dtypes
+from runtime.graph.opdef import Array, OpDef
+from runtime.passes.program import Node
+
+_FLOAT32 = np.dtype(np.float32)
+
+
+class Binding(NamedTuple):
+    """What a kernel's maker is given: the C kernels, the node, and the nodes that run before it."""
+
+    native: native.Kernels
+    node: Node
+    preceding: list[Node]
+
+
+# Given the op's definition, makes its float32 kernel, or declines with None.
+Maker = Callable[[Any, Binding], Kernel | None]
+MAKERS: dict[type[OpDef], Maker] = {}
+
+
+def overrides(*ops: type[OpDef]) -> Callable[[Maker], Maker]:
+    def register(maker: Maker) -> Maker:
+        MAKERS.update(dict.fromkeys(ops, maker))
+        return maker
+
+    return register
+
+
+def empty(shape: tuple[int, ...], dtype: Any = _FLOAT32) -> Array:
+    """An aligned array whose memory returns to the pool with its last reference."""
+    return np.ndarray(shape, dtype, native.allocate(math.prod(shape) * np.dtype(dtype).itemsize))
+
+
+def contiguous(x: Array) -> Array:
+    if x.flags.c_contiguous:
+        return x
+    result = empty(x.shape, x.dtype)
+    result[...] = x
+    return result
+
+
+class CpuBackend(Backend):
+    def __init__(self, instruction_set: str, threads: int) -> None:
+        super().__init__(threads)
+        self.name = instruction_set
+        self.native = native.Kernels(instruction_set, threads)
+
+    def empty(self, shape: tuple[int, ...], dtype: Any = _FLOAT32) -> Array:
+        return empty(shape, dtype)
+
+    def kernel(self, node: Node, preceding: list[Node]) -> Kernel:
+        maker = MAKERS.get(type(node.definition))
+        floats = {x.dtype for x in node.inputs + node.outputs if x.dtype.is_floating}
+        kernel = None
+        if maker and floats == {dtypes.float32}:
+            kernel = maker(node.definition, Binding(self.native, node, preceding))
+        return kernel or super().kernel(node, preceding)

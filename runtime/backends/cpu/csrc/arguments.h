@@ -1,0 +1,38 @@
+// Turns Python's buffers into checked pointers. After the first failure each function does nothing
+// and returns an empty result, so a binding takes all its arguments and then tests once.
+#pragma once
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "kernels.h"
+
+enum { MAX_BUFFERS = 8, ANY_SIZE = -1 };
+enum { READ = 0, WRITE = 1, OPTIONAL = 2 }; // An optional buffer may be None, which gives NULL.
+
+typedef struct {
+    Py_buffer views[MAX_BUFFERS];
+    int count;
+    bool failed;
+} Arguments;
+
+typedef struct {
+    void *data;
+    Index size;
+    Index first_axis, last_axis; // 1 for a scalar.
+} Array;
+
+// Contiguous arrays of `size` elements.
+Array take_floats(Arguments *, PyObject *, Index size, int access);
+Array take_int32s(Arguments *, PyObject *, Index size, int access);
+// Contiguous int64 values, each of which must lie in [0, limit).
+Array take_indices(Arguments *, PyObject *, Index size, Index limit);
+
+// A matrix with any strides; or, if `count` and `stride` are given, a stack of them.
+Matrix take_matrix(Arguments *, PyObject *, Index *count, Index *stride);
+
+// a * b, which must not overflow.
+Index times(Arguments *, Index a, Index b);
+void require(Arguments *, bool condition, const char *complaint);
+
+// Releases the buffers. Returns None, or NULL if anything failed.
+PyObject *finish(Arguments *);

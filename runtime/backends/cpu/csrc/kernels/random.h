@@ -1,0 +1,37 @@
+// Random numbers as a hash of a key and a position: the same as the reference kernels'.
+#pragma once
+#include "vector.h"
+
+INLINE Bits scramble(Bits x) {
+    x = (x ^ x >> 16) * 0x85EBCA6Bu;
+    x = (x ^ x >> 13) * 0xC2B2AE35u;
+    return x ^ x >> 16;
+}
+
+INLINE Vector uniform_at(uint64_t key, Index position) {
+    Bits lanes;
+    UNROLL for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
+    Bits bits = scramble(scramble(lanes + (uint32_t)(position + key)) + (uint32_t)(key >> 32));
+    return __builtin_convertvector((Mask)(bits >> 8), Vector) * 0x1p-24f;
+}
+
+static void dropout_piece(const void *job, Index begin, Index end) {
+    const Random r = *(const Random *)job;
+    FOR_VECTORS(i, n, begin, end, {
+        Mask kept = uniform_at(r.key, i) >= r.offset;
+        store(r.out + i, choose(kept, load(r.x + i, n) * r.scale, splat(0)), n);
+    });
+}
+
+static void uniform_piece(const void *job, Index begin, Index end) {
+    const Random r = *(const Random *)job;
+    FOR_VECTORS(i, n, begin, end, store(r.out + i, uniform_at(r.key, i) * r.scale + r.offset, n));
+}
+
+static void dropout(int threads, const Random *r) {
+    parallel_for(threads, r->count, GRAIN, dropout_piece, r);
+}
+
+static void uniform(int threads, const Random *r) {
+    parallel_for(threads, r->count, GRAIN, uniform_piece, r);
+}

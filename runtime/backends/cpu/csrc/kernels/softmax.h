@@ -1,0 +1,88 @@
+// Softmax over a vocabulary, fused with what follows it: a loss and its gradient, or the best few.
+#pragma once
+#include "vector.h"
+
+INLINE float row_max(const float *row, Index count) {
+    // Several maxima in flight, since each depends on the one before.
+    Vector best[4] = {splat(-INFINITY), splat(-INFINITY), splat(-INFINITY), splat(-INFINITY)};
+    Index k = 0;
+    for (; k + 4 * LANES <= count; k += 4 * LANES)
+        UNROLL for (int i = 0; i < 4; i++) best[i] =
+            at_least(best[i], load(row + k + i * LANES, LANES));
+    Vector all = at_least(at_least(best[0], best[1]), at_least(best[2], best[3]));
+    FOR_VECTORS(i, n, k, count, all = at_least(all, load_or(row + i, n, -INFINITY)));
+    return max_lanes(all);
+}
+
+// The sum of exp(row - max). The terms go to `terms`, unless that is NULL.
+INLINE float sum_exponentials(const float *row, Index count, float max, float *terms) {
+    Vector sum = splat(0);
+    FOR_VECTORS(i, n, 0, count, {
+        Vector term = exponential(load_or(row + i, n, -INFINITY) - max);
+        sum += term;
+        if (terms)
+            store(terms + i, term, n);
+    });
+    return sum_lanes(sum);
+}
+
+static void cross_entropy_rows(const void *job, Index row, Index end) {
+    const CrossEntropy c = *(const CrossEntropy *)job;
+    for (; row < end; row++) {
+        float *logits = c.logits + row * c.classes;
+        float max = row_max(logits, c.classes);
+        float expected = (c.on - c.off) * (logits[c.labels[row]] - max);
+        if (c.off) {
+            Vector sum = splat(0);
+            FOR_VECTORS(i, n, 0, c.classes, sum += load_or(logits + i, n, max) - max);
+            expected += c.off * sum_lanes(sum);
+        }
+        float total = c.to_gradient ? sum_exponentials(logits, c.classes, max, logits)
+                                    : sum_exponentials(logits, c.classes, max, NULL);
+        c.losses[row] = logf(total) - expected;
+        if (c.to_gradient) {
+            Vector factor = splat(c.scale / total), target = splat(-c.scale * c.off);
+            FOR_VECTORS(i, n, 0, c.classes,
+                        store(logits + i, multiply_add(load(logits + i, n), factor, target), n));
+            logits[c.labels[row]] -= c.scale * (c.on - c.off);
+        }
+    }
+}
+
+static void cross_entropy(int threads, const CrossEntropy *c) {
+    parallel_for(threads, c->rows, row_grain(c->classes), cross_entropy_rows, c);
+}
+
+// Inserts an entry at or before `last` in a list that is sorted best first, after any equal to it.
+INLINE void insert_sorted(float *values, int32_t *indices, Index last, float value, Index index) {
+    for (; last && values[last - 1] < value; last--) {
+        values[last] = values[last - 1];
+        indices[last] = indices[last - 1];
+    }
+    values[last] = value;
+    indices[last] = (int32_t)index;
+}
+
+static void top_k_rows(const void *job, Index row, Index end) {
+    const TopK t = *(const TopK *)job;
+    for (; row < end; row++) {
+        const float *logits = t.logits + row * t.classes;
+        float *values = t.values + row * t.k;
+        int32_t *indices = t.indices + row * t.k;
+        for (Index i = 0; i < t.k; i++)
+            insert_sorted(values, indices, i, logits[i], i);
+        FOR_VECTORS(i, n, t.k, t.classes, {
+            if (any(load_or(logits + i, n, -INFINITY) > values[t.k - 1]))
+                for (Index j = i; j < i + n; j++)
+                    if (logits[j] > values[t.k - 1])
+                        insert_sorted(values, indices, t.k - 1, logits[j], j);
+        });
+        float max = values[0], log_total = logf(sum_exponentials(logits, t.classes, max, NULL));
+        for (Index i = 0; i < t.k; i++)
+            values[i] = values[i] - max - log_total;
+    }
+}
+
+static void log_softmax_top_k(int threads, const TopK *t) {
+    parallel_for(threads, t->rows, row_grain(t->classes), top_k_rows, t);
+}

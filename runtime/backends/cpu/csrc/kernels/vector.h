@@ -1,0 +1,124 @@
+// Vectors of LANES floats, and the functions on them that kernels share.
+#pragma once
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
+typedef int32_t Mask __attribute__((vector_size(LANES * sizeof(float))));
+typedef uint32_t Bits __attribute__((vector_size(LANES * sizeof(float))));
+
+enum {
+    CACHE_LINE_FLOATS = 16,
+    // With fewer simple operations than this in a piece, handing it to a thread does not pay.
+    GRAIN = 1 << 14,
+};
+
+// Runs a statement for each vector in [begin, end), with its position `i` and its width `n`. The
+// last, narrower one takes the same arithmetic, so a result never depends on where it lies.
+#define FOR_VECTORS(i, n, begin, end, ...)                                                         \
+    do {                                                                                           \
+        Index i = (begin);                                                                         \
+        for (const Index n = LANES; i + n <= (end); i += n) {                                      \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+        if (i < (end)) {                                                                           \
+            const Index n = (end) - i;                                                             \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+    } while (0)
+
+// The rows that make up one piece, given the work in each.
+INLINE Index row_grain(Index work) { return divide_up(GRAIN, max_index(work, 1)); }
+
+INLINE Vector splat(float x) { return x - (Vector){0}; }
+
+// The first `count` floats at `source`; the other lanes get `rest`.
+INLINE Vector load_or(const float *source, Index count, float rest) {
+    Vector x;
+    if (count >= LANES) {
+        memcpy(&x, source, sizeof x);
+    } else {
+        float lanes[LANES];
+        for (int lane = 0; lane < LANES; lane++)
+            lanes[lane] = lane < count ? source[lane] : rest;
+        memcpy(&x, lanes, sizeof x);
+    }
+    return x;
+}
+
+INLINE Vector load(const float *source, Index count) { return load_or(source, count, 0); }
+
+INLINE void store(float *target, Vector x, Index count) {
+    if (count >= LANES) {
+        memcpy(target, &x, sizeof x);
+    } else {
+        float lanes[LANES];
+        memcpy(lanes, &x, sizeof x);
+        for (int lane = 0; lane < count; lane++)
+            target[lane] = lanes[lane];
+    }
+}
+
+INLINE Vector multiply_add(Vector a, Vector b, Vector c) { return MULTIPLY_ADD(a, b, c); }
+INLINE Vector square_root(Vector x) { return (Vector)SQUARE_ROOT(x); }
+
+INLINE Vector choose(Mask mask, Vector a, Vector b) {
+    return (Vector)((mask & (Mask)a) | (~mask & (Mask)b));
+}
+
+// Both keep a NaN in `x`.
+INLINE Vector at_least(Vector x, Vector low) { return choose(x < low, low, x); }
+INLINE Vector at_most(Vector x, Vector high) { return choose(x > high, high, x); }
+
+INLINE bool any(Mask mask) {
+    uint64_t words[LANES / 2], all = 0;
+    memcpy(words, &mask, sizeof mask);
+    UNROLL for (int i = 0; i < LANES / 2; i++) all |= words[i];
+    return all;
+}
+
+INLINE float sum_lanes(Vector x) {
+    UNROLL for (int width = LANES / 2; width; width /= 2) {
+        UNROLL for (int lane = 0; lane < width; lane++) x[lane] += x[lane + width];
+    }
+    return x[0];
+}
+
+INLINE float max_lanes(Vector x) {
+    float best = x[0];
+    UNROLL for (int lane = 1; lane < LANES; lane++) best = x[lane] > best ? x[lane] : best;
+    return best;
+}
+
+// Writes exp(x) as power * (1 + fraction), where the power is one of 2. Beyond +-87, where float
+// runs out, x counts as that limit.
+INLINE Vector split_exp(Vector x, Vector *power) {
+    const Vector round = splat(0x1.8p23f); // Adding this leaves a whole number in the low bits.
+    x = at_most(at_least(x, splat(-87)), splat(87));
+    Vector shifted = multiply_add(x, splat(1.44269504f), round), exponent = shifted - round;
+    *power = (Vector)(((Bits)shifted + 127) << 23);
+    // ln 2 in two parts, of which the first is short enough to multiply exactly.
+    Vector r = multiply_add(exponent, splat(-0x1.63p-1f), x);
+    r = multiply_add(exponent, splat(2.12194440e-4f), r);
+    // Taylor's series, whose error on |r| <= ln 2 / 2 is then about one rounding.
+    Vector series = multiply_add(r, splat(1.0f / 720), splat(1.0f / 120));
+    series = multiply_add(r, series, splat(1.0f / 24));
+    series = multiply_add(r, series, splat(1.0f / 6));
+    series = multiply_add(r, series, splat(1.0f / 2));
+    return multiply_add(r * r, series, r);
+}
+
+INLINE Vector exponential(Vector x) {
+    Vector power, fraction = split_exp(x, &power);
+    return multiply_add(power, fraction, power);
+}
+
+INLINE Vector sigmoid(Vector x) { return 1 / (1 + exponential(-x)); }
+
+// From exp(2x) - 1, which keeps its precision near zero.
+INLINE Vector hyperbolic_tangent(Vector x) {
+    Vector power, fraction = split_exp(x + x, &power);
+    Vector excess = multiply_add(power, fraction, power - 1);
+    return excess / (excess + 2);
+}

@@ -1,0 +1,70 @@
+"""The C extension, whose sources are in `csrc`.
+
+Arrays are float32 and contiguous unless a method says otherwise; row indices and labels are
+int64. Every size is checked, and the GIL is released while a kernel runs.
+"""
+
+from typing import Any
+
+_Array = Any
+
+def instruction_sets() -> list[str]: ...
+def allocate(size: int, /) -> Any: ...
+def memory_in_use() -> tuple[int, int]: ...
+
+class Kernels:
+    def __init__(self, instruction_set: str, threads: int, /) -> None: ...
+    def packed_size(self, depth: int, units: int, /) -> int: ...
+    def pack(self, matrix: _Array, panels: _Array, /) -> None: ...
+    def multiply(
+        self, x: _Array, panels: _Array, units: int, bias: _Array, addend: _Array, out: _Array, /
+    ) -> None: ...
+    def multiply_batches(self, a: _Array, b: _Array, out: _Array, /) -> None: ...
+    def lstm(
+        self, gates: _Array, c: _Array, forget_bias: float, new_c: _Array, new_h: _Array, /
+    ) -> None: ...
+    def lstm_gradient(
+        self,
+        gates: _Array,
+        c: _Array,
+        forget_bias: float,
+        dc: _Array,
+        dh: _Array,
+        dgates: _Array,
+        dold_c: _Array,
+        /,
+    ) -> None: ...
+    def cross_entropy(
+        self,
+        logits: _Array,
+        labels: _Array,
+        losses: _Array,
+        on: float,
+        off: float,
+        to_gradient: bool,
+        scale: float,
+        /,
+    ) -> None: ...
+    def log_softmax_top_k(
+        self, logits: _Array, k: int, values: _Array, indices: _Array, /
+    ) -> None: ...
+    def dropout(self, x: _Array, key: int, rate: float, scale: float, out: _Array, /) -> None: ...
+    def uniform(self, key: int, low: float, width: float, out: _Array, /) -> None: ...
+    def sum_of_squares(self, x: _Array, /) -> float: ...
+    def sum_rows(self, x: _Array, addend: _Array, out: _Array, /) -> None: ...
+    def add_scaled(self, a: _Array, b: _Array, scale: float, out: _Array, /) -> None: ...
+    def add_rows(self, table: _Array, indices: _Array, rows: _Array, scale: float, /) -> None: ...
+    def adam(
+        self,
+        weights: _Array,
+        m: _Array,
+        v: _Array,
+        gradient: _Array,
+        indices: _Array,
+        rate: float,
+        scale: float,
+        decay1: float,
+        decay2: float,
+        epsilon: float,
+        /,
+    ) -> None: ...

@@ -1,0 +1,143 @@
+"""Kernels built on the packed matrix product."""
+
+import math
+
+import numpy as np
+
+from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides
+from runtime.backends.cpu.native import Kernels
+from runtime.backends.reference import Kernel
+from runtime.graph import dtypes
+from runtime.graph.opdef import Array
+from runtime.graph.shapes import TensorShape
+from runtime.ops.linear import BatchMatMul, Linear, OuterSum, as_rows
+from runtime.ops.losses import CrossEntropies, CrossEntropyLoss, chunks
+from runtime.ops.state import ReadVariable
+from runtime.passes.program import Auxiliary, Node, Value
+
+
+class Packed:
+    """A [depth, units] matrix, laid out in the order that the product reads it."""
+
+    def __init__(self, native: Kernels, matrix: Array) -> None:
+        self._native = native
+        self.depth, self.units = matrix.shape
+        self._panels = empty((native.packed_size(*matrix.shape),))
+        native.pack(matrix, self._panels)
+
+    def multiply(self, x: Array, out: Array, bias: Array = None, addend: Array = None) -> Array:
+        """out = x·matrix + bias + addend. `x` may have any strides, and `addend` may be `out`."""
+        if x.shape[1] != self.depth:
+            raise ValueError(f"cannot multiply shapes {x.shape} and {(self.depth, self.units)}")
+        self._native.multiply(x, self._panels, self.units, bias, addend, out)
+        return out
+
+
+def _packed(binding: Binding, matrix: Value, transposed: bool) -> Value:
+    """Adds a node that packs `matrix`. A variable is packed once for each of its versions."""
+    native, source = binding.native, matrix.producer
+
+    def pack(array: Array) -> Packed:
+        return Packed(native, array.T if transposed else array)
+
+    node = Node(Auxiliary("Pack", transposed), [matrix], binding.node.source, kernel=pack)
+    if source and isinstance(source.definition, ReadVariable):
+        cell = source.inputs[0].known
+        node.kernel = lambda array: cell.derive(array, node.definition, pack)
+    binding.preceding.append(node)
+    return node.add_output(dtypes.resource, TensorShape(()))
+
+
+@overrides(Linear)
+def _linear(op: Linear, binding: Binding) -> Kernel:
+    inputs = binding.node.inputs
+    inputs[1] = _packed(binding, inputs[1], op.transposed)
+
+    def linear(x: Array, kernel: Packed, *extras: Array) -> Array:
+        bias, addend = op.extras(tuple(map(contiguous, extras)))
+        rows = x if x.ndim == 2 else as_rows(contiguous(x))
+        return kernel.multiply(rows, empty((*x.shape[:-1], kernel.units)), bias, addend)
+
+    return linear
+
+
+def _multiply_batches(native: Kernels, a: Array, b: Array) -> Array:
+    if a.shape[:-2] != b.shape[:-2]:
+        raise ValueError(f"cannot multiply shapes {a.shape} and {b.shape}")
+    count = math.prod(a.shape[:-2])
+    out = empty((*a.shape[:-1], b.shape[-1]))
+    native.multiply_batches(a.reshape(count, *a.shape[-2:]), b.reshape(count, *b.shape[-2:]), out)
+    return out
+
+
+@overrides(BatchMatMul)
+def _batch_mat_mul(op: BatchMatMul, binding: Binding) -> Kernel:
+    def batch_mat_mul(a: Array, b: Array) -> Array:
+        return _multiply_batches(binding.native, a, b.swapaxes(-1, -2) if op.transposed else b)
+
+    return batch_mat_mul
+
+
+@overrides(OuterSum)
+def _outer_sum(op: OuterSum, binding: Binding) -> Kernel:
+    def outer_sum(a: Array, b: Array) -> Array:
+        a, b = op.as_matrices(contiguous(a)), op.as_matrices(contiguous(b))
+        if op.batch_axes:
+            return _multiply_batches(binding.native, a.swapaxes(-1, -2), b)
+        return Packed(binding.native, b).multiply(a.T, empty((a.shape[1], b.shape[1])))
+
+    return outer_sum
+
+
+def _logits(x: Array, kernel: Packed, bias: Array) -> Array:
+    return kernel.multiply(x, empty((len(x), kernel.units)), contiguous(bias))
+
+
+def _labels(labels: Array, x: Array) -> Array:
+    if len(labels) != len(x):
+        raise ValueError(f"{len(x)} rows have {len(labels)} labels")
+    return np.ascontiguousarray(labels, np.int64)
+
+
+@overrides(CrossEntropies)
+def _cross_entropies(op: CrossEntropies, binding: Binding) -> Kernel:
+    native, inputs = binding.native, binding.node.inputs
+    inputs[1] = _packed(binding, inputs[1], transposed=True)
+
+    def cross_entropies(x: Array, kernel: Packed, bias: Array, labels: Array) -> Array:
+        labels, losses = _labels(labels, x), empty((len(x),))
+        for rows in chunks(len(x)):
+            logits = _logits(x[rows], kernel, bias)
+            native.cross_entropy(logits, labels[rows], losses[rows], 1.0, 0.0, False, 0.0)
+        return losses
+
+    return cross_entropies
+
+
+@overrides(CrossEntropyLoss)
+def _cross_entropy_loss(op: CrossEntropyLoss, binding: Binding) -> Kernel:
+    native, inputs = binding.native, binding.node.inputs
+    inputs[1:2] = [_packed(binding, inputs[1], transposed) for transposed in (True, False)]
+
+    def cross_entropy_loss(
+        x: Array, forward: Packed, backward: Packed, bias: Array, labels: Array, scale: Array
+    ) -> tuple[Array, ...]:
+        classes = forward.units
+        labels, losses = _labels(labels, x), empty((len(x),))
+        dx, dkernel, dbias = empty(x.shape), empty((classes, x.shape[1])), empty((classes,))
+        for rows in chunks(len(x)):
+            is_first = rows.start == 0
+            # Logits first, and then, in the same memory, their gradient.
+            scratch = _logits(x[rows], forward, bias)
+            native.cross_entropy(
+                scratch, labels[rows], losses[rows], *op.targets(classes), True, scale
+            )
+            backward.multiply(scratch, dx[rows])
+            Packed(native, x[rows]).multiply(
+                scratch.T, dkernel, addend=None if is_first else dkernel
+            )
+            native.sum_rows(scratch, None if is_first else dbias, dbias)
+            del scratch
+        return losses.sum() * scale, dx, dkernel, dbias
+
+    return cross_entropy_loss

@@ -1,0 +1,1 @@
+"""Functional control flow: ops that hold subgraphs."""

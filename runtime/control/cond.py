@@ -1,0 +1,71 @@
+"""`cond`: runs one of two branches."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from runtime.autodiff import backpropagate, dense_total
+from runtime.control.subgraph import ControlFlow, Subgraph, check_predicate
+from runtime.graph import nest
+from runtime.graph.graph import Operation, get_default_graph
+from runtime.graph.opdef import same_dtype
+from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.shaping import zeros_for_missing
+from runtime.ops.sources import convert_to_tensor
+
+
+@dataclass(frozen=True)
+class Cond(ControlFlow):
+    if_true: Subgraph
+    if_false: Subgraph
+
+    @property
+    def subgraphs(self) -> list[Subgraph]:
+        return [self.if_true, self.if_false]
+
+    def infer(self, predicate: Tensor, *captured: Tensor) -> list[Spec]:
+        check_predicate(predicate)
+        if len(self.if_true.results) != len(self.if_false.results):
+            raise ValueError("the branches return different numbers of tensors")
+        return [
+            Spec(same_dtype(a, b), a.shape.most_specific_compatible_shape(b.shape))
+            for a, b in zip(self.if_true.results, self.if_false.results, strict=True)
+        ]
+
+    def gradient(self, op: Operation, *dys: Tensor | None) -> list[Tensor | None]:
+        predicate, *captured = op.inputs
+        xs = list(dict.fromkeys(x for x in captured if x.dtype.is_floating))
+        split = len(self.if_true.captures)
+        dxs = cond(
+            predicate,
+            lambda: _differentiate(self.if_true, captured[:split], dys, xs),
+            lambda: _differentiate(self.if_false, captured[split:], dys, xs),
+        )
+        unclaimed = dict(zip(xs, dxs, strict=True))  # Both branches may capture the same tensor.
+        return [None, *(unclaimed.pop(x, None) for x in captured)]
+
+
+def _differentiate(
+    branch: Subgraph, captured: Sequence[Tensor], dys: Sequence[Tensor | None], xs: list[Tensor]
+) -> list[Tensor]:
+    """Computes a branch again in the default graph, and then its gradients for `xs`."""
+    graph = get_default_graph()
+    copies = dict(zip(branch.captures.values(), map(graph.capture, captured), strict=True))
+    for op in branch.operations:
+        if not copies.keys() & op.outputs:
+            copy = graph.add(op.definition, [copies[x] for x in op.inputs])
+            copies.update(zip(op.outputs, copy.outputs, strict=False))
+    seeds = [(copies[y], dy) for y, dy in zip(branch.results, dys, strict=True) if dy is not None]
+    xs = [graph.capture(x) for x in xs]
+    terms = backpropagate(graph, seeds, xs)
+    return zeros_for_missing([dense_total(t, x) for t, x in zip(terms, xs, strict=True)], xs)
+
+
+def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
+    """The results of `true_fn()` if `pred` holds, or else of `false_fn()`. Only one runs."""
+    branches = [Subgraph(), Subgraph()]
+    for branch, function in zip(branches, (true_fn, false_fn), strict=True):
+        with branch.as_default():
+            structure = function()
+        branch.add_results(structure)
+    return nest.pack_as(structure, Cond(*branches).build(convert_to_tensor(pred)))

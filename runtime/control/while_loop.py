@@ -1,0 +1,64 @@
+"""`while_loop`: a loop that runs as long as a condition holds. It has no gradient."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from runtime.control.subgraph import ControlFlow, Subgraph, check_predicate, check_state
+from runtime.graph import nest
+from runtime.graph.shapes import TensorShape
+from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.sources import convert_to_tensor
+
+
+@dataclass(frozen=True)
+class While(ControlFlow):
+    """Both subgraphs take (iteration, state); `test` yields a bool and `body` the next state."""
+
+    test: Subgraph
+    body: Subgraph
+
+    @property
+    def subgraphs(self) -> list[Subgraph]:
+        return [self.test, self.body]
+
+    def infer(self, *inputs: Tensor) -> list[Spec]:
+        check_predicate(*self.test.results)
+        state = self.body.arguments[1:]
+        for values in (inputs[: len(state)], self.body.results):
+            check_state(state, values)
+            for x, value in zip(state, values, strict=True):
+                if x.shape.most_specific_compatible_shape(value.shape) != x.shape:
+                    raise ValueError(
+                        f"a loop variable of shape {x.shape} becomes {value.shape}: "
+                        "allow that with shape_invariants"
+                    )
+        return [x.spec for x in state]
+
+
+def while_loop(
+    cond: Callable[..., Tensor],
+    body: Callable[..., Any],
+    loop_vars: Sequence[Any],
+    shape_invariants: Any = None,
+) -> Any:
+    """Repeats `loop_vars = body(*loop_vars)` while `cond(*loop_vars)` holds.
+
+    A variable keeps its static shape, unless `shape_invariants`, a structure of TensorShape like
+    `loop_vars`, gives it a looser one.
+    """
+    first = [convert_to_tensor(x) for x in nest.flatten(loop_vars)]
+    shapes = (
+        [x.shape for x in first] if shape_invariants is None else nest.flatten(shape_invariants)
+    )
+    specs = [Spec(x.dtype, TensorShape(shape)) for x, shape in zip(first, shapes, strict=True)]
+
+    def trace(function: Callable[..., Any]) -> Subgraph:
+        graph = Subgraph(is_loop=True)
+        arguments = nest.pack_as(loop_vars, [graph.add_argument(spec) for spec in specs])
+        with graph.as_default():
+            graph.add_results(function(*arguments))
+        return graph
+
+    last = nest.pack_as(loop_vars, While(trace(cond), trace(body)).build(*first))
+    return last[0] if len(last) == 1 else last

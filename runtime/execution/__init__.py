@@ -1,0 +1,1 @@
+"""Running graphs: sessions, and the plans that they make and keep."""

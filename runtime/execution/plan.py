@@ -1,0 +1,65 @@
+"""A plan: a program, optimised and compiled once, that any number of threads can run."""
+
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from runtime.backends.reference import Backend
+from runtime.execution.codegen import Source
+from runtime.graph import errors
+from runtime.graph.opdef import Array
+from runtime.passes.deduplicate import deduplicate
+from runtime.passes.fold import fold_constants
+from runtime.passes.hoist import hoist_invariants
+from runtime.passes.program import Block, Node
+from runtime.passes.protect import protect_borrowed
+from runtime.passes.prune import prune
+
+
+class Plan:
+    def __init__(self, program: Block, backend: Backend) -> None:
+        prune(program)
+        with np.errstate(all="ignore"):
+            fold_constants(program)
+        backend.bind(program)  # Before hoisting, which then moves packed weights out of loops.
+        hoist_invariants(program)
+        deduplicate(program)
+        prune(program)
+        protect_borrowed(program, backend.copy)
+
+        self.program = program
+        source = Source(program, backend.empty)
+        exec(compile("\n".join(source.lines), "<plan>", "exec"), source.globals)
+        self._function = source.globals["run"]
+        self._nodes_by_line = source.nodes
+        self._backend = backend
+        # The results that no node makes, and so none can have copied: constants and feeds.
+        self._lent = [value.producer is None for value in program.results]
+
+    def run(self, feeds: Sequence[Array]) -> list[Any]:
+        try:
+            with np.errstate(all="ignore"):
+                results = self._function(*feeds)
+        except (errors.OpError, ArithmeticError, ValueError, LookupError, MemoryError) as error:
+            raise self._naming_the_op(error) from error
+        return [
+            x[()] if not x.ndim else self._backend.copy(x) if lent else x
+            for x, lent in zip(results, self._lent, strict=True)
+        ]
+
+    def _naming_the_op(self, error: Exception) -> errors.OpError:
+        kind: type[errors.OpError] = errors.InvalidArgumentError
+        if isinstance(error, errors.OpError):
+            kind = type(error)
+        elif isinstance(error, MemoryError):
+            kind = errors.ResourceExhaustedError
+        node = self._failed_node(error.__traceback__)
+        where = f" (in op {node.source.name}, made at {node.source.origin})" if node else ""
+        return kind(f"{str(error) or type(error).__name__}{where}")
+
+    def _failed_node(self, traceback: TracebackType | None) -> Node | None:
+        while traceback and traceback.tb_frame.f_code is not self._function.__code__:
+            traceback = traceback.tb_next
+        return self._nodes_by_line[traceback.tb_lineno - 1] if traceback else None

@@ -1,0 +1,93 @@
+"""TensorFlow's tensor bundle: named tensors with checksums, as PREFIX.index and PREFIX.data-*."""
+
+import math
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from runtime.graph import dtypes
+from runtime.graph.errors import DataLossError, NotFoundError
+from runtime.io.files import masked_crc, replacing
+from runtime.io.table import decode_table, encode_table
+from runtime.protos import BundleEntryProto, BundleHeaderProto
+
+_HEADER_KEY = b""
+
+
+def index_path(prefix: str | Path) -> Path:
+    """The file whose presence means that a bundle exists."""
+    return Path(f"{prefix}.index")
+
+
+def _data_path(prefix: str | Path, shard: int, shards: int) -> Path:
+    return Path(f"{prefix}.data-{shard:05d}-of-{shards:05d}")
+
+
+def _bytes_of(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def write_bundle(prefix: str | Path, tensors: Iterable[tuple[str, Any]]) -> None:
+    """Writes (name, array) pairs, holding one at a time. The index appears last."""
+    header = BundleHeaderProto(num_shards=1, version={"producer": 1})
+    entries = {_HEADER_KEY: header.SerializeToString()}
+    with replacing(_data_path(prefix, 0, 1)) as data:
+        for name, value in tensors:
+            array = np.asarray(value)
+            content = _bytes_of(array)
+            entries[name.encode()] = BundleEntryProto(
+                dtype=dtypes.as_dtype(array.dtype).as_datatype_enum,
+                shape={"dim": [{"size": size} for size in array.shape]},
+                offset=data.tell(),
+                size=len(content),
+                crc32c=masked_crc(content),
+            ).SerializeToString()
+            data.write(content.data)
+    with replacing(index_path(prefix)) as index:
+        index.write(encode_table(entries))
+
+
+class BundleReader:
+    """Reads a bundle's tensors one at a time, and verifies each."""
+
+    def __init__(self, prefix: str | Path) -> None:
+        self.prefix = prefix
+        index = index_path(prefix)
+        try:
+            table = decode_table(index.read_bytes())
+            header = BundleHeaderProto.FromString(table.pop(_HEADER_KEY, b""))
+            self._entries = {k.decode(): BundleEntryProto.FromString(v) for k, v in table.items()}
+        except FileNotFoundError:
+            raise NotFoundError(f"{index} does not exist") from None
+        except (ValueError, DecodeError) as error:
+            raise DataLossError(f"{index} is damaged: {error}") from None
+        if header.endianness != BundleHeaderProto.LITTLE:
+            raise DataLossError(f"{index} holds big-endian tensors")
+        self._shards = header.num_shards
+        self.shapes: dict[str, tuple[int, ...]] = {
+            name: tuple(dim.size for dim in entry.shape.dim)
+            for name, entry in self._entries.items()
+        }
+
+    def read(self, name: str) -> np.ndarray:
+        if name not in self._entries:
+            raise NotFoundError(f"{self.prefix} has no tensor named {name}")
+        entry, shape = self._entries[name], self.shapes[name]
+        path = _data_path(self.prefix, entry.shard_id, self._shards)
+        if entry.dtype not in dtypes.BY_ENUM:
+            raise DataLossError(f"{name} in {self.prefix} has an unsupported type")
+        dtype = np.dtype(dtypes.BY_ENUM[entry.dtype].as_numpy_dtype)
+        if min((entry.offset, *shape)) < 0 or math.prod(shape) * dtype.itemsize != entry.size:
+            raise DataLossError(f"{index_path(self.prefix)} is damaged: {name} has a wrong size")
+        if not path.exists():
+            raise DataLossError(f"{path} is missing")
+        if entry.offset + entry.size > os.path.getsize(path):
+            raise DataLossError(f"{path} is truncated")
+        array = np.fromfile(path, dtype, math.prod(shape), offset=entry.offset).reshape(shape)
+        if masked_crc(_bytes_of(array)) != entry.crc32c:
+            raise DataLossError(f"{path} is damaged: the checksum of {name} does not match")
+        return array

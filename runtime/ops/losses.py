@@ -1,0 +1,118 @@
+"""An output projection fused with its cross-entropy, so that whole logits never exist."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from runtime.graph.graph import Operation
+from runtime.graph.opdef import Array, OpDef, floating_dtype, require_integers
+from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.indexing import check_indices
+from runtime.ops.softmax import log_softmax
+from runtime.ops.sources import convert_to_tensor
+
+# Enough rows for a product to run at full speed; 512 rows of 36,000 logits take 74 MB.
+CHUNK_ROWS = 512
+
+
+def chunks(rows: int) -> Iterator[slice]:
+    """Cuts `rows` into the fewest parts of about equal size, none above CHUNK_ROWS."""
+    count = max(-(-rows // CHUNK_ROWS), 1)
+    return (slice(rows * i // count, rows * (i + 1) // count) for i in range(count))
+
+
+def _check(x: Tensor, kernel: Tensor, bias: Tensor, labels: Tensor) -> Spec:
+    require_integers(labels)
+    kernel.shape.merge_with([bias.depth, x.depth])
+    return Spec(
+        floating_dtype(x, kernel, bias), labels.shape.merge_with(x.dims[:-1]).merge_with([None])
+    )
+
+
+class CrossEntropies(OpDef):
+    def infer(self, x: Tensor, kernel: Tensor, bias: Tensor, labels: Tensor) -> Spec:
+        return _check(x, kernel, bias, labels)
+
+    def compute(self, xp: Any, x: Array, kernel: Array, bias: Array, labels: Array) -> Array:
+        check_indices(labels, len(kernel))
+        losses = xp.empty(len(x), x.dtype)
+        for rows in chunks(len(x)):
+            log_probs = log_softmax(xp, x[rows] @ kernel.T + bias)
+            losses[rows] = -log_probs[xp.arange(len(log_probs)), labels[rows]]
+        return losses
+
+
+@dataclass(frozen=True)
+class CrossEntropyLoss(OpDef):
+    """The scaled sum of the rows' losses, then its gradients for x, the kernel and the bias."""
+
+    smoothing: float
+
+    def targets(self, classes: int) -> tuple[float, float]:
+        """The probabilities to aim at: for the label, and for each other class."""
+        return 1 - self.smoothing, self.smoothing / max(classes - 1, 1)
+
+    def infer(
+        self, x: Tensor, kernel: Tensor, bias: Tensor, labels: Tensor, scale: Tensor
+    ) -> list[Spec]:
+        _check(x, kernel, bias, labels)
+        return [Spec(floating_dtype(x, scale), ()), x.spec, kernel.spec, bias.spec]
+
+    def compute(
+        self, xp: Any, x: Array, kernel: Array, bias: Array, labels: Array, scale: Array
+    ) -> tuple[Array, ...]:
+        check_indices(labels, len(kernel))
+        on, off = self.targets(len(kernel))
+        loss = xp.zeros((), x.dtype)
+        dx, dkernel, dbias = xp.empty_like(x), xp.zeros_like(kernel), xp.zeros_like(bias)
+        for rows in chunks(len(x)):
+            log_probs = log_softmax(xp, x[rows] @ kernel.T + bias)
+            gold = xp.arange(len(log_probs)), labels[rows]
+            loss -= (on - off) * log_probs[gold].sum() + off * log_probs.sum()
+            dlogits = (xp.exp(log_probs) - off) * scale
+            dlogits[gold] -= (on - off) * scale
+            dx[rows] = dlogits @ kernel
+            dkernel += dlogits.T @ x[rows]
+            dbias += dlogits.sum(0)
+        return loss * scale, dx, dkernel, dbias
+
+    def gradient(self, op: Operation, dloss: Tensor, *_: None) -> list[Tensor | None]:
+        loss, *gradients = op.outputs
+        return [*(Scale()(dx, dloss) for dx in gradients), None, dloss * loss / op.inputs[4]]
+
+
+class Scale(OpDef):
+    """x times a scalar that is usually 1, in which case a backend may return x itself."""
+
+    is_view = True
+
+    def infer(self, x: Tensor, factor: Tensor) -> Spec:
+        factor.shape.merge_with(())
+        return Spec(floating_dtype(x, factor), x.shape)
+
+    def compute(self, xp: Any, x: Array, factor: Array) -> Array:
+        return x * factor
+
+
+def cross_entropies(x: Tensor, kernel: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
+    """The negative log-probability of each row's label under softmax(x·kernelᵀ + bias).
+
+    `x` is [rows, depth] and `kernel` [classes, depth]. To train, use `cross_entropy_loss`.
+    """
+    return CrossEntropies()(x, kernel, bias, labels)
+
+
+def cross_entropy_loss(
+    x: Tensor,
+    kernel: Tensor,
+    bias: Tensor,
+    labels: Tensor,
+    scale: Tensor | float = 1.0,
+    smoothing: float = 0.0,
+) -> Tensor:
+    """`scale` times the sum of `cross_entropies`, with label smoothing, and differentiable.
+
+    Normalising through `scale`, not afterwards, saves a pass over the kernel's gradient.
+    """
+    scale = convert_to_tensor(scale, x.dtype)
+    return CrossEntropyLoss(smoothing).outputs(x, kernel, bias, labels, scale)[0]

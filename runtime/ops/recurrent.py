@@ -1,0 +1,58 @@
+"""The gates of recurrent cells, each fused into one op."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from runtime.graph.graph import Operation
+from runtime.graph.opdef import Array, OpDef, floating_dtype
+from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.elementwise import Sigmoid
+from runtime.ops.shaping import zeros_for_missing
+
+
+@dataclass(frozen=True)
+class Lstm(OpDef, abstract=True):
+    forget_bias: float
+
+    def activate(self, xp: Any, gates: Array, c: Array) -> tuple[Array, ...]:
+        """The input gate, the candidate, the forget and output gates, and the new cell state."""
+        sigmoid = Sigmoid().compute
+        i, j, f, o = xp.split(gates, 4, -1)
+        i, j, f, o = sigmoid(xp, i), xp.tanh(j), sigmoid(xp, f + self.forget_bias), sigmoid(xp, o)
+        return i, j, f, o, f * c + i * j
+
+
+class LstmGates(Lstm):
+    def infer(self, gates: Tensor, c: Tensor) -> list[Spec]:
+        leading = gates.shape.merge_with([*c.dims[:-1], 4 * c.depth]).as_list()[:-1]
+        return [Spec(floating_dtype(gates, c), [*leading, c.depth])] * 2
+
+    def compute(self, xp: Any, gates: Array, c: Array) -> tuple[Array, Array]:
+        *_, o, new_c = self.activate(xp, gates, c)
+        return new_c, o * xp.tanh(new_c)
+
+    def gradient(self, op: Operation, *dys: Tensor | None) -> list[Tensor]:
+        dc, dh = zeros_for_missing(dys, op.outputs)
+        return LstmGatesGrad(self.forget_bias).outputs(*op.inputs, dc, dh)
+
+
+class LstmGatesGrad(Lstm):
+    """Activates the gates again, which costs less than storing them and reading them back."""
+
+    def infer(self, gates: Tensor, c: Tensor, dc: Tensor, dh: Tensor) -> list[Spec]:
+        floating_dtype(gates, c, dc, dh)
+        return [gates.spec, c.spec]
+
+    def compute(self, xp: Any, gates: Array, c: Array, dc: Array, dh: Array) -> tuple[Array, Array]:
+        i, j, f, o, new_c = self.activate(xp, gates, c)
+        squashed = xp.tanh(new_c)
+        dc = dc + dh * o * (1 - squashed * squashed)
+        di, dj = dc * j * i * (1 - i), dc * i * (1 - j * j)
+        df, do = dc * c * f * (1 - f), dh * squashed * o * (1 - o)
+        return xp.concatenate([di, dj, df, do], -1), dc * f
+
+
+def lstm_gates(gates: Tensor, c: Tensor, forget_bias: float = 1.0) -> tuple[Tensor, Tensor]:
+    """An LSTM's new (c, h), from the pre-activations [i; j; f; o] and the previous cell state."""
+    new_c, new_h = LstmGates(forget_bias).outputs(gates, c)
+    return new_c, new_h

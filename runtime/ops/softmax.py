@@ -1,0 +1,42 @@
+"""Softmax over the unpadded part of each row."""
+
+from typing import Any
+
+from runtime.graph.graph import Operation
+from runtime.graph.opdef import Array, OpDef, floating_dtype, require_integers
+from runtime.graph.tensor import Spec, Tensor
+
+
+class MaskedSoftmax(OpDef):
+    def infer(self, scores: Tensor, lengths: Tensor) -> Spec:
+        require_integers(lengths)
+        lengths.shape.merge_with(scores.dims[:1])
+        return Spec(floating_dtype(scores), scores.shape)
+
+    def compute(self, xp: Any, scores: Array, lengths: Array) -> Array:
+        real = xp.arange(scores.shape[-1]) < lengths.reshape(-1, *[1] * (scores.ndim - 1))
+        masked = xp.where(real, scores, xp.finfo(scores.dtype).min)
+        weights = xp.exp(masked - masked.max(-1, keepdims=True))
+        return weights / weights.sum(-1, keepdims=True) * real
+
+    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
+        return [SoftmaxGrad()(op.outputs[0], dy)]
+
+
+class SoftmaxGrad(OpDef):
+    def infer(self, y: Tensor, dy: Tensor) -> Spec:
+        return Spec(floating_dtype(y, dy), y.shape.merge_with(dy.shape))
+
+    def compute(self, xp: Any, y: Array, dy: Array) -> Array:
+        return y * (dy - (y * dy).sum(-1, keepdims=True))
+
+
+def log_softmax(xp: Any, logits: Array) -> Array:
+    """The formula that the reference kernels of losses and search share."""
+    shifted = logits - logits.max(-1, keepdims=True)
+    return shifted - xp.log(xp.exp(shifted).sum(-1, keepdims=True))
+
+
+def masked_softmax(scores: Tensor, lengths: Tensor) -> Tensor:
+    """Softmax over the first `lengths[b]` positions of [batch, ..., time]; the others get zero."""
+    return MaskedSoftmax()(scores, lengths)

@@ -1,0 +1,118 @@
+"""Ops that read and assign variables, and the cells in which a session keeps their values."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from runtime.graph import dtypes
+from runtime.graph.dtypes import DType
+from runtime.graph.errors import FailedPreconditionError
+from runtime.graph.graph import Operation, get_default_graph
+from runtime.graph.opdef import Array, Effect, OpDef
+from runtime.graph.shapes import TensorShape
+from runtime.graph.tensor import Spec, Tensor
+
+
+class Cell:
+    """One variable's value in one session, with whatever has been derived from that value."""
+
+    def __init__(self, name: str, shape: TensorShape, copy: Callable[[Array], Array]) -> None:
+        self._name = name
+        self._shape = shape
+        self._copy = copy
+        self._value: Array = None
+        self._derived: dict[Hashable, Any] = {}
+
+    @property
+    def value(self) -> Array:
+        if self._value is None:
+            raise FailedPreconditionError(f"variable {self._name} has not been initialized")
+        return self._value
+
+    def assign(self, value: Array) -> Array:
+        if not self._shape.is_compatible_with(value.shape):
+            raise ValueError(f"variable {self._name} has shape {self._shape}, not {value.shape}")
+        self._value = stored = self._copy(value)
+        self.changed()
+        return stored
+
+    def changed(self) -> None:
+        """Must follow every change that is made to the value in place."""
+        self._derived = {}
+
+    def derive(self, value: Array, key: Hashable, make: Callable[[Array], Any]) -> Any:
+        """`make(value)` for a value read from this cell, computed once for each version."""
+        derived = self._derived  # If another thread changes the value, this dict is left behind.
+        if value is not self._value:
+            return make(value)
+        if key not in derived:
+            derived[key] = make(value)
+        return derived[key]
+
+
+@dataclass(frozen=True)
+class VariableHandle(OpDef):
+    """Stands for a variable's cell, which the session supplies."""
+
+    variable: str
+    dtype: DType
+    shape: TensorShape
+    effect = Effect.EXTERNAL
+
+    def infer(self) -> Spec:
+        return Spec(dtypes.resource, ())
+
+
+def stored_spec(handle: Tensor) -> Spec:
+    """The type and shape of the variable behind a handle."""
+    definition = handle.op.definition
+    if not isinstance(definition, VariableHandle):
+        raise ValueError("a variable cannot be updated inside a loop or a branch")
+    return Spec(definition.dtype, definition.shape)
+
+
+def check_fits(handle: Tensor, value: Tensor) -> Spec:
+    spec = stored_spec(handle)
+    if value.dtype is not spec.dtype:
+        raise TypeError(f"the variable holds {spec.dtype}, not {value.dtype}")
+    value.shape.merge_with(spec.shape)
+    return spec
+
+
+class ReadVariable(OpDef):
+    effect = Effect.READ
+
+    def infer(self, handle: Tensor) -> Spec:
+        return stored_spec(handle)
+
+    def compute(self, xp: Any, cell: Cell) -> Array:
+        return cell.value
+
+
+class Assign(OpDef):
+    effect = Effect.WRITE
+
+    def infer(self, handle: Tensor, value: Tensor) -> Spec:
+        return check_fits(handle, value)
+
+    def compute(self, xp: Any, cell: Cell, value: Array) -> Array:
+        return cell.assign(value)
+
+
+class AssignAdd(Assign):
+    def compute(self, xp: Any, cell: Cell, value: Array) -> Array:
+        return cell.assign(cell.value + value)
+
+
+class NoOp(OpDef):
+    def infer(self) -> list[Spec]:
+        return []
+
+    def compute(self, xp: Any) -> None:
+        return None
+
+
+def group(*steps: Operation | Tensor, name: str | None = None) -> Operation:
+    """An operation that does nothing but make all of `steps` run."""
+    ops = [step.op if isinstance(step, Tensor) else step for step in steps]
+    return get_default_graph().add(NoOp(), [], name, control_inputs=ops)

@@ -1,0 +1,91 @@
+"""Optimizers' steps, which change variables in place.
+
+Each takes its gradient whole, or as rows followed by their indices.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from runtime.graph.opdef import Array, Effect, OpDef, floating_dtype, require_integers
+from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.indexing import check_indices
+from runtime.ops.state import Cell, check_fits, stored_spec
+
+
+def _check(handle: Tensor, gradient: Tensor, indices: Tensor | None) -> list[Spec]:
+    if indices is None:
+        check_fits(handle, gradient)
+    else:
+        require_integers(indices)
+        stored_spec(handle)
+    return []
+
+
+def _add(xp: Any, target: Array, values: Array, indices: Array | None) -> None:
+    if indices is None:
+        target += values
+    else:
+        check_indices(indices, len(target))
+        xp.add.at(target, indices, values)
+
+
+class ApplyGradientDescent(OpDef):
+    effect = Effect.WRITE
+
+    def infer(
+        self, weights: Tensor, rate: Tensor, gradient: Tensor, indices: Tensor | None = None
+    ) -> list[Spec]:
+        floating_dtype(rate, gradient)
+        return _check(weights, gradient, indices)
+
+    def compute(
+        self, xp: Any, weights: Cell, rate: Array, gradient: Array, indices: Array = None
+    ) -> None:
+        _add(xp, weights.value, -rate * gradient, indices)
+        weights.changed()
+
+
+@dataclass(frozen=True)
+class ApplyAdam(OpDef):
+    """Adam on `scale` times the gradient. `rate` includes the correction of the moments' bias.
+
+    Rows that a sparse gradient leaves out still move, as if their gradient were zero.
+    """
+
+    beta1: float
+    beta2: float
+    epsilon: float
+    effect = Effect.WRITE
+
+    def infer(
+        self,
+        weights: Tensor,
+        m: Tensor,
+        v: Tensor,
+        rate: Tensor,
+        scale: Tensor,
+        gradient: Tensor,
+        indices: Tensor | None = None,
+    ) -> list[Spec]:
+        floating_dtype(rate, scale, gradient)
+        return _check(weights, gradient, indices)
+
+    def compute(
+        self,
+        xp: Any,
+        weights: Cell,
+        m: Cell,
+        v: Cell,
+        rate: Array,
+        scale: Array,
+        gradient: Array,
+        indices: Array = None,
+    ) -> None:
+        w, mean, square = weights.value, m.value, v.value
+        g = xp.zeros_like(w)
+        _add(xp, g, gradient * scale, indices)
+        mean += (g - mean) * (1 - self.beta1)
+        square += (g * g - square) * (1 - self.beta2)
+        w -= rate * mean / (xp.sqrt(square) + self.epsilon)
+        for cell in (weights, m, v):
+            cell.changed()

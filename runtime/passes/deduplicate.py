@@ -1,0 +1,27 @@
+"""Merges nodes that apply the same op to the same values."""
+
+from collections import ChainMap
+from collections.abc import Hashable
+
+from runtime.passes.program import Block, Node, Value
+
+
+def deduplicate(program: Block) -> None:
+    replacements: dict[Value, Value] = {}
+
+    def visit(block: Block, seen: ChainMap[Hashable, Node]) -> None:
+        kept = []
+        for node in block.nodes:
+            for inner in node.blocks:
+                visit(inner, seen.new_child())
+            inputs = (replacements.get(value, value) for value in node.inputs)
+            key = (node.definition.type, node.definition, *inputs)
+            first = seen.setdefault(key, node) if node.is_pure else node
+            if first is node:
+                kept.append(node)
+            else:
+                replacements.update(zip(node.outputs, first.outputs, strict=True))
+        block.nodes = kept
+
+    visit(program, ChainMap())
+    program.substitute(replacements)

@@ -1,0 +1,27 @@
+"""Builds the native kernels. All else about the package is in pyproject.toml."""
+
+from pathlib import Path
+
+from setuptools import Extension, setup
+
+SOURCES = Path("runtime/backends/cpu/csrc")
+
+native = Extension(
+    "runtime.backends.cpu.native",
+    sources=sorted(map(str, SOURCES.glob("*.c"))),
+    depends=sorted(map(str, SOURCES.rglob("*.h"))),
+    extra_compile_args=[
+        "-O3",
+        "-g0",
+        "-pthread",
+        "-fno-math-errno",
+        "-fvisibility=hidden",
+        "-Wall",
+        "-Wextra",
+    ],
+    libraries=["m", "pthread"],
+    # Without a compiler the install goes on, and the runtime falls back to NumPy.
+    optional=True,
+)
+
+setup(ext_modules=[native])
