@@ -1,0 +1,19 @@
+"""Neural machine translation, with the commands and files of OpenNMT-tf 1.x."""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+__all__ = ["Runner", "UserError", "config", "decoders", "encoders", "inputters", "layers", "models"]
+
+_CLASSES = {"Runner": "onmt.runner", "UserError": "onmt.errors"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports each part on first use, so that `--help` does not wait for NumPy."""
+    if name in _CLASSES:
+        return getattr(importlib.import_module(_CLASSES[name]), name)
+    if name in __all__:
+        return importlib.import_module(f"onmt.{name}")
+    raise AttributeError(f"module 'onmt' has no attribute '{name}'")

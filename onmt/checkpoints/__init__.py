@@ -1,0 +1,1 @@
+"""What a model directory holds, and how it is written and read."""

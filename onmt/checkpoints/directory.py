@@ -1,0 +1,153 @@
+"""A model directory: checkpoints, and all else that is needed to use them."""
+
+import contextlib
+import fcntl
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import runtime as rt
+from onmt.checkpoints.checkpoint import Checkpoint, Record, write_checkpoint
+from onmt.config.documents import read_yaml, to_yaml
+from onmt.errors import UserError
+from onmt.models import SequenceToSequence
+from runtime.io.bundle import index_path
+from runtime.io.checkpoint_state import delete_checkpoint, list_checkpoints, record_checkpoints
+from runtime.io.files import replacing
+
+logger = logging.getLogger(__name__)
+
+
+class ModelDirectory:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.description = self.path / "model_description.py"
+        self._assets = self.path / "assets"
+        self._settings = self._assets / "config.yml"
+
+    @classmethod
+    def of_checkpoint(cls, checkpoint_path: str | Path) -> "ModelDirectory":
+        """The directory that `--checkpoint_path` names, or that holds the prefix that it names."""
+        path = Path(checkpoint_path)
+        return cls(path if path.is_dir() else path.parent)
+
+    def latest(self) -> Path | None:
+        return next(reversed(list_checkpoints(self.path)), None)
+
+    def settings(self) -> dict[str, Any]:
+        """The configuration of the last training, naming the directory's own vocabularies."""
+        if not self._settings.is_file():
+            return {}
+        settings = read_yaml(self._settings)
+        for key, name in settings.get("data", {}).items():
+            if name == self._vocabulary_file(key).name:
+                settings["data"][key] = str(self._vocabulary_file(key))
+        return settings
+
+    def _vocabulary_file(self, key: str) -> Path:
+        return self._assets / f"{Path(key).name}.txt"
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Creates the directory, and keeps other trainings out of it."""
+        if not self.path.is_dir():
+            logger.info("Creating model directory %s", self.path)
+            self.path.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UserError(
+                    f"Another training is running in {self.path}. "
+                    "Stop it, or use another model_dir."
+                ) from None
+            except OSError as error:  # Some network file systems have no locks.
+                logger.warning(
+                    "Cannot lock %s against a second training: %s.", self.path, error.strerror
+                )
+            yield
+        finally:
+            os.close(descriptor)
+
+    def describe(self, model: SequenceToSequence, settings: Mapping[str, Any]) -> None:
+        """Stores the model's description, its vocabularies and the configuration."""
+        self._assets.mkdir(exist_ok=True)
+        files = {
+            self._vocabulary_file(x.vocabulary_file_key): x.vocabulary.text.encode()
+            for x in model.inputters
+        }
+        names = {
+            x.vocabulary_file_key: self._vocabulary_file(x.vocabulary_file_key).name
+            for x in model.inputters
+        }
+        stored = {**settings, "data": {**settings["data"], **names}}
+        del stored["model_dir"]
+        files[self._settings] = to_yaml(stored).encode()
+        if model.description:
+            files[self.description] = model.description
+        for path, content in files.items():
+            with replacing(path) as file:
+                file.write(content)
+
+    def save(
+        self,
+        step: int,
+        session: rt.Session,
+        variables: Sequence[rt.Variable],
+        record: Record,
+        keep: int | None,
+    ) -> None:
+        """Writes a checkpoint, and only then deletes all but the last `keep`."""
+        logger.info("Saving checkpoints for %d into %s.", step, self.path / "model.ckpt")
+        prefix = self.path / f"model.ckpt-{step}"
+        try:
+            write_checkpoint(prefix, session, variables, record)
+            prefixes = [p for p in list_checkpoints(self.path) if p != prefix] + [prefix]
+            kept = prefixes[-keep:] if keep else prefixes
+            record_checkpoints(self.path, kept)
+        except OSError as error:
+            raise UserError(
+                f"Cannot save {prefix}: {error.strerror}. The earlier checkpoints are whole."
+            ) from None
+        for old in prefixes[: -len(kept)]:
+            if old.parent == self.path:
+                delete_checkpoint(old)
+
+
+def find_checkpoint(path: str | Path) -> Path:
+    """The prefix that `path` is, or the latest one if it is a directory."""
+    path = Path(path)
+    prefix = ModelDirectory(path).latest() if path.is_dir() else path
+    if prefix and prefix.suffix.startswith(
+        (".index", ".data-", ".meta")
+    ):  # As a shell completes it.
+        prefix = prefix.with_suffix("")
+    if not prefix or not index_path(prefix).is_file():
+        raise UserError(
+            f"There is no checkpoint at {prefix or path}. "
+            "Train first, or correct model_dir or --checkpoint_path."
+        )
+    return prefix
+
+
+@contextlib.contextmanager
+def reading(prefix: Path) -> Iterator[None]:
+    """Turns the discovery that a checkpoint is damaged into advice."""
+    try:
+        yield
+    except (rt.errors.DataLossError, rt.errors.NotFoundError) as error:
+        advice = "No other checkpoint there is whole."
+        for other in reversed(list_checkpoints(prefix.parent)):
+            with contextlib.suppress(rt.errors.OpError):
+                if other != prefix:
+                    Checkpoint(other).verify()
+                    advice = (
+                        f"The last good checkpoint is {other}: pass it as --checkpoint_path or, to "
+                        "resume training, make it the model_checkpoint_path in "
+                        f"{prefix.parent / 'checkpoint'}."
+                    )
+                    break
+        raise UserError(f"{error}. {advice}") from None

@@ -1,0 +1,69 @@
+"""What all commands share: their flags' style, their logs, and how they fail."""
+
+import argparse
+import contextlib
+import io
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from onmt.errors import UserError
+
+
+class Parser(argparse.ArgumentParser):
+    """Shows an example, and takes `--auto-config` for `--auto_config`."""
+
+    def __init__(self, prog: str, description: str | None, example: str) -> None:
+        super().__init__(
+            prog,
+            description=description,
+            epilog=f"example:\n  {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        words = sys.argv[1:] if args is None else args
+        return super().parse_known_args([_with_underscores(word) for word in words], namespace)
+
+
+def _with_underscores(word: str) -> str:
+    if not word.startswith("--"):
+        return word
+    flag, equals, value = word[2:].partition("=")
+    return f"--{flag.replace('-', '_')}{equals}{value}"
+
+
+def at_least(minimum: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < minimum:
+            raise argparse.ArgumentTypeError(f"must be at least {minimum}")
+        return int(text)
+
+    return integer
+
+
+@contextlib.contextmanager
+def console(log_level: str = "INFO", expected: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    """Sends results to stdout as UTF-8 and logs to stderr, and ends a failure with its message."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+    logging.basicConfig(format="%(levelname)s:onmt:%(message)s", level=log_level)
+    explained: tuple[type[Exception], ...] = (UserError, OSError, *expected)
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except explained as error:
+        if log_level == "DEBUG":
+            raise
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
+        sys.exit(f"Error: {message}")

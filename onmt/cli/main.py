@@ -1,0 +1,118 @@
+"""Trains, evaluates and runs translation models."""
+
+import argparse
+from collections.abc import Sequence
+
+from onmt import __version__
+from onmt.cli.console import Parser, at_least
+
+RUN_TYPES = ["train_and_eval", "train", "eval", "infer", "score"]
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        "onmt-main",
+        __doc__,
+        "onmt-main train_and_eval --model_type NMTSmall --auto_config --config data.yml",
+    )
+    parser.add_argument("run", choices=RUN_TYPES, help="what to do")
+    parser.add_argument("-v", "--version", action="version", version=f"onmt {__version__}")
+
+    add = parser.add_argument_group("configuration").add_argument
+    add(
+        "--config",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FILE",
+        help="YAML files; later ones win",
+    )
+    add("--auto_config", action="store_true", help="start from the model's own settings")
+    add("--run_dir", metavar="DIR", help="put this in front of model_dir")
+    add(
+        "--data_dir",
+        metavar="DIR",
+        help="put this in front of each path under `data`, if it exists there",
+    )
+    add("--seed", type=at_least(0), help="fix the first weights, the order of the data and dropout")
+
+    model = parser.add_argument_group("model (default: the one in the model directory)")
+    add = model.add_mutually_exclusive_group().add_argument
+    add("--model_type", metavar="NAME", help="NMTSmall, NMTMedium or NMTBig")
+    add("--model", metavar="FILE", help="a Python file that defines `model`; it is run")
+    model.add_argument(
+        "--checkpoint_path",
+        metavar="PATH",
+        help="a checkpoint, or a directory for its latest; in training, the weights to start from",
+    )
+
+    add = parser.add_argument_group("infer and score").add_argument
+    add("--features_file", nargs="+", metavar="FILE", help="the source text")
+    add(
+        "--predictions_file",
+        metavar="FILE",
+        help="infer: where to write (default: stdout); score: what to score",
+    )
+    add("--log_prediction_time", action="store_true", help="log the speed of infer")
+
+    add = parser.add_argument_group("resources").add_argument
+    add(
+        "--intra_op_parallelism_threads",
+        type=at_least(0),
+        default=0,
+        metavar="N",
+        help="threads to compute on (default: every core)",
+    )
+    add(
+        "--inter_op_parallelism_threads",
+        type=at_least(0),
+        default=0,
+        metavar="N",
+        help="the most ops at once; they run one by one",
+    )
+    add(
+        "--session_config",
+        metavar="FILE",
+        help="a ConfigProto in text format, over those two flags",
+    )
+    add(
+        "--num_gpus",
+        type=at_least(1),
+        default=1,
+        metavar="N",
+        help="multiply the training batch by N; the CPU takes all of it",
+    )
+    add(
+        "--log_level",
+        choices=["DEBUG", "INFO", "WARN", "ERROR", "FATAL"],
+        default="INFO",
+        help="DEBUG also shows tracebacks",
+    )
+    return parser
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    args = parser.parse_args(argv)
+    if not args.config and (args.run.startswith("train") or not args.checkpoint_path):
+        parser.error(
+            f"{args.run} needs --config"
+            + ("" if args.run.startswith("train") else " or --checkpoint_path")
+        )
+    if args.run in ("infer", "score") and not args.features_file:
+        parser.error(f"{args.run} needs --features_file")
+    if args.run == "score" and not args.predictions_file:
+        parser.error("score needs --predictions_file")
+    return args
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = _parse(argv)
+
+    from onmt.cli.runs import run
+
+    run(args)
+
+
+if __name__ == "__main__":
+    main()

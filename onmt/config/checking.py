@@ -1,0 +1,109 @@
+"""Holds a merged configuration against the schema."""
+
+import dataclasses
+import difflib
+import logging
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from onmt.config import values
+from onmt.config.merging import origin_of
+from onmt.config.schema import Config
+from onmt.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+_SECTIONS: dict[str, Any] = {
+    field.name: field.type
+    for field in dataclasses.fields(Config)
+    if dataclasses.is_dataclass(field.type)
+}
+
+
+def _fields(section: Any) -> dict[str, dataclasses.Field[Any]]:
+    return {field.name: field for field in dataclasses.fields(section)}
+
+
+def check(settings: Mapping[str, Any], vocabulary_keys: Collection[str]) -> dict[str, Any]:
+    """The known keys, with their values converted. Every other key gets a warning.
+
+    `vocabulary_keys` are the further keys of `data` that the model names.
+    """
+    checked = _check_keys(
+        settings, "", {"model_dir": str, **dict.fromkeys(_SECTIONS, Mapping[str, Any])}
+    )
+    for name in filter(checked.__contains__, _SECTIONS):
+        fields = _fields(_SECTIONS[name])
+        kinds: dict[str, Any] = {key: field.type for key, field in fields.items()}
+        if name == "data":
+            kinds.update(dict.fromkeys(vocabulary_keys, str))
+        checked[name] = _check_keys(settings[name], f"{name}.", kinds)
+        for key, value in checked[name].items():
+            if key in fields and "inert" in fields[key].metadata and value != fields[key].default:
+                logger.warning(
+                    "%s%s.%s %s.",
+                    _where(settings[name], key),
+                    name,
+                    key,
+                    fields[key].metadata["inert"],
+                )
+    return checked
+
+
+def _where(settings: Mapping[str, Any], key: str) -> str:
+    origin = origin_of(settings, key)
+    return f"{origin}: " if origin else ""
+
+
+def _check_keys(
+    settings: Mapping[str, Any], prefix: str, kinds: Mapping[str, Any]
+) -> dict[str, Any]:
+    checked = {}
+    for key, value in settings.items():
+        name = f"{_where(settings, key)}{prefix}{key}"
+        if key not in kinds:
+            logger.warning(
+                "%s is not a known key, and is ignored.%s", name, _suggestion(str(key), kinds)
+            )
+            continue
+        try:
+            checked[key] = values.convert(value, kinds[key])
+        except ValueError:
+            if value is not None:  # Where null has no meaning of its own, it asks for the default.
+                hint = (
+                    " Put it in quotes."
+                    if kinds[key] is str and isinstance(value, int | float)
+                    else ""
+                )
+                raise UserError(
+                    f"{name} must be {values.describe(kinds[key])}, not {value!r:.80}.{hint}"
+                ) from None
+    return checked
+
+
+def _suggestion(key: str, known: Collection[str]) -> str:
+    homes = [name for name, section in _SECTIONS.items() if key in _fields(section)]
+    if homes:
+        return f" It belongs, indented, under {' or '.join(homes)}."
+    if key in _fields(Config):
+        return " It belongs at the top level, without indentation."
+    nearest = difflib.get_close_matches(key.lower(), known, n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def to_config(checked: Mapping[str, Any]) -> Config:
+    """The typed form of what `check` returned."""
+    sections = {
+        name: section(**{k: v for k, v in checked.get(name, {}).items() if k in _fields(section)})
+        for name, section in _SECTIONS.items()
+    }
+    return Config(checked.get("model_dir"), **sections)
+
+
+def required(value: Any, key: str) -> Any:
+    """A setting that has no default, and that this run needs."""
+    if value is None:
+        is_automatic = key.startswith(("params.", "train."))
+        alternative = ", or pass --auto_config" if is_automatic else ""
+        raise UserError(f"{key} is not set. Add it to the configuration{alternative}.")
+    return value

@@ -1,0 +1,56 @@
+"""Merges configurations: mappings key by key at every depth, while anything else replaces."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from onmt.config.documents import Settings, read_yaml
+
+# A choice in `params`, and the keys that hold its arguments.
+_ARGUMENTS = {
+    "optimizer": ["optimizer_params"],
+    "decay_type": ["decay_params", "decay_rate", "decay_steps", "staircase"],
+}
+
+
+def merge(base: Mapping[str, Any], update: Mapping[str, Any], is_root: bool = True) -> Settings:
+    """A new configuration in which `update` wins. An empty section changes nothing."""
+    merged = Settings()
+    for mapping in (base, update):
+        for key, value in mapping.items():
+            if value is None and is_root:
+                continue
+            if isinstance(value, Mapping):
+                older = merged.get(key)
+                value = merge(older if isinstance(older, Mapping) else {}, value, is_root=False)
+            merged[key] = value
+            merged.origins[key] = origin_of(mapping, key)
+    return merged
+
+
+def origin_of(mapping: Mapping[str, Any], key: str) -> str:
+    """The "file:line" of a key, or "" if it did not come from a file."""
+    return mapping.origins.get(key, "") if isinstance(mapping, Settings) else ""
+
+
+def merge_over_defaults(defaults: Mapping[str, Any], config: Mapping[str, Any]) -> Settings:
+    """Like `merge`, but another optimizer or schedule does not inherit the default's arguments."""
+    defaults, chosen = merge({}, defaults), config.get("params")
+    for choice, arguments in _ARGUMENTS.items():
+        params = defaults.get("params", {})
+        if isinstance(chosen, Mapping) and chosen.get(choice, params.get(choice)) != params.get(
+            choice
+        ):
+            for key in arguments:
+                params.pop(key, None)
+    return merge(defaults, config)
+
+
+def load_config(
+    config_paths: Iterable[str | Path], config: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Merges YAML files over `config`, from left to right."""
+    merged = merge({}, config or {})
+    for path in config_paths:
+        merged = merge(merged, read_yaml(path))
+    return merged

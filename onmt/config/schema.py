@@ -1,0 +1,150 @@
+"""Every configuration key, with its type, its default and its range."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
+
+
+class Bounds(NamedTuple):
+    """low <= value < high"""
+
+    low: float
+    high: float
+    wording: str
+
+
+_INFINITY = float("inf")
+Count = Annotated[int, Bounds(0, 2**31, "0 or more")]
+Positive = Annotated[int, Bounds(1, 2**31, "1 or more")]
+Step = Annotated[int, Bounds(0, 2**63, "0 or more")]
+Amount = Annotated[float, Bounds(0, _INFINITY, "0 or more")]
+Scale = Annotated[float, Bounds(1e-30, _INFINITY, "above 0")]
+Fraction = Annotated[float, Bounds(0, 1, "at least 0 and below 1")]
+Options = Mapping[str, Any]
+
+
+def _unbuilt(default: Any = None) -> Any:
+    """A key of OpenNMT-tf whose feature is not built. Any value but the default logs a line."""
+    return field(default=default, metadata={"inert": "is not supported yet, and has no effect"})
+
+
+def _needless(reason: str) -> Any:
+    return field(default=None, metadata={"inert": f"has no effect: {reason}"})
+
+
+@dataclass(frozen=True)
+class Data:
+    train_features_file: str | list[str] | None = None
+    train_labels_file: str | None = None
+    eval_features_file: str | list[str] | None = None
+    eval_labels_file: str | None = None
+    train_alignments: str | None = _unbuilt()
+    source_tokenization: str | Options | None = _unbuilt()
+    target_tokenization: str | Options | None = _unbuilt()
+    source_embedding: Options | None = _unbuilt()
+    target_embedding: Options | None = _unbuilt()
+    tagging_scheme: str | None = _unbuilt()
+
+
+@dataclass(frozen=True)
+class Params:
+    optimizer: str | None = None
+    optimizer_params: Mapping[str, bool | float | str | None] = field(default_factory=dict)
+    learning_rate: Amount | None = None
+    param_init: Amount | None = None
+    clip_gradients: Scale | None = None
+    average_loss_in_time: bool = False
+    label_smoothing: Fraction = 0.0
+    gradients_accum: Positive = _unbuilt(1)
+    regularization: Options | None = _unbuilt()
+    weight_decay: Amount | None = _unbuilt()
+    decay_type: str | None = _unbuilt()
+    decay_params: Options | None = _unbuilt()
+    decay_rate: Amount | None = _unbuilt()
+    decay_steps: Positive | None = _unbuilt()
+    staircase: bool | None = _unbuilt()
+    decay_step_duration: Positive = _unbuilt(1)
+    start_decay_steps: Step = _unbuilt(0)
+    minimum_learning_rate: Amount = _unbuilt(0.0)
+    maximum_learning_rate: Amount = _unbuilt(1e6)
+    scheduled_sampling_type: str | None = _unbuilt()
+    scheduled_sampling_read_probability: Amount | None = _unbuilt()
+    scheduled_sampling_k: Amount | None = _unbuilt()
+    guided_alignment_type: Literal["ce", "mse"] | None = _unbuilt()
+    guided_alignment_weight: Amount = _unbuilt(1.0)
+    loss_scale: Scale | str | None = _unbuilt()
+    loss_scale_params: Options | None = _unbuilt()
+    horovod: Options | None = _unbuilt()
+
+    beam_width: Annotated[int, Bounds(1, 1025, "from 1 to 1024")] = 1
+    num_hypotheses: Count | None = None
+    length_penalty: Amount = 0.0
+    maximum_iterations: Positive = 250
+    minimum_decoding_length: Count = _unbuilt(0)
+    sampling_topk: Count = _unbuilt(1)
+    sampling_temperature: Scale = _unbuilt(1.0)
+    replace_unknown_target: bool = _unbuilt(False)
+    decoding_noise: list[Options] | None = _unbuilt()
+    decoding_subword_token: str = _unbuilt("￭")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The keys of every section that reads data."""
+
+    prefetch_buffer_size: Positive = 4
+    num_threads: Positive | None = _needless("one thread prepares the batches")
+
+
+@dataclass(frozen=True)
+class Train(Reading):
+    batch_size: Count | None = None
+    batch_type: Literal["examples", "tokens"] = "examples"
+    bucket_width: Count | None = 1
+    maximum_features_length: Positive | list[Positive] | None = None
+    maximum_labels_length: Positive | None = None
+    sample_buffer_size: int | None = 500000
+    train_steps: Step | None = None
+    single_pass: bool = False
+    save_checkpoints_steps: Positive | None = None
+    save_checkpoints_secs: Scale | None = None
+    keep_checkpoint_max: Count | None = 5
+    save_summary_steps: Positive = 100
+    effective_batch_size: Positive | None = _unbuilt()
+    average_last_checkpoints: Count = _unbuilt(0)
+
+
+@dataclass(frozen=True)
+class Eval(Reading):
+    batch_size: Positive = 32
+    eval_delay: Amount = 18000
+    save_eval_predictions: bool = _unbuilt(False)
+    external_evaluators: str | list[str] | None = _unbuilt()
+    exporters: str | list[str] | None = _unbuilt()
+
+
+@dataclass(frozen=True)
+class Infer(Reading):
+    batch_size: Positive = 16
+    bucket_width: Count | None = None
+    n_best: Positive = 1
+    with_scores: bool = False
+    with_alignments: Literal["hard"] | None = _unbuilt()
+
+
+@dataclass(frozen=True)
+class Score(Reading):
+    batch_size: Positive = 64
+    with_token_level: bool = False
+    with_alignments: Literal["hard"] | None = _unbuilt()
+
+
+@dataclass(frozen=True)
+class Config:
+    model_dir: str | None = None
+    data: Data = Data()
+    params: Params = field(default_factory=Params)
+    train: Train = Train()
+    eval: Eval = Eval()
+    infer: Infer = Infer()
+    score: Score = Score()

@@ -1,0 +1,49 @@
+"""Groups lines of like length into batches, within a budget of positions."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from onmt.data.corpus import MAX_WORDS, Corpus
+
+# A batch of N sentences may take this many positions for each, padding included. One that would
+# take more is split, so that a very long line is never padded against many others.
+POSITIONS_PER_SENTENCE = 256
+# The batches whose lines are sorted together, when their order must be restored afterwards.
+WINDOW_BATCHES = 100
+
+
+def position_budget(batch_size: int) -> int:
+    return max(MAX_WORDS, POSITIONS_PER_SENTENCE * batch_size)
+
+
+def within_budget(lines: np.ndarray, widths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
+    """`lines` as they are if they fit, or else in parts that do, longest lines first."""
+    if len(lines) * int(widths[lines].max()) > budget:
+        lines = lines[np.argsort(-widths[lines], kind="stable")]
+    while len(lines):
+        count = max(budget // int(widths[lines].max(initial=1)), 1)
+        yield lines[:count]
+        lines = lines[count:]
+
+
+def buckets(lines: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
+    """The lines that share each key, in their order."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(lines[order], np.flatnonzero(np.diff(keys[order])) + 1)
+
+
+def cut(lines: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (lines[start : start + size] for start in range(0, len(lines), size))
+
+
+def sorted_batches(
+    corpus: Corpus, batch_size: int, bucket_width: int | None = None
+) -> Iterator[np.ndarray]:
+    """Every line once, sorted by length within windows. A batch never spans two buckets."""
+    widths, budget = corpus.widths, position_budget(batch_size)
+    for window in cut(np.arange(len(corpus)), batch_size * WINDOW_BATCHES):
+        window = window[np.argsort(widths[window], kind="stable")]
+        for bucket in buckets(window, widths[window] // bucket_width) if bucket_width else [window]:
+            for lines in cut(bucket, batch_size):
+                yield from within_budget(lines, widths, budget)

@@ -1,0 +1,82 @@
+"""Parallel text files, read as batches of ids."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from onmt.data.text_file import TextFile
+from onmt.errors import UserError
+from onmt.text.vocabulary import Vocabulary
+
+logger = logging.getLogger(__name__)
+
+MAX_WORDS = 8192
+_SAMPLED_LINES = 2000
+
+
+class Padded(NamedTuple):
+    """Ids [batch, time], with at least one column and zeros as padding, and lengths [batch]."""
+
+    ids: np.ndarray
+    lengths: np.ndarray
+
+
+class Batch(NamedTuple):
+    lines: np.ndarray
+    sides: list[Padded]
+
+
+class Corpus:
+    """A source file, and perhaps its target file, each with its vocabulary."""
+
+    def __init__(self, paths: Sequence[str | Path], vocabularies: Sequence[Vocabulary]) -> None:
+        self.files = [TextFile(path) for path in paths]
+        self.vocabularies = vocabularies[: len(paths)]
+        if len({len(file) for file in self.files}) > 1:
+            counts = ", but ".join(f"{file.path} has {len(file)} lines" for file in self.files)
+            raise UserError(f"{counts}. They must match line for line.")
+        # The positions that each line takes in a batch. A target has one more, for </s>.
+        self.widths = np.max([file.lengths + (i > 0) for i, file in enumerate(self.files)], axis=0)
+
+    def __len__(self) -> int:
+        return len(self.widths)
+
+    def refuse_overlong(self, lines: np.ndarray) -> None:
+        for file in self.files:
+            overlong = lines[file.lengths[lines] > MAX_WORDS]
+            if len(overlong):
+                raise UserError(
+                    f"{file.path}:{overlong[0] + 1}: the line has {file.lengths[overlong[0]]} "
+                    f"words, and the limit is {MAX_WORDS}. Put one sentence on each line."
+                )
+
+    def warn_of_unknown_words(self, lines: np.ndarray) -> None:
+        sample = lines[:: -(-len(lines) // _SAMPLED_LINES)]
+        for file, vocabulary in zip(self.files, self.vocabularies, strict=True):
+            ids = [i for line in sample for i in vocabulary.encode(file.words(line))]
+            rate = ids.count(vocabulary.unknown_id) / max(len(ids), 1)
+            if rate > 0.5:
+                logger.warning(
+                    "%.0f%% of the words in %s are unknown to %s. "
+                    "Is the text tokenized in the way that the vocabulary was?",
+                    100 * rate,
+                    file.path,
+                    vocabulary.path,
+                )
+
+    def batch(self, lines: np.ndarray) -> Batch:
+        sides = zip(self.files, self.vocabularies, strict=True)
+        return Batch(
+            lines, [pad([v.encode(file.words(line)) for line in lines]) for file, v in sides]
+        )
+
+
+def pad(sequences: Sequence[Sequence[int]]) -> Padded:
+    lengths = np.array([len(sequence) for sequence in sequences], np.int32)
+    ids = np.zeros((len(sequences), lengths.max(initial=1)), np.int32)
+    for row, sequence in zip(ids, sequences, strict=True):
+        row[: len(sequence)] = sequence
+    return Padded(ids, lengths)

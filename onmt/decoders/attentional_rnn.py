@@ -1,0 +1,72 @@
+"""The recurrent decoder with attention and input feeding (Luong, Pham and Manning, 2015)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import runtime as rt
+from onmt.decoders.decoder import Decoder, DecoderState
+from onmt.layers.attention import LuongAttention
+from onmt.layers.bridges import Bridge
+from onmt.layers.cell_stack import CellClass, CellStack
+from onmt.layers.sequences import Sequences, swap_batch_and_time
+
+
+class AttentionalRNNDecoder(Decoder):
+    """query = cells([input; previous attentional]); attentional = [query; context]·kernel."""
+
+    def __init__(
+        self,
+        num_layers: int,
+        num_units: int,
+        bridge: Bridge | None = None,
+        attention_mechanism_class: Callable[[int], LuongAttention] | None = None,
+        output_is_attention: bool = True,
+        cell_class: CellClass | None = None,
+        dropout: float = 0.3,
+        residual_connections: bool = False,
+    ) -> None:
+        super().__init__()
+        if bridge is None:
+            raise ValueError("the decoder needs a bridge, such as bridge=onmt.layers.CopyBridge()")
+        self.bridge = bridge
+        self.cells = CellStack(num_layers, num_units, cell_class, dropout, residual_connections)
+        self.attention = (attention_mechanism_class or LuongAttention)(num_units)
+        self.attention_layer = rt.layers.Dense(num_units, use_bias=False)
+        self.num_units = num_units
+        self.output_is_attention = output_is_attention
+        self.dropout = dropout
+
+    def start(self, memory: Sequences, encoder_state: Any) -> DecoderState:
+        batch = rt.size_of(memory.values, 0)
+        cell_states = self.bridge(encoder_state, self.cells.zero_state(batch))
+        recurrent = cell_states, rt.zeros([batch, self.num_units])
+        return DecoderState(
+            per_sentence=(self.attention.keys(memory), memory),
+            per_hypothesis=rt.nest.map_structure(lambda x: x[:, None], recurrent),
+        )
+
+    def __call__(self, inputs: rt.Tensor, state: DecoderState, training: bool) -> rt.Tensor:
+        def step(recurrent: Any, projected: rt.Tensor) -> tuple[Any, rt.Tensor]:
+            return self._recur(projected, state.per_sentence, recurrent, training)
+
+        projected = self._project(swap_batch_and_time(inputs)[:, :, None])
+        _, outputs = rt.scan_with_state(step, projected, state.per_hypothesis)
+        shape = [rt.size_of(inputs, 0), rt.size_of(inputs, 1), self.num_units]
+        outputs = rt.reshape(swap_batch_and_time(outputs), shape)
+        return rt.nn.dropout(outputs, rate=self.dropout if training else 0)
+
+    def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[rt.Tensor, DecoderState]:
+        recurrent, outputs = self._recur(self._project(inputs), *state, training=False)
+        return outputs, DecoderState(state.per_sentence, recurrent)
+
+    def _project(self, inputs: rt.Tensor) -> rt.Tensor:
+        return self.cells.layers[0].project(inputs, feedback_depth=self.num_units)
+
+    def _recur(
+        self, projected: rt.Tensor, source: Any, recurrent: Any, training: bool
+    ) -> tuple[Any, rt.Tensor]:
+        (keys, memory), (cell_states, attentional) = source, recurrent
+        query, cell_states = self.cells.step(projected, attentional, cell_states, training)
+        context = rt.matmul(self.attention(query, keys, memory.lengths), memory.values)
+        attentional = self.attention_layer(rt.concat([query, context], -1))
+        return (cell_states, attentional), attentional if self.output_is_attention else query

@@ -1,0 +1,31 @@
+"""What every decoder does."""
+
+from typing import Any, NamedTuple
+
+import runtime as rt
+from onmt.layers.sequences import Sequences
+
+
+class DecoderState(NamedTuple):
+    """Two nests of tensors, told apart by how a search must treat them."""
+
+    # [sentences, ...]: made once, and shared by all the hypotheses of a sentence.
+    per_sentence: Any
+    # [sentences, hypotheses, ...]: made anew by each step.
+    per_hypothesis: Any
+
+
+class Decoder(rt.layers.Module):
+    """`__call__` and `step` must agree: one gives at once what the other gives word by word."""
+
+    def start(self, memory: Sequences, encoder_state: Any) -> DecoderState:
+        """The state before the first word, with one hypothesis for each sentence."""
+        raise NotImplementedError
+
+    def __call__(self, inputs: rt.Tensor, state: DecoderState, training: bool) -> rt.Tensor:
+        """The outputs for known inputs [sentences, time, depth]."""
+        raise NotImplementedError
+
+    def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[rt.Tensor, DecoderState]:
+        """The outputs for one more input of each hypothesis, [sentences, hypotheses, depth]."""
+        raise NotImplementedError

@@ -1,0 +1,61 @@
+"""Recurrent encoders."""
+
+from typing import Any
+
+import runtime as rt
+from onmt.encoders.encoder import Encoder
+from onmt.layers.cell_stack import CellClass, CellStack
+from onmt.layers.reducers import ConcatReducer, Reducer, SumReducer
+from onmt.layers.sequences import Sequences
+
+
+class UnidirectionalRNNEncoder(Encoder):
+    """A stack of cells that reads from left to right."""
+
+    def __init__(
+        self,
+        num_layers: int,
+        num_units: int,
+        cell_class: CellClass | None = None,
+        dropout: float = 0.3,
+        residual_connections: bool = False,
+    ) -> None:
+        super().__init__()
+        self.forward = CellStack(num_layers, num_units, cell_class, dropout, residual_connections)
+
+    def __call__(self, inputs: Sequences, training: bool) -> tuple[Sequences, Any]:
+        return self.forward(inputs, training)
+
+
+class BidirectionalRNNEncoder(Encoder):
+    """An independent stack for each direction. Only their top outputs and their states merge.
+
+    With a ConcatReducer, each direction has half of `num_units`.
+    """
+
+    def __init__(
+        self,
+        num_layers: int,
+        num_units: int,
+        reducer: Reducer | None = None,
+        cell_class: CellClass | None = None,
+        dropout: float = 0.3,
+        residual_connections: bool = False,
+    ) -> None:
+        super().__init__()
+        self.reducer = reducer or SumReducer()
+        if isinstance(reducer, ConcatReducer):
+            if num_units % 2:
+                raise ValueError("num_units must be even to use the ConcatReducer")
+            num_units //= 2
+        self.forward = CellStack(num_layers, num_units, cell_class, dropout, residual_connections)
+        self.backward = CellStack(num_layers, num_units, cell_class, dropout, residual_connections)
+
+    def __call__(self, inputs: Sequences, training: bool) -> tuple[Sequences, Any]:
+        forward, forward_state = self.forward(inputs, training)
+        backward, backward_state = self.backward(inputs.reversed(), training)
+        outputs = self.reducer([forward.values, backward.reversed().values])
+        state = rt.nest.map_structure(
+            lambda *both: self.reducer(both), forward_state, backward_state
+        )
+        return Sequences(outputs, inputs.lengths), state

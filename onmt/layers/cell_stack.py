@@ -1,0 +1,77 @@
+"""Layers of recurrent cells, with dropout and residual connections between them."""
+
+from collections.abc import Callable
+
+import runtime as rt
+from onmt.layers.cells import LSTMCell, LSTMState
+from onmt.layers.sequences import Sequences, swap_batch_and_time
+
+CellClass = Callable[[int], LSTMCell]
+
+
+class CellStack(rt.layers.Module):
+    def __init__(
+        self,
+        num_layers: int,
+        num_units: int,
+        cell_class: CellClass | None,
+        dropout: float,
+        residual_connections: bool,
+    ) -> None:
+        super().__init__()
+        if num_layers < 1 or num_units < 1 or not 0 <= dropout < 1:
+            raise ValueError("num_layers and num_units must be positive, and dropout in [0, 1)")
+        self.layers = [(cell_class or LSTMCell)(num_units) for _ in range(num_layers)]
+        self.dropout = dropout
+        self.residual_connections = residual_connections
+
+    def zero_state(self, batch: int | rt.Tensor) -> list[LSTMState]:
+        return [cell.zero_state(batch) for cell in self.layers]
+
+    def __call__(self, inputs: Sequences, training: bool) -> tuple[Sequences, list[LSTMState]]:
+        """Runs whole sequences from a zero state, one layer after another.
+
+        Returns the outputs, which are zero at padding, and each layer's state at the true lengths.
+        """
+        x, states = swap_batch_and_time(inputs.values), []
+        for index, cell in enumerate(self.layers):
+            output, history = _unroll(cell, x)
+            states.append(rt.nest.map_structure(lambda s: _at_end(s, inputs.lengths), history))
+            x = self._layer_output(index, output, x, training)
+        outputs = swap_batch_and_time(x) * rt.cast(inputs.mask(), x.dtype)[:, :, None]
+        return Sequences(outputs, inputs.lengths), states
+
+    def step(
+        self, projected: rt.Tensor, feedback: rt.Tensor, states: list[LSTMState], training: bool
+    ) -> tuple[rt.Tensor, list[LSTMState]]:
+        """Runs one position through every layer, from the first one's projection of its input."""
+        x, new_states = projected, []
+        for index, (cell, state) in enumerate(zip(self.layers, states, strict=True)):
+            output, state = cell(cell.project(x), state) if index else cell(x, state, feedback)
+            new_states.append(state)
+            x = self._layer_output(index, output, x, training)
+        return x, new_states
+
+    def _layer_output(
+        self, index: int, output: rt.Tensor, x: rt.Tensor, training: bool
+    ) -> rt.Tensor:
+        output = rt.nn.dropout(output, rate=self.dropout if training else 0)
+        return output + x if self.residual_connections and index else output
+
+
+def _unroll(cell: LSTMCell, x: rt.Tensor) -> tuple[rt.Tensor, LSTMState]:
+    """The output and the state after each step of [time, batch, depth]."""
+
+    def step(state: LSTMState, projected: rt.Tensor) -> LSTMState:
+        return cell(projected, state)[1]
+
+    history = rt.scan(step, cell.project(x), cell.zero_state(rt.size_of(x, 1)))
+    return history.h, history
+
+
+def _at_end(history: rt.Tensor, lengths: rt.Tensor) -> rt.Tensor:
+    """Picks from [time, batch, depth] each sequence's last step, or zeros if it has none."""
+    batch = rt.size_of(history, 1)
+    rows = rt.maximum(lengths - 1, 0) * batch + rt.arange(batch)
+    last = rt.gather(rt.reshape(history, [-1, history.depth]), rows)
+    return last * rt.cast(lengths > 0, history.dtype)[:, None]

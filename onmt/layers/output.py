@@ -1,0 +1,30 @@
+"""The layer that turns a decoder's outputs into a distribution over words."""
+
+import runtime as rt
+from runtime.layers.initializers import kernel_initializer
+
+
+class OutputLayer(rt.layers.Module):
+    """softmax(x·kernelᵀ + bias). Like an embedding, the kernel has one row for each word."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.classes = classes
+
+    def logits(self, x: rt.Tensor) -> rt.Tensor:
+        return rt.nn.linear(x, *self._weights(x), transposed=True)
+
+    def cross_entropies(self, x: rt.Tensor, labels: rt.Tensor) -> rt.Tensor:
+        """The loss of each row of [rows, depth]."""
+        return rt.nn.cross_entropies(x, *self._weights(x), labels)
+
+    def loss(
+        self, x: rt.Tensor, labels: rt.Tensor, scale: rt.Tensor, smoothing: float
+    ) -> rt.Tensor:
+        """`scale` times the sum of the rows' losses, to train on."""
+        return rt.nn.cross_entropy_loss(x, *self._weights(x), labels, scale, smoothing)
+
+    def _weights(self, x: rt.Tensor) -> tuple[rt.Variable, rt.Variable]:
+        initializer = kernel_initializer(x.depth, self.classes)
+        kernel = self.variable("kernel", [self.classes, x.depth], initializer)
+        return kernel, self.variable("bias", [self.classes], rt.zeros)

@@ -1,0 +1,37 @@
+"""A batch of padded sequences in a graph."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import runtime as rt
+
+
+class Sequences(NamedTuple):
+    """Values [batch, time, ...], and the lengths [batch] beyond which they are padding."""
+
+    values: rt.Tensor
+    lengths: rt.Tensor
+
+    @classmethod
+    def of_fed_ids(cls, name: str) -> Sequences:
+        return cls(
+            rt.placeholder(rt.int32, [None, None], f"{name}/ids"),
+            rt.placeholder(rt.int32, [None], f"{name}/lengths"),
+        )
+
+    def mask(self) -> rt.Tensor:
+        """[batch, time]: true where there is no padding."""
+        return rt.sequence_mask(self.lengths, rt.size_of(self.values, 1))
+
+    def reversed(self) -> Sequences:
+        return Sequences(rt.reverse_sequence(self.values, self.lengths), self.lengths)
+
+    def unpadded(self) -> rt.Tensor:
+        """[positions, ...]: the values of the first sequence, then of the second, and so on."""
+        row = [rt.size_of(self.values, axis) for axis in range(2, len(self.values.dims))]
+        return rt.gather(rt.reshape(self.values, [-1, *row]), rt.true_indices(self.mask()))
+
+
+def swap_batch_and_time(values: rt.Tensor) -> rt.Tensor:
+    return rt.transpose(values, [1, 0, *range(2, len(values.dims))])

@@ -1,0 +1,6 @@
+"""Models: whole networks, from token ids to losses and translations."""
+
+from onmt.models import catalog
+from onmt.models.sequence_to_sequence import EmbeddingsSharingLevel, SequenceToSequence
+
+__all__ = ["EmbeddingsSharingLevel", "SequenceToSequence", "catalog"]

@@ -1,0 +1,53 @@
+"""The models that `--model_type` names."""
+
+from typing import Any
+
+from onmt.config.merging import merge
+from onmt.decoders import AttentionalRNNDecoder
+from onmt.encoders import BidirectionalRNNEncoder, Encoder, UnidirectionalRNNEncoder
+from onmt.inputters import WordEmbedder
+from onmt.layers import ConcatReducer, CopyBridge
+from onmt.models.sequence_to_sequence import SequenceToSequence
+
+__all__ = ["NMTBig", "NMTMedium", "NMTSmall"]
+
+
+class _RecurrentModel(SequenceToSequence):
+    def __init__(self, encoder: Encoder, num_layers: int, num_units: int) -> None:
+        super().__init__(
+            WordEmbedder("source_words_vocabulary", 512),
+            WordEmbedder("target_words_vocabulary", 512),
+            encoder,
+            AttentionalRNNDecoder(num_layers, num_units, CopyBridge()),
+        )
+
+    def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
+        params = {
+            "optimizer": "AdamOptimizer",
+            "learning_rate": 0.0002,
+            "param_init": 0.1,
+            "clip_gradients": 5.0,
+        }
+        train = {"batch_size": 64, "maximum_features_length": 80, "maximum_labels_length": 80}
+        return merge(super().auto_config(num_devices), {"params": params, "train": train})
+
+
+class NMTSmall(_RecurrentModel):
+    """Two LSTM layers of 512 units on each side."""
+
+    def __init__(self) -> None:
+        super().__init__(UnidirectionalRNNEncoder(2, 512), 2, 512)
+
+
+class NMTMedium(_RecurrentModel):
+    """Four LSTM layers of 512 units on each side, with a bidirectional encoder."""
+
+    def __init__(self) -> None:
+        super().__init__(BidirectionalRNNEncoder(4, 512, ConcatReducer()), 4, 512)
+
+
+class NMTBig(_RecurrentModel):
+    """Four LSTM layers of 1,024 units on each side, with a bidirectional encoder."""
+
+    def __init__(self) -> None:
+        super().__init__(BidirectionalRNNEncoder(4, 1024, ConcatReducer()), 4, 1024)

@@ -1,0 +1,1 @@
+"""Finding the best translations, inside the graph."""

@@ -1,0 +1,80 @@
+"""Shows how training goes: a bar on a terminal, and log lines anywhere else."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from onmt.data.corpus import Batch
+
+logger = logging.getLogger(__name__)
+
+# However rare `save_summary_steps` makes them, lines come after the first step past this pause.
+MAX_SILENT_SECONDS = 45
+
+# Called after each step, with its number, its loss, its batch and the seconds that it took.
+Report = Callable[[int, float, Batch, float], None]
+
+
+class _Speed:
+    """Sums over the steps since the last report. Saving and evaluating do not count."""
+
+    def __init__(self) -> None:
+        self.steps, self.seconds, self.source_words, self.target_words = 0, 0.0, 0, 0
+
+    def add(self, batch: Batch, seconds: float) -> None:
+        source, target = batch.sides
+        self.steps += 1
+        self.seconds += seconds
+        self.source_words += int(source.lengths.sum())
+        self.target_words += int((target.lengths + 1).sum())
+
+
+class LogLines:
+    """The lines that OpenNMT-tf logs."""
+
+    def __init__(self, every: int) -> None:
+        self._every, self._speed = every, _Speed()
+        self._logged_at: float | None = None
+
+    def __call__(self, step: int, loss: float, batch: Batch, seconds: float) -> None:
+        speed, now = self._speed, time.monotonic()
+        speed.add(batch, seconds)
+        if self._logged_at is None:
+            logger.info("loss = %.8g, step = %d", loss, step)
+        elif step % self._every == 0 or now - self._logged_at > MAX_SILENT_SECONDS:
+            logger.info("loss = %.8g, step = %d (%.3f sec)", loss, step, now - self._logged_at)
+            logger.info("source_words/sec: %d", speed.source_words / speed.seconds)
+            logger.info("target_words/sec: %d", speed.target_words / speed.seconds)
+            logger.info("global_step/sec: %g", speed.steps / speed.seconds)
+        else:
+            return
+        self._logged_at, self._speed = now, _Speed()
+
+
+@contextlib.contextmanager
+def showing_progress(first: int, last: int | None, every: int) -> Iterator[Report]:
+    if not (sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)):
+        yield LogLines(every)
+        return
+    layout = (
+        "step {n}{postfix}"
+        if last is None
+        else "step {n}/{total} |{bar}| {remaining} left{postfix}"
+    )
+    bar = tqdm(initial=first, total=last, bar_format=layout, dynamic_ncols=True, smoothing=0.02)
+    speed = _Speed()
+
+    def report(step: int, loss: float, batch: Batch, seconds: float) -> None:
+        speed.add(batch, seconds)
+        bar.set_postfix_str(
+            f"loss {loss:.3f}, {speed.target_words / speed.seconds:,.0f} words/s", refresh=False
+        )
+        bar.update()
+
+    with bar, logging_redirect_tqdm():
+        yield report
