@@ -66,7 +66,8 @@ def _optimizer(params: Params) -> rt.train.Optimizer:
     for key, value in params.optimizer_params.items():
         if key not in known:
             raise UserError(
-                f"params.optimizer_params has {key}, but {name} takes {', '.join(known) or 'nothing'}."
+                f"params.optimizer_params has {key}, "
+                f"but {name} takes {', '.join(known) or 'nothing'}."
             )
         if not isinstance(value, float):
             raise UserError(f"params.optimizer_params.{key} must be a number, not {value!r}.")

@@ -45,7 +45,8 @@ def create_backend(threads: int = 0) -> Backend:
             f"{KERNELS_VARIABLE} is {name}, but the choices here are {', '.join(available)}"
         )
     if threads > 0:
-        threadpoolctl.threadpool_limits(threads)  # NumPy's BLAS has a pool of its own.
+        # NumPy's BLAS has a pool of its own.
+        threadpoolctl.threadpool_limits(min(threads, available_cores()))
     threads = threads if threads > 0 else available_cores()
     if name != "numpy":
         from runtime.backends.cpu import CpuBackend

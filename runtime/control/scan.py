@@ -107,7 +107,7 @@ class _BackwardBody(Subgraph):
 
         # For each input: the state that ends as its gradient, and terms to find in stacked outputs.
         state_of: dict[int, int] = {}
-        stacked_terms: list[tuple[int, Callable[..., Any], list[Callable[..., Tensor]]]] = []
+        stacked_terms: list[tuple[int, Callable[..., Any], list[Any]]] = []
         with self.as_default():
             all_terms = backpropagate(body, seeds, [arguments[i] for i in floats])
             for i, terms in zip(floats, all_terms, strict=True):
@@ -136,8 +136,7 @@ class _BackwardBody(Subgraph):
         for i, position in state_of.items():
             gradients[i].append(final[position])
         for i, make, finders in stacked_terms:
-            factors = [find(stacked) for find in finders]
-            gradients[i].append(make(*factors))
+            gradients[i].append(make(*(finder(stacked) for finder in finders)))
         return gradients
 
     def _run(self) -> tuple[list[Tensor], list[Tensor]]:

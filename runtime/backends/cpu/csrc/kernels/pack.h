@@ -6,9 +6,9 @@
 
 enum {
     PANEL_COLUMNS = TILE_VECTORS * LANES,
-    SLICE_DEPTH = 256,
+    SLICE_DEPTH = 512,
     PACK_ROWS = 8,     // Rows read side by side: few enough for the prefetcher to follow.
-    PACK_COLUMNS = 512 // Columns in one piece of work.
+    PACK_COLUMNS = 256 // Columns in one piece of work.
 };
 
 typedef float Quad __attribute__((vector_size(16), aligned(4)));

@@ -1,19 +1,18 @@
 // The product of any matrix with a packed one.
 //
 // A thread takes a block of the result. For each slice of the depth, it copies the block's rows of
-// x to where they stay in L2. Then each panel in turn stays in L1 while tiles of those rows pass
-// by it, and meanwhile the next panel is fetched.
+// x to where they stay in L2. Then it takes the panels in turn, multiplies every tile of those
+// rows by one, and meanwhile fetches the next.
 //
 // Every element is summed in the same order, whatever its tile, block or thread.
 #pragma once
 #include "pack.h"
 
 enum {
-    BLOCK_ROWS = 144 / TILE_ROWS * TILE_ROWS,
-    BLOCK_COLUMNS = 2048,
+    BLOCK_ROWS = 120 / TILE_ROWS * TILE_ROWS,
+    BLOCK_COLUMNS = 1024,
     // The rows of a copy of x lie a line further apart than they need, to share no cache sets.
     COPY_STRIDE = SLICE_DEPTH + CACHE_LINE_FLOATS,
-    STEPS_PER_PREFETCH = 1,
     MIN_THREAD_WORK = 1 << 18, // Multiplications, or their worth in loads.
 };
 
@@ -41,27 +40,17 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step) {
                 __builtin_prefetch(t->addend + r * t->out_stride + j);
     }
 
-#define STEP()                                                                                     \
-    do {                                                                                           \
-        Vector weights[TILE_VECTORS];                                                              \
-        UNROLL for (int j = 0; j < TILE_VECTORS; j++) weights[j] = load(panel + j * LANES, LANES); \
-        UNROLL for (int r = 0; r < rows; r++) {                                                    \
-            Vector input = splat(x[r * x_row]);                                                    \
-            UNROLL for (int j = 0; j < TILE_VECTORS; j++) sums[r][j] =                             \
-                multiply_add(input, weights[j], sums[r][j]);                                       \
-        }                                                                                          \
-        x += x_step;                                                                               \
-        panel += PANEL_COLUMNS;                                                                    \
-    } while (0)
-
-    for (Index k = t->depth / STEPS_PER_PREFETCH; k; k--) {
+    // Unrolled further, this loop makes the compiler spill sums.
+    for (Index k = t->depth; k; k--, x += x_step, panel += PANEL_COLUMNS, ahead += t->ahead_step) {
         __builtin_prefetch(ahead, 0, 2);
-        ahead += t->ahead_step;
-        UNROLL for (int i = 0; i < STEPS_PER_PREFETCH; i++) STEP();
+        Vector weights[TILE_VECTORS];
+        UNROLL for (int j = 0; j < TILE_VECTORS; j++) weights[j] = load(panel + j * LANES, LANES);
+        UNROLL for (int r = 0; r < rows; r++) {
+            Vector input = splat(x[r * x_row]);
+            UNROLL for (int j = 0; j < TILE_VECTORS; j++) sums[r][j] =
+                multiply_add(input, weights[j], sums[r][j]);
+        }
     }
-    for (Index k = t->depth % STEPS_PER_PREFETCH; k; k--)
-        STEP();
-#undef STEP
 
     // The last panel's tile goes through memory, so that the usual one needs no tests of width.
     const float *bias = t->bias, *addend = t->addend;
@@ -157,7 +146,7 @@ static void multiply_block(const Product *p, Index row, Index rows, Index left, 
     const bool by_step = p->x.row_stride == 1 && p->x.column_stride != 1;
     const Index tiles = divide_up(rows, TILE_ROWS), total_depth = p->x.columns;
     Tile t = {.out_stride = p->units};
-    t.ahead_step = divide_up(sizeof(float[STEPS_PER_PREFETCH][PANEL_COLUMNS]), tiles);
+    t.ahead_step = divide_up(sizeof(float[PANEL_COLUMNS]), tiles);
     // The first slice runs even if it is empty, since it starts the sums.
     for (Index k = 0; k == 0 || k < total_depth; k += SLICE_DEPTH) {
         t.depth = min_index(SLICE_DEPTH, total_depth - k);
@@ -174,7 +163,7 @@ static void multiply_block(const Product *p, Index row, Index rows, Index left, 
                 t.addend = addend ? addend + corner : NULL;
                 t.out = p->out + corner;
                 multiply_any_tile(&t, min_index(TILE_ROWS, rows - r), by_step);
-                t.ahead += t.depth / STEPS_PER_PREFETCH * t.ahead_step;
+                t.ahead += t.depth * t.ahead_step;
             }
         }
     }

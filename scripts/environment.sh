@@ -1,0 +1,16 @@
+# Sourced by the other scripts. Sets $root, and defines `use_environment [EXTRA]`, which makes
+# .venv in the checkout, installs the project and that extra into it, and puts it on the PATH.
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+use_environment() {
+  local venv=$root/.venv extra=${1:-all} sources
+  [ -x "$venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$venv"
+  export PATH=$venv/bin:$PATH
+  # Python files are used in place, so only a change to the build calls for another install.
+  sources=$(cd "$root" && find pyproject.toml setup.py runtime/backends/cpu/csrc -type f | sort | xargs cat | cksum)
+  if [ "$(cat "$venv/installed-$extra" 2>/dev/null)" != "$sources" ] || ! compgen -G "$root/runtime/backends/cpu/*.so" >/dev/null; then
+    echo "Installing onmt[$extra] into $venv" >&2
+    pip install --quiet --editable "$root[$extra]" >&2
+    echo "$sources" >"$venv/installed-$extra"
+  fi
+}

@@ -1,0 +1,74 @@
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import sacrebleu
+
+from tests.conftest import ROOT
+from tests.onmt.project import read_lines, start, write
+
+
+@pytest.mark.parametrize("command", ["main", "build_vocab", "merge_config"])
+def test_help_has_an_example_and_imports_nothing_heavy(command):
+    words = [sys.executable, "-X", "importtime", "-m", f"onmt.cli.{command}", "--help"]
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+    assert "example:\n  onmt-" in done.stdout
+    assert not {"numpy", "yaml", "runtime"} & set(done.stderr.split())
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        ("train", 2, "train needs --config"),
+        ("infer --config data.yml", 2, "infer needs --features_file"),
+        ("train --config data.yml --model model.py --model_type NMTSmall", 2, "not allowed with"),
+        ("train --config data.yml --model_type Tiny", 1, "It has NMTBig, NMTMedium, NMTSmall"),
+        ("train --config missing.yml", 1, "Cannot read missing.yml"),
+        ("train --config data.yml --model missing.py", 1, "missing.py: No such file"),
+    ],
+)
+def test_exit_statuses(project, words, status, message):
+    with start(*words.split()) as child:
+        out, log = child.communicate()
+    assert (child.returncode, out) == (status, "")
+    assert message in log.splitlines()[-1]
+    assert "Traceback" not in log
+
+
+def test_the_quickstart_model_learns_its_grammar(project):
+    example = ROOT / "examples/quickstart"
+    runpy.run_path(str(example / "grammar.py"))["write_corpus"](Path())
+    assert not set(read_lines("src-test.txt")) & set(read_lines("src-train.txt"))
+    for side in ("src", "tgt"):
+        project.build_vocab("--save_vocab", f"{side}-vocab.txt", f"{side}-train.txt")
+    configs = example / "config.yml", write("short.yml", "train: {train_steps: 600}")
+    project.bare("train", "--model", example / "model.py", "--seed", 1, "--config", *configs)
+    lines = project.bare(
+        "infer", "--checkpoint_path", "run", "--features_file", "src-test.txt"
+    ).lines
+    assert (
+        sacrebleu.corpus_bleu(
+            lines, [read_lines("tgt-test.txt")], tokenize="none", force=True
+        ).score
+        > 90
+    )
+
+
+def test_nmt_small_on_toy_ende(project, shared):
+    for side in ("src", "tgt"):
+        shutil.copyfile(shared / f"data/toy-ende/{side}-train.txt", f"{side}.txt")
+        project.build_vocab("--size", 50000, "--save_vocab", f"{side}.vocab", f"{side}.txt")
+    assert (len(read_lines("src.vocab")), len(read_lines("tgt.vocab"))) == (24998, 35819)
+    log = project.run(
+        "train",
+        "--model_type",
+        "NMTSmall",
+        "--auto_config",
+        train={"train_steps": 1, "keep_checkpoint_max": 1},
+    ).log
+    assert "Number of trainable parameters: 59746796" in log
+    assert len(project.infer("It is a test .\n").lines) == 1
+    shutil.rmtree("run")

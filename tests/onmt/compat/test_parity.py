@@ -1,0 +1,88 @@
+"""Models that the real OpenNMT-tf 1.23.1 trained, against what it then printed."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.onmt.compat import record_originals
+from tests.onmt.project import read_lines, write
+
+CONFIG = "--config", "config.yml"
+INFER = "infer", "--features_file", "source.txt", *CONFIG
+SCORE = "score", "--features_file", "source.txt", "--predictions_file", "target.txt", *CONFIG
+MAXIMUM_ITERATIONS = 60
+
+
+MULTI30K_MODELS = ["rnn", "rnn-bidirectional"]
+on_multi30k = pytest.mark.parametrize("original", MULTI30K_MODELS, indirect=True)
+
+
+@pytest.fixture(params=[*MULTI30K_MODELS, *record_originals.names()])
+def original(request, project):
+    if request.param not in MULTI30K_MODELS:
+        record_originals.lay_out(request.param, Path())
+        return project
+    source = request.getfixturevalue("shared") / "reference-models" / request.param
+    shutil.copytree(source, ".", dirs_exist_ok=True, copy_function=shutil.copyfile)
+    for directory in (".", "run"):
+        Path(directory).chmod(0o755)
+    return project
+
+
+def assert_agree(lines, name, tolerance):
+    for ours, theirs in zip(lines, read_lines(f"expected/{name}.txt"), strict=True):
+        (score, text, *tokens), (their_score, their_text, *their_tokens) = (
+            x.split(" ||| ") for x in (ours, theirs)
+        )
+        if len(text.split()) == MAXIMUM_ITERATIONS:  # There, the original drops its last word.
+            text = text.rpartition(" ")[0]
+        assert text == their_text
+        numbers = (
+            np.array(" ".join(x).split(), float)
+            for x in ([score, *tokens], [their_score, *their_tokens])
+        )
+        np.testing.assert_allclose(*numbers, rtol=0, atol=tolerance)
+
+
+def test_translations_scores_and_further_training(original, kernels):
+    assert_agree(original.bare(*INFER).lines, "greedy", 1e-3)
+    assert_agree(original.bare(*SCORE).lines, "score", 1e-3)
+    losses = re.findall(r"loss = ([\d.]+), step = (\d+)", original.bare("train", *CONFIG).log)
+    np.testing.assert_allclose(
+        np.array(losses, float)[:, ::-1], np.loadtxt("expected/losses.txt"), rtol=1e-3
+    )
+    assert_agree(original.bare(*SCORE).lines, "score-after-training", 2e-2)
+
+
+@on_multi30k
+def test_beam_search_mostly_agrees_and_its_scores_are_true(original):
+    ours = [
+        x.split(" ||| ")
+        for x in original.bare(*INFER, write("beam.yml", "params: {beam_width: 4}")).lines
+    ]
+    theirs = [line.split(" ||| ")[1] for line in read_lines("expected/beam4.txt")]
+    assert sum(text == other for (_, text), other in zip(ours, theirs, strict=True)) >= 36
+    write("target.txt", "".join(f"{text}\n" for _, text in ours))
+    rescored = [-float(line.split()[0]) for line in original.bare(*SCORE).lines]
+    assert [float(score) for score, _ in ours] == pytest.approx(rescored, abs=1e-3)
+
+
+@on_multi30k
+def test_a_reordered_vocabulary_is_noticed(original):
+    *tokens, a, b = read_lines("target.vocab")
+    write("target.vocab", "\n".join([*tokens, b, a]))
+    assert "onmt-update-vocab" in original.bare(*INFER, fails=True).error
+
+
+@pytest.mark.parametrize(
+    "change", [("num_layers=2", "num_layers=1"), ("num_units=48", "num_units=64")]
+)
+@on_multi30k
+def test_another_model_is_refused(original, change):
+    write("other.py", Path("model.py").read_text().replace(*change))
+    assert (
+        "belongs to another model" in original.bare(*INFER, "--model", "other.py", fails=True).error
+    )

@@ -1,0 +1,68 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from onmt.config.schema import Train
+from onmt.data.corpus import Corpus
+from onmt.data.epochs import Epochs, Position
+from onmt.data.prefetch import prefetch
+from onmt.text.vocabulary import load_vocabulary
+
+
+@pytest.fixture
+def corpus(project):
+    return Corpus(
+        ["src.txt", "tgt.txt"], [load_vocabulary("src.vocab"), load_vocabulary("tgt.vocab")]
+    )
+
+
+def plan(corpus, seed=1, epoch=0, **train):
+    return [lines.tolist() for lines in Epochs(corpus, Train(**train), seed).plan(epoch)]
+
+
+@pytest.mark.parametrize("batch_type", ["examples", "tokens"])
+@pytest.mark.parametrize("width", [None, 1, 3])
+def test_an_epoch_has_each_line_once_in_batches_of_the_size(corpus, batch_type, width):
+    batches = plan(corpus, batch_size=36, batch_type=batch_type, bucket_width=width)
+    assert sorted(itertools.chain(*batches)) == list(range(600))
+    sizes = [len(b) * (corpus.widths[b].max() if batch_type == "tokens" else 1) for b in batches]
+    assert 30 <= max(sizes) <= 36
+    assert np.median(sizes) >= 24
+    if width:
+        assert all(len(set(corpus.widths[batch] // width)) == 1 for batch in batches)
+
+
+def test_the_order_is_a_function_of_seed_and_epoch(corpus):
+    first = plan(corpus, batch_size=8)
+    assert first == plan(corpus, batch_size=8)
+    assert plan(corpus, batch_size=8, seed=2) != first != plan(corpus, batch_size=8, epoch=1)
+
+
+def test_without_a_shuffle_buffer_the_file_keeps_its_order(corpus):
+    batches = plan(corpus, batch_size=250, sample_buffer_size=0, bucket_width=None)
+    assert batches == [list(range(250)), list(range(250, 500)), list(range(500, 600))]
+
+
+def test_any_position_continues_the_same_stream(corpus):
+    epochs = Epochs(corpus, Train(batch_size=250, bucket_width=None), 1)
+    stream = list(itertools.islice(epochs.batches(Position()), 8))
+    for (_, position), (following, _) in itertools.pairwise(stream):
+        assert next(epochs.batches(position))[0].lines.tolist() == following.lines.tolist()
+
+
+def test_prefetch_keeps_the_order_runs_ahead_only_so_far_and_raises_in_turn():
+    made = []
+
+    def items():
+        for number in range(10):
+            made.append(number)
+            yield number
+        raise KeyError
+
+    stream = prefetch(items(), 3)
+    assert next(stream) == 0
+    assert len(made) <= 4
+    assert list(itertools.islice(stream, 9)) == list(range(1, 10))
+    with pytest.raises(KeyError):
+        next(stream)

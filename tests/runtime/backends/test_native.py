@@ -1,0 +1,154 @@
+"""The C kernels at the sizes where they change their ways, and the checks in front of them."""
+
+import multiprocessing
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+native = pytest.importorskip("runtime.backends.cpu.native", exc_type=ImportError)
+
+from runtime.backends.cpu.backend import empty  # noqa: E402
+from runtime.backends.cpu.products import Packed  # noqa: E402
+
+each_instruction_set = pytest.mark.parametrize("name", native.instruction_sets())
+LAYOUTS = [
+    np.ascontiguousarray,
+    np.asfortranarray,
+    lambda x: np.repeat(x[::-1], 2, -1)[::-1, ..., ::2],
+]
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
+
+
+def multiply(kernels, x, matrix, bias=None, addend=None):
+    out = np.full((len(x), matrix.shape[1]), np.nan, np.float32)
+    return Packed(kernels, matrix).multiply(x, out, bias, addend)
+
+
+@each_instruction_set
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    rows=st.integers(0, 26) | st.sampled_from([119, 120, 121, 250]),
+    depth=st.integers(0, 9) | st.sampled_from([511, 512, 513, 1030]),
+    units=st.integers(0, 66) | st.sampled_from([255, 257, 1024, 1100]),
+    layouts=st.tuples(st.sampled_from(LAYOUTS), st.sampled_from(LAYOUTS)),
+    extras=st.booleans(),
+    threads=st.integers(1, 3),
+)
+def test_products(name, rows, depth, units, layouts, extras, threads):
+    x, matrix = layouts[0](normal(rows, depth)), layouts[1](normal(depth, units, seed=1))
+    extras = [normal(units), normal(rows, units, seed=2)] if extras else []
+    result = multiply(native.Kernels(name, threads), x, matrix, *extras)
+    np.testing.assert_allclose(result, x.astype(float) @ matrix + sum(extras), atol=3e-4)
+
+
+@each_instruction_set
+@pytest.mark.parametrize("left", LAYOUTS)
+@pytest.mark.parametrize("right", [*LAYOUTS, lambda x: x.swapaxes(1, 2).copy().swapaxes(1, 2)])
+@pytest.mark.parametrize(("depth", "units"), [(0, 3), (7, 150), (150, 7)])
+def test_batches_of_products(name, left, right, depth, units):
+    a, b, out = left(normal(40, 2, depth)), right(normal(40, depth, units)), empty((40, 2, units))
+    native.Kernels(name, 2).multiply_batches(a, b, out)
+    np.testing.assert_allclose(out, a.astype(float) @ b, atol=1e-4)
+
+
+@each_instruction_set
+def test_a_row_depends_on_neither_its_batch_nor_the_threads(name):
+    x, matrix, bias = normal(130, 700), normal(700, 1100), normal(1100)
+    whole = multiply(native.Kernels(name, 1), x, matrix, bias)
+    for threads, rows in [(2, slice(None)), (3, slice(5, 70)), (2, slice(129, None))]:
+        np.testing.assert_array_equal(
+            multiply(native.Kernels(name, threads), x[rows], matrix, bias), whole[rows]
+        )
+    sums = {native.Kernels(name, threads).sum_of_squares(matrix) for threads in (1, 2, 3)}
+    assert list(sums) == [pytest.approx((matrix.astype(float) ** 2).sum(), rel=1e-5)]
+
+
+@each_instruction_set
+def test_activations_are_accurate_over_the_whole_range(name):
+    x = np.concatenate([np.geomspace(1e-20, 1e30, 2000), np.linspace(0, 20, 2000)])
+    x = np.concatenate([x, -x]).astype(np.float32)[None]
+    open_gate, c, h = np.full_like(x, 100), empty(x.shape), empty(x.shape)
+    lstm = native.Kernels(name, 1).lstm
+    lstm(np.hstack([open_gate, x, x, x]), np.zeros_like(x), 0.0, c, h)
+    np.testing.assert_allclose(c, np.tanh(x.astype(float)), rtol=1e-6)
+    lstm(np.hstack([x, open_gate, x, x]), np.zeros_like(x), 0.0, c, h)
+    np.testing.assert_allclose(c, np.exp(-np.logaddexp(0, -x.astype(float))), rtol=1e-6, atol=1e-37)
+
+
+@each_instruction_set
+@pytest.mark.parametrize("position", [0, 20, 36])
+def test_a_nan_is_never_hidden(name, position):
+    kernels, logits = native.Kernels(name, 1), normal(1, 37)
+    logits[0, position] = np.nan
+    values, indices, loss = empty((1, 3)), empty((1, 3), np.int32), empty((1,))
+    kernels.log_softmax_top_k(logits, 3, values, indices)
+    kernels.cross_entropy(logits, np.int64([5]), loss, 1.0, 0.0, False, 0.0)
+    assert np.isnan([*values[0], *loss]).all()
+    assert set(indices[0]) <= set(range(37))
+
+
+@each_instruction_set
+def test_denormals_are_flushed_in_kernels_alone(name):
+    tiny, out = np.float32([1e-30] * 5), empty((5,))
+    native.Kernels(name, 1).add_scaled(np.zeros_like(tiny), tiny, 1e-10, out)
+    assert not out.any()
+    assert (tiny * np.float32(1e-10)).all()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda k: k.pack(normal(4, 4), empty((3,))),
+        lambda k: k.multiply(
+            normal(2, 4), empty((k.packed_size(4, 4),)), 4, None, None, empty((7,))
+        ),
+        lambda k: k.multiply(normal(2, 4), empty((0,)), -1, None, None, empty((0,))),
+        lambda k: k.multiply_batches(normal(2, 1, 3), normal(2, 4, 1), empty((2,))),
+        lambda k: k.lstm(normal(2, 7), normal(2, 2), 1.0, empty((4,)), empty((4,))),
+        lambda k: k.dropout(np.zeros(3), 0, 0.5, 2.0, empty((3,))),
+        lambda k: k.dropout(normal(6)[::2], 0, 0.5, 2.0, empty((3,))),
+        lambda k: k.uniform(0, 0.0, 1.0, np.frombuffer(bytes(8), np.float32)),
+        lambda k: k.log_softmax_top_k(normal(1, 2), 3, empty((3,)), empty((3,), np.int32)),
+        lambda k: k.add_rows(normal(2, 2), np.int64([2]), normal(1, 2), 1.0),
+        lambda k: k.adam(*normal(3, 2, 2), normal(1, 2), np.int64([-1]), 1, 1, 1, 1, 1),
+        lambda k: k.packed_size(2**62, 100),
+    ],
+)
+def test_wrong_buffers_are_refused(call):
+    with pytest.raises((ValueError, IndexError)):
+        call(native.Kernels("portable", 1))
+
+
+def test_the_pool_aligns_reuses_and_stays_bounded():
+    address = empty((1000,)).ctypes.data
+    assert address % 64 == 0
+    assert empty((999,)).ctypes.data == address
+    largest = empty((1 << 31,), np.uint8)  # Never touched, so it takes no real memory.
+    peak = native.memory_in_use()[0]
+    del largest
+    for megabytes in (900, 400, 190, 90, 40):
+        held = [empty((megabytes << 20,), np.uint8) for _ in range(1000 // megabytes)]
+        assert sum(native.memory_in_use()) <= peak * 9 // 8 + (64 << 20)
+        del held
+    with pytest.raises(MemoryError):
+        native.allocate(2**60)
+
+
+def _product_sum():
+    return multiply(
+        native.Kernels("portable", 2),
+        np.ones((300, 300), np.float32),
+        np.ones((300, 300), np.float32),
+    ).sum()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_gets_threads_of_its_own():
+    assert _product_sum() == 300**3
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(_product_sum).get(timeout=60) == 300**3

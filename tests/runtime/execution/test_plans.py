@@ -1,0 +1,63 @@
+"""What the passes leave of a graph."""
+
+import numpy as np
+import pytest
+
+import runtime as rt
+from runtime.backends import available_kernels
+
+
+def planned(fetches, feeds):
+    """The results, and the types of the nodes outside and inside loops."""
+    session = rt.Session()
+    session.run(rt.global_variables_initializer())
+    results = session.run(fetches, feeds)
+    outer, *inner = list(session._plans.values())[-1].program.blocks()
+    types = lambda blocks: [n.definition.type for block in blocks for n in block.nodes]  # noqa: E731
+    return results, types([outer]), types(inner)
+
+
+def test_constants_are_folded_and_twins_merged():
+    x = rt.placeholder(rt.float32, [])
+    result, outer, _ = planned(rt.exp(x) * rt.sqrt(rt.constant(2.0) + 2) + rt.exp(x), {x: 0})
+    assert (result, outer) == (3, ["Exp", "Mul", "Add"])
+
+
+def test_invariants_leave_every_loop_that_they_can():
+    x = rt.placeholder(rt.float32, [2])
+
+    def row(total, a):
+        return rt.scan(lambda total, b: total + rt.exp(x[0]) * b, x, total)[-1]
+
+    result, outer, inner = planned(rt.scan(row, x, 0.0), {x: [0, 1]})
+    assert result.tolist() == [1, 2]
+    assert "Exp" in outer
+    assert "Exp" not in inner
+
+
+def test_unused_state_and_outputs_of_loops_cost_nothing():
+    x = rt.placeholder(rt.float32, [3])
+
+    def step(state, x):
+        return (state[0] + x, rt.tanh(state[1] + x)), rt.exp(x)
+
+    (total, _), _ = rt.scan_with_state(step, x, (0.0, 0.0))
+    count, _ = rt.while_loop(lambda n, _: n < total, lambda n, y: (n + 1, rt.log(y)), [0.0, 1.0])
+    result, _, inner = planned(count, {x: [1, 2, 3]})
+    assert (result, inner) == (6, ["Add", "Less", "Add"])
+
+
+@pytest.mark.skipif(available_kernels() == ["numpy"], reason="needs the native kernels")
+def test_a_weight_is_packed_once_before_the_loops(monkeypatch):
+    monkeypatch.delenv("ONMT_KERNELS", raising=False)
+    x, kernel = rt.placeholder(rt.float32, [3, 1, 2]), rt.Variable(np.eye(2, dtype=np.float32))
+    loops = [rt.scan(lambda h, x: rt.matmul(h + x, kernel), x, x[i]) for i in range(2)]
+    _, outer, inner = planned(loops, {x: np.ones((3, 1, 2))})
+    assert (outer.count("Pack"), inner) == (1, ["Add", "Linear"] * 2)
+
+
+def test_one_plan_serves_every_shape():
+    x = rt.placeholder(rt.int32, [None])
+    total, session = rt.reduce_sum(x), rt.Session()
+    assert [session.run(total, {x: range(n)}) for n in (2, 3, 4)] == [1, 3, 6]
+    assert len(session._plans) == 1

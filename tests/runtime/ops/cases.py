@@ -1,0 +1,218 @@
+"""Examples of every op: a function of tensors, the same in plain NumPy, and inputs for both."""
+
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+import runtime as rt
+from runtime.ops.indexing import AddRows, SetSlice
+from runtime.ops.reductions import sum_of_squares
+from runtime.ops.shaping import SumTo
+
+_random = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return _random.normal(size=shape)
+
+
+def positive(*shape):
+    return _random.uniform(0.5, 2, shape)
+
+
+def ints(*values):
+    return np.array(values, np.int32)
+
+
+class Case(NamedTuple):
+    build: Callable
+    expect: Callable
+    inputs: list
+    differentiable: bool = True
+
+
+def both(function, *inputs, differentiable=True):
+    """For functions that take tensors and arrays alike."""
+    return Case(function, function, list(inputs), differentiable)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def log_probs(logits):
+    return np.log(np.exp(logits) / np.exp(logits).sum(-1, keepdims=True))
+
+
+def lstm(gates, c):
+    i, j, f, o = np.moveaxis(gates.reshape(*c.shape[:-1], 4, -1), -2, 0)
+    c = sigmoid(f + 1) * c + sigmoid(i) * np.tanh(j)
+    return c, sigmoid(o) * np.tanh(c)
+
+
+def masked_softmax(scores, lengths):
+    weights = np.zeros_like(scores)
+    for row, length in enumerate(lengths):
+        weights[row, :, :length] = np.exp(log_probs(scores[row, :, :length]))
+    return weights
+
+
+def smoothed_loss(x, kernel, bias, labels, scale):
+    targets = np.full((len(x), len(bias)), 0.1 / (len(bias) - 1))
+    targets[range(len(x)), labels] = 0.9
+    return -scale * (targets * log_probs(x @ kernel.T + bias)).sum()
+
+
+def top_k(x, k):
+    return -np.sort(-x)[..., :k], np.argsort(-x)[..., :k].astype(np.int32)
+
+
+def assigned(table, index, rows):
+    table = table.copy()
+    table[index] = rows
+    return table
+
+
+def reversed_rows(x, lengths):
+    return np.stack([np.concatenate([r[:n][::-1], r[n:]]) for r, n in zip(x, lengths, strict=True)])
+
+
+CASES = {
+    "add": both(operator.add, normal(2, 3), normal(3)),
+    "subtract": both(operator.sub, normal(2, 1), normal(1, 3)),
+    "multiply": both(operator.mul, normal(2, 3), normal()),
+    "divide": both(operator.truediv, normal(2, 3), positive(2, 1)),
+    "power": both(operator.pow, positive(2, 3), normal(3)),
+    "numbers on the left": both(lambda x: (1 - x, 2 / x, 2**x, -x), positive(4)),
+    "floor divide": both(operator.floordiv, ints(7, -7), ints(2, 2), differentiable=False),
+    "comparisons": both(
+        lambda a, b: (a < b, a >= b, (a > 0) & (b <= 0) | ~(a < 1)),
+        normal(9),
+        normal(9),
+        differentiable=False,
+    ),
+    "equal": Case(rt.equal, np.equal, [ints(1, 2), ints(1, 3)], False),
+    "maximum": Case(rt.maximum, np.maximum, [normal(2, 3), normal(3)]),
+    "relu": Case(rt.nn.relu, lambda x: x * (x > 0), [normal(7)]),
+    "exp": Case(rt.exp, np.exp, [normal(5)]),
+    "log": Case(rt.log, np.log, [positive(5)]),
+    "sqrt": Case(rt.sqrt, np.sqrt, [positive(5)]),
+    "tanh": Case(rt.tanh, np.tanh, [normal(5)]),
+    "sigmoid": Case(rt.sigmoid, sigmoid, [normal(5)]),
+    "where": Case(rt.where, np.where, [normal(2, 1) > 0.3, normal(2, 3), normal(3)]),
+    "cast": Case(
+        lambda x: rt.cast(x, rt.int32), lambda x: x.astype(np.int32), [3 * normal(5)], False
+    ),
+    "identity": Case(rt.identity, np.copy, [normal(2)]),
+    "shape": Case(rt.shape, lambda x: ints(*x.shape), [normal(2, 3)], False),
+    "reshape": Case(lambda x: rt.reshape(x, [3, -1]), lambda x: x.reshape(3, -1), [normal(2, 6)]),
+    "transpose": Case(rt.transpose, np.transpose, [normal(2, 3, 4)]),
+    "transpose rows": Case(
+        lambda x: rt.transpose(x, [1, 0, 2]), lambda x: x.swapaxes(0, 1), [normal(2, 3, 4)]
+    ),
+    "stack": Case(lambda *x: rt.stack(x), lambda *x: np.stack(x), [normal(2, 3), normal(2, 3)]),
+    "concat": Case(
+        lambda *x: rt.concat(x, -2), lambda *x: np.vstack(x), [normal(2, 3), normal(1, 3)]
+    ),
+    "split": Case(
+        lambda x: rt.split(x, [1, 3, 2], 1)[:2], lambda x: (x[:, :1], x[:, 1:4]), [normal(2, 6)]
+    ),
+    "broadcast": Case(
+        lambda x: rt.broadcast_to(x, [2, 3, 4]), lambda x: np.tile(x, [2, 1, 4]), [normal(3, 1)]
+    ),
+    "sum to": Case(
+        lambda x: SumTo()(x, rt.constant([3, 1])),
+        lambda x: x.sum((0, 2))[:, None],
+        [normal(2, 3, 4)],
+    ),
+    "range": Case(rt.arange, lambda n: np.arange(n, dtype=np.int32), [np.int32(4)], False),
+    "sum": Case(rt.reduce_sum, np.sum, [normal(2, 3)]),
+    "sum of rows": Case(
+        lambda x: rt.reduce_sum(x, [0, 1]), lambda x: x.sum((0, 1)), [normal(2, 3, 19)]
+    ),
+    "max": Case(lambda x: rt.reduce_max(x, -1), lambda x: x.max(-1), [normal(2, 3)]),
+    "sum of squares": Case(sum_of_squares, lambda x: (x * x).sum(), [normal(3, 25)]),
+    "slice": both(lambda x: (x[1, ::-2], x[..., None, -1], x[:, None], x[5:]), normal(3, 4)),
+    "set slice": Case(
+        SetSlice((1,)), lambda x, row: assigned(x, 1, row), [normal(3, 2), normal(2)]
+    ),
+    "gather": Case(rt.gather, operator.getitem, [normal(4, 3), ints([0, 3], [3, 3])]),
+    "gather twice": Case(
+        lambda x, i: (rt.gather(x, i), rt.gather(x, 2 - i), x * x),
+        lambda x, i: (x[i], x[2 - i], x * x),
+        [normal(4, 3), ints(0, 2)],
+    ),
+    "batch gather": Case(
+        rt.batch_gather,
+        lambda x, i: np.take_along_axis(x, i[..., None], 1),
+        [normal(2, 3, 2), ints([2, 2], [0, 1])],
+    ),
+    "add rows": Case(
+        AddRows(),
+        lambda x, i, rows: x + np.eye(3)[i].T @ rows,
+        [normal(3, 2), ints(1, 1, 0), normal(3, 2)],
+    ),
+    "set rows": Case(rt.set_rows, assigned, [normal(3, 2), ints(2, 0), normal(2, 2)]),
+    "true indices": Case(
+        rt.true_indices, lambda m: np.flatnonzero(m).astype(np.int32), [normal(2, 4) > 0], False
+    ),
+    "reverse sequence": Case(rt.reverse_sequence, reversed_rows, [normal(3, 4, 2), ints(4, 0, 3)]),
+    "linear": Case(
+        rt.nn.linear,
+        lambda x, w, b, a: x @ w + b + a,
+        [normal(2, 4, 5), normal(5, 3), normal(3), normal(2, 4, 3)],
+    ),
+    "linear without rows": Case(
+        rt.nn.linear, lambda x, w, b: x @ w + b, [normal(0, 5), normal(5, 3), normal(3)]
+    ),
+    "transposed linear": Case(
+        lambda x, w: rt.matmul(x, w, transpose_b=True),
+        lambda x, w: x @ w.T,
+        [normal(7, 5), normal(3, 5)],
+    ),
+    "batch product": Case(rt.matmul, np.matmul, [normal(2, 3, 4), normal(2, 4, 37)]),
+    "transposed batch product": Case(
+        lambda a, b: rt.matmul(a, b, transpose_b=True),
+        lambda a, b: a @ b.swapaxes(-1, -2),
+        [normal(2, 2, 1, 35), normal(2, 2, 3, 35)],
+    ),
+    "masked softmax": Case(rt.nn.masked_softmax, masked_softmax, [normal(3, 2, 4), ints(4, 0, 2)]),
+    "lstm": Case(rt.nn.lstm_gates, lstm, [normal(2, 1, 76), normal(2, 1, 19)]),
+    "lstm output alone": Case(
+        lambda *x: rt.nn.lstm_gates(*x)[1], lambda *x: lstm(*x)[1], [normal(2, 12), normal(2, 3)]
+    ),
+    "cross-entropies": Case(
+        rt.nn.cross_entropies,
+        lambda x, w, b, labels: -log_probs(x @ w.T + b)[range(3), labels],
+        [normal(3, 4), normal(21, 4), normal(21), ints(20, 0, 7)],
+        False,
+    ),
+    "loss": Case(
+        lambda *x: rt.nn.cross_entropy_loss(*x, smoothing=0.1),
+        smoothed_loss,
+        [normal(3, 4), normal(21, 4), normal(21), ints(20, 0, 7), positive()],
+    ),
+    "top k": Case(lambda x: rt.nn.top_k(x, 3), lambda x: top_k(x, 3), [normal(2, 9)], False),
+    "log-softmax top k": Case(
+        lambda x: rt.nn.log_softmax_top_k(x, 4),
+        lambda x: top_k(log_probs(x), 4),
+        [normal(2, 3, 70)],
+        False,
+    ),
+    "fewer than k": Case(
+        lambda x: rt.nn.log_softmax_top_k(x, 8),
+        lambda x: top_k(log_probs(x), 8),
+        [normal(2, 3)],
+        False,
+    ),
+}
+
+# Ops that are no function of their inputs alone, and the files that test them.
+TESTED_ELSEWHERE = {
+    "test_random": {"Dropout", "RandomKey", "RandomUniform", "RunCounter"},
+    "test_optimizers": {"ApplyAdam", "ApplyGradientDescent", "NoOp"},
+    "test_session": {"Assign", "AssignAdd", "ReadVariable", "VariableHandle"},
+    "control": {"Cond", "Scan", "While"},
+}

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+import runtime as rt
+from runtime.backends import KERNELS_VARIABLE
+from tests.runtime.numerics import check_gradients
+
+
+def draw(seed):
+    with rt.Session(graph=rt.Graph()) as session:
+        rt.set_random_seed(seed)
+        return session.run(
+            [rt.random_uniform([333, 301], -1, 3), rt.nn.dropout(rt.fill([100003], 1.0), rate=0.3)]
+        )
+
+
+def test_the_distributions(kernels):
+    uniform, dropped = draw(1)
+    counts, _ = np.histogram(uniform, 20, (-1, 3))
+    assert counts.sum() == uniform.size
+    assert counts == pytest.approx(uniform.size / 20, rel=0.06)
+    assert np.unique(dropped) == pytest.approx([0, 1 / 0.7])
+    assert dropped.mean() == pytest.approx(1, abs=0.01)
+    assert abs(np.corrcoef(dropped[1:], dropped[:-1])[0, 1]) < 0.02
+
+
+def test_every_backend_draws_the_same_numbers(kernels, monkeypatch):
+    uniform, dropped = draw(1)
+    monkeypatch.setenv(KERNELS_VARIABLE, "numpy")
+    np.testing.assert_allclose(uniform, draw(1)[0], atol=1e-6)
+    np.testing.assert_array_equal(dropped, draw(1)[1])
+
+
+@pytest.mark.parametrize("seeds", [(1, 2), (None, None)])
+def test_other_seeds_give_other_numbers(seeds):
+    assert (draw(seeds[0])[0] != draw(seeds[1])[0]).mean() > 0.99
+
+
+def test_ops_runs_and_iterations_each_draw_their_own():
+    def inner(state, _):
+        return rt.scan(lambda *_: rt.random_uniform([]), rt.zeros([3]), 0.0)
+
+    tensors = [
+        rt.random_uniform([1]),
+        rt.random_uniform([1]),
+        rt.scan(inner, rt.zeros([2]), rt.zeros([3])),
+    ]
+    session = rt.Session()
+    values = np.concatenate([x.ravel() for _ in range(2) for x in session.run(tensors)])
+    assert len(set(values)) == len(values) == 16
+
+
+def test_a_fed_counter_repeats_a_run():
+    x, session = rt.random_uniform([4]), rt.Session()
+    first, other, again = (session.run(x, {rt.run_counter(): n}).tolist() for n in (7, 8, 7))
+    assert first == again != other
+
+
+def test_the_gradient_uses_the_same_mask_in_a_loop_too():
+    def network(x):
+        return rt.scan(lambda s, x: rt.nn.dropout(rt.tanh(s + x), rate=0.5), x, rt.zeros_like(x[0]))
+
+    check_gradients(network, np.random.default_rng(0).normal(size=(4, 6)))
