@@ -13,7 +13,20 @@ from runtime.graph.gradients import IndexedSlices
 from runtime.graph.graph import Graph, Operation, get_default_graph
 from runtime.graph.shapes import TensorShape
 from runtime.graph.tensor import Tensor
-from runtime.ops.elementwise import cast, equal, exp, log, maximum, sigmoid, sqrt, tanh, where
+from runtime.ops.caches import append_rows
+from runtime.ops.elementwise import (
+    cast,
+    cos,
+    equal,
+    exp,
+    log,
+    maximum,
+    sigmoid,
+    sin,
+    sqrt,
+    tanh,
+    where,
+)
 from runtime.ops.indexing import (
     batch_gather,
     gather,
@@ -24,7 +37,7 @@ from runtime.ops.indexing import (
 )
 from runtime.ops.linear import matmul
 from runtime.ops.random import random_uniform, run_counter, set_random_seed
-from runtime.ops.reductions import reduce_max, reduce_sum
+from runtime.ops.reductions import cumsum, reduce_max, reduce_sum
 from runtime.ops.shaping import (
     arange,
     broadcast_to,
@@ -61,6 +74,7 @@ __all__ = [
     "Tensor",
     "TensorShape",
     "Variable",
+    "append_rows",
     "arange",
     "batch_gather",
     "bool",
@@ -70,6 +84,8 @@ __all__ = [
     "cond",
     "constant",
     "convert_to_tensor",
+    "cos",
+    "cumsum",
     "equal",
     "errors",
     "exp",
@@ -108,6 +124,7 @@ __all__ = [
     "set_rows",
     "shape",
     "sigmoid",
+    "sin",
     "size_of",
     "split",
     "sqrt",

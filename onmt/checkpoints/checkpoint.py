@@ -82,14 +82,14 @@ class Checkpoint:
     ) -> list[rt.Variable]:
         """Loads all the model's weights, and what there is of `state`; returns the rest of that."""
         logger.info("Restoring parameters from %s", self.prefix)
-        weights = rt.trainable_variables()
-        wanted = {w.op.name: tuple(size or 0 for size in w.dims) for w in weights}
+        weights = model.weights()
+        wanted = {path: tuple(size or 0 for size in w.dims) for path, w in weights.items()}
         tensors = self._bundle if self.record else OriginalTensors(self._bundle, model, wanted)
         self._check_vocabularies(model, tensors.shapes)
         self._check_shapes(wanted, tensors.shapes)
-        for variable in [*weights, *state]:
-            if variable.op.name in tensors.shapes:
-                variable.load(tensors.read(variable.op.name), session)
+        for name, variable in (weights | {x.op.name: x for x in state}).items():
+            if name in tensors.shapes:
+                variable.load(tensors.read(name), session)
         return [variable for variable in state if variable.op.name not in tensors.shapes]
 
     def _check_vocabularies(
@@ -102,7 +102,7 @@ class Checkpoint:
         )
         for inputter in model.inputters:
             vocabulary = inputter.vocabulary
-            rows = shapes.get(inputter.path_of("embedding"), [len(vocabulary)])[0]
+            rows = shapes.get(inputter.owner.path_of("embedding"), [len(vocabulary)])[0]
             fingerprint = trained.get(inputter.vocabulary_file_key, vocabulary.fingerprint)
             if rows != len(vocabulary) or fingerprint != vocabulary.fingerprint:
                 difference = (

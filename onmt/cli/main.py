@@ -34,20 +34,32 @@ def _parser() -> Parser:
         metavar="DIR",
         help="put this in front of each path under `data`, if it exists there",
     )
-    add("--seed", type=at_least(0), help="fix the first weights, the order of the data and dropout")
+    add(
+        "--seed",
+        type=at_least(0),
+        help="fix the first weights, the order of the data, dropout and sampling",
+    )
 
     model = parser.add_argument_group("model (default: the one in the model directory)")
     add = model.add_mutually_exclusive_group().add_argument
-    add("--model_type", metavar="NAME", help="NMTSmall, NMTMedium or NMTBig")
+    add(
+        "--model_type",
+        metavar="NAME",
+        help="NMTSmall, NMTMedium, NMTBig, Transformer, TransformerAAN, TransformerBig, "
+        "TransformerFP16 or TransformerBigFP16",
+    )
     add("--model", metavar="FILE", help="a Python file that defines `model`; it is run")
     model.add_argument(
         "--checkpoint_path",
+        nargs="+",
         metavar="PATH",
-        help="a checkpoint, or a directory for its latest; in training, the weights to start from",
+        help="a checkpoint, or a directory for its latest; several make an ensemble; "
+        "in training, the weights to start from",
     )
 
     add = parser.add_argument_group("infer and score").add_argument
-    add("--features_file", nargs="+", metavar="FILE", help="the source text")
+    add("--features_file", nargs="+", metavar="FILE", help="the source text; - is standard input")
+    add("--prefix_file", metavar="FILE", help="infer: a forced start for each translation")
     add(
         "--predictions_file",
         metavar="FILE",
@@ -56,6 +68,11 @@ def _parser() -> Parser:
     add("--log_prediction_time", action="store_true", help="log the speed of infer")
 
     add = parser.add_argument_group("resources").add_argument
+    add(
+        "--compute_type",
+        choices=["float32", "bfloat16", "int8"],
+        help="the precision of matrix products; int8 cannot train (default: the model's)",
+    )
     add(
         "--intra_op_parallelism_threads",
         type=at_least(0),
@@ -68,7 +85,7 @@ def _parser() -> Parser:
         type=at_least(0),
         default=0,
         metavar="N",
-        help="the most ops at once; they run one by one",
+        help="batches that infer runs at once (default: by the cores)",
     )
     add(
         "--session_config",

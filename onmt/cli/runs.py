@@ -32,6 +32,7 @@ def run(args: Namespace) -> None:
             args.num_gpus,
             session_config=_session_config(args),
             auto_config=args.auto_config,
+            compute_type=args.compute_type,
         )
         path = args.checkpoint_path
         match args.run:
@@ -43,7 +44,11 @@ def run(args: Namespace) -> None:
                 runner.evaluate(path)
             case "infer":
                 runner.infer(
-                    args.features_file, args.predictions_file, path, args.log_prediction_time
+                    args.features_file,
+                    args.predictions_file,
+                    path,
+                    args.log_prediction_time,
+                    prefix_file=args.prefix_file,
                 )
             case "score":
                 runner.score(args.features_file, args.predictions_file, path)
@@ -72,7 +77,7 @@ def _model(args: Namespace, config: dict[str, Any]) -> SequenceToSequence:
     """The model that the flags name, or else the one that is described beside the checkpoints."""
     places = [ModelDirectory(str(config["model_dir"]))] if "model_dir" in config else []
     if args.checkpoint_path:
-        beside = ModelDirectory.of_checkpoint(args.checkpoint_path)
+        beside = ModelDirectory.of_checkpoint(args.checkpoint_path[0])
         places.insert(len(places) if args.run.startswith("train") else 0, beside)
     required(places or None, "model_dir")
     described = next((place for place in places if place.description.is_file()), None)

@@ -34,6 +34,7 @@ class OriginalTensors:
             for slot in ("", *_SLOTS):
                 if (shape := self.shapes.pop(stored.name + slot, None)) is None:
                     continue
+                shape = shape[-2:]  # Its dense layers are convolutions of width 1.
                 rows, *row = shape[::-1] if stored.transposed else shape
                 start = 0
                 for part in stored.parts:
@@ -46,12 +47,17 @@ class OriginalTensors:
                     )
                     self.shapes[part + slot] = (end - start, *row)
                     start = end
+        # What else the optimizer stored, such as its state for float16, has no use here.
+        for name, stored_as in self._names.items():
+            if stored_as.startswith(_OPTIMIZER_SCOPE) and not name.endswith("_power"):
+                self.shapes.pop(name, None)
 
     def read(self, name: str) -> np.ndarray:
         if name not in self._places:
             return self._read(self._names[name])
         stored, rows, transposed = self._places[name]
         tensor = self._read(self._names[stored])
+        tensor = tensor.reshape(tensor.shape[-2:])
         return (tensor.T if transposed else tensor)[rows]
 
 

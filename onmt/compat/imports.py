@@ -39,7 +39,7 @@ def _with_submodules(name: str, module: Any, *submodules: str) -> _Package:
     return package
 
 
-_MODELS = _with_submodules("models", models, "sequence_to_sequence")
+_MODELS = _with_submodules("models", models, "sequence_to_sequence", "transformer")
 _MODELS.__dict__["catalog"] = _Package("opennmt.models.catalog", models.catalog)
 
 _PACKAGES = {
@@ -47,9 +47,13 @@ _PACKAGES = {
         "opennmt",
         models=_MODELS,
         inputters=_with_submodules("inputters", inputters, "text_inputter"),
-        encoders=_with_submodules("encoders", encoders, "encoder", "rnn_encoder"),
-        decoders=_with_submodules("decoders", decoders, "decoder", "rnn_decoder"),
-        layers=_with_submodules("layers", layers, "bridge", "reducer"),
+        encoders=_with_submodules(
+            "encoders", encoders, "encoder", "rnn_encoder", "self_attention_encoder"
+        ),
+        decoders=_with_submodules(
+            "decoders", decoders, "decoder", "rnn_decoder", "self_attention_decoder"
+        ),
+        layers=_with_submodules("layers", layers, "bridge", "position", "reducer"),
         utils=_Package(
             "opennmt.utils", misc=_Package("opennmt.utils.misc", merge_dict=_merge_dict)
         ),

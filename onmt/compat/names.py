@@ -4,11 +4,13 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from onmt.decoders import AttentionalRNNDecoder
-from onmt.encoders import BidirectionalRNNEncoder, UnidirectionalRNNEncoder
+from onmt.decoders import AttentionalRNNDecoder, SelfAttentionDecoder
+from onmt.encoders import BidirectionalRNNEncoder, SelfAttentionEncoder, UnidirectionalRNNEncoder
 from onmt.errors import unsupported
 from onmt.layers import DenseBridge
 from onmt.layers.cell_stack import CellStack
+from onmt.layers.multi_head import AverageAttention, SelfAttention, SourceAttention
+from onmt.layers.sublayers import FeedForward, LayerNorm, Sublayer
 from onmt.models import SequenceToSequence
 
 
@@ -28,17 +30,22 @@ def stored_tensors(part: object, scope: str) -> Iterator[Stored]:
 
 @stored_tensors.register
 def _(model: SequenceToSequence, scope: str) -> Iterator[Stored]:
-    yield Stored(f"{scope}/encoder/w_embs", [model.source_inputter.path_of("embedding")])
-    yield Stored(f"{scope}/decoder/w_embs", [model.target_inputter.path_of("embedding")])
+    source, target = (inputter.owner.path_of("embedding") for inputter in model.inputters)
+    if source == target:
+        yield Stored(f"{scope}/shared_embeddings/w_embs", [source])
+    else:
+        yield Stored(f"{scope}/encoder/w_embs", [source])
+        yield Stored(f"{scope}/decoder/w_embs", [target])
     yield from stored_tensors(model.encoder, f"{scope}/encoder")
     yield from stored_tensors(model.decoder, f"{scope}/decoder")
+    kernel, bias = model.output_layer.path_of("kernel"), model.output_layer.path_of("bias")
+    if model.ties_output:
+        yield Stored(f"{scope}/bias", [bias])
+        return
     # A dense bridge is built first, and takes the plain names.
     suffix = "_1" if isinstance(getattr(model.decoder, "bridge", None), DenseBridge) else ""
-    output = model.output_layer
-    yield Stored(
-        f"{scope}/decoder/dense/kernel{suffix}", [output.path_of("kernel")], transposed=True
-    )
-    yield Stored(f"{scope}/decoder/dense/bias{suffix}", [output.path_of("bias")])
+    yield Stored(f"{scope}/decoder/dense/kernel{suffix}", [kernel], transposed=True)
+    yield Stored(f"{scope}/decoder/dense/bias{suffix}", [bias])
 
 
 @stored_tensors.register
@@ -73,3 +80,42 @@ def _cells(stack: CellStack, scope: str, has_feedback: bool = False) -> Iterator
         )
         yield Stored(f"{layer}/lstm_cell/kernel", [cell.path_of(f"{x}_kernel") for x in inputs])
         yield Stored(f"{layer}/lstm_cell/bias", [cell.path_of("bias")])
+
+
+@stored_tensors.register
+def _(stack: SelfAttentionEncoder, scope: str) -> Iterator[Stored]:
+    yield from _norm(stack.norm, scope)
+    for index, layer in enumerate(stack.layers):
+        yield from _sublayer(layer.self_attention, f"{scope}/layer_{index}/multi_head")
+        yield from _sublayer(layer.feed_forward, f"{scope}/layer_{index}/ffn")
+
+
+@stored_tensors.register
+def _(stack: SelfAttentionDecoder, scope: str) -> Iterator[Stored]:
+    yield from _norm(stack.norm, scope)
+    for index, layer in enumerate(stack.layers):
+        averages = isinstance(layer.self_attention, AverageAttention)
+        first = "average_attention" if averages else "masked_multi_head"
+        yield from _sublayer(layer.self_attention, f"{scope}/layer_{index}/{first}")
+        yield from _sublayer(layer.source_attention, f"{scope}/layer_{index}/multi_head")
+        yield from _sublayer(layer.feed_forward, f"{scope}/layer_{index}/ffn")
+
+
+_DENSE_NAMES: dict[type[Sublayer], dict[str, str]] = {
+    SelfAttention: {"qkv": "conv1d", "output": "conv1d_1"},
+    SourceAttention: {"q": "conv1d", "kv": "conv1d_1", "output": "conv1d_2"},
+    FeedForward: {"inner": "conv1d", "outer": "conv1d_1"},
+    AverageAttention: {"inner": "conv1d", "outer": "conv1d_1", "gates": "dense"},
+}
+
+
+def _sublayer(sublayer: Sublayer, scope: str) -> Iterator[Stored]:
+    yield from _norm(sublayer.norm, scope)
+    for ours, theirs in _DENSE_NAMES[type(sublayer)].items():
+        for name in ("kernel", "bias"):
+            yield Stored(f"{scope}/{theirs}/{name}", [sublayer.path_of(f"{ours}/{name}")])
+
+
+def _norm(norm: LayerNorm, scope: str) -> Iterator[Stored]:
+    for name in ("gamma", "beta"):
+        yield Stored(f"{scope}/LayerNorm/{name}", [norm.path_of(name)])

@@ -2,8 +2,9 @@
 
 import dataclasses
 import difflib
+import inspect
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from onmt.config import values
@@ -107,3 +108,21 @@ def required(value: Any, key: str) -> Any:
         alternative = ", or pass --auto_config" if is_automatic else ""
         raise UserError(f"{key} is not set. Add it to the configuration{alternative}.")
     return value
+
+
+def numeric_arguments(
+    function: Callable[..., Any], given: Mapping[str, Any], key: str
+) -> dict[str, Any]:
+    """Holds the mapping under `key` against a function's parameters after its first."""
+    _, *parameters = inspect.signature(function).parameters.values()
+    names = [parameter.name for parameter in parameters]
+    for name, value in given.items():
+        if name not in names:
+            takes = ", ".join(names) or "nothing"
+            raise UserError(f"{key} has {name}, but {function.__name__} takes {takes}.")
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise UserError(f"{key}.{name} must be a number, not {value!r}.")
+    for parameter in parameters:
+        if parameter.default is parameter.empty and parameter.name not in given:
+            raise UserError(f"{function.__name__} needs {key}.{parameter.name}.")
+    return dict(given)

@@ -21,6 +21,7 @@ Amount = Annotated[float, Bounds(0, _INFINITY, "0 or more")]
 Scale = Annotated[float, Bounds(1e-30, _INFINITY, "above 0")]
 Fraction = Annotated[float, Bounds(0, 1, "at least 0 and below 1")]
 Options = Mapping[str, Any]
+Arguments = Mapping[str, bool | float | str | None]
 
 
 def _unbuilt(default: Any = None) -> Any:
@@ -49,43 +50,43 @@ class Data:
 @dataclass(frozen=True)
 class Params:
     optimizer: str | None = None
-    optimizer_params: Mapping[str, bool | float | str | None] = field(default_factory=dict)
+    optimizer_params: Arguments = field(default_factory=dict)
     learning_rate: Amount | None = None
     param_init: Amount | None = None
     clip_gradients: Scale | None = None
     average_loss_in_time: bool = False
     label_smoothing: Fraction = 0.0
-    gradients_accum: Positive = _unbuilt(1)
+    gradients_accum: Positive = 1
     regularization: Options | None = _unbuilt()
     weight_decay: Amount | None = _unbuilt()
-    decay_type: str | None = _unbuilt()
-    decay_params: Options | None = _unbuilt()
-    decay_rate: Amount | None = _unbuilt()
-    decay_steps: Positive | None = _unbuilt()
-    staircase: bool | None = _unbuilt()
-    decay_step_duration: Positive = _unbuilt(1)
-    start_decay_steps: Step = _unbuilt(0)
-    minimum_learning_rate: Amount = _unbuilt(0.0)
-    maximum_learning_rate: Amount = _unbuilt(1e6)
+    decay_type: str | None = None
+    decay_params: Arguments = field(default_factory=dict)
+    decay_rate: Amount | None = None
+    decay_steps: Positive | None = None
+    staircase: bool | None = None
+    decay_step_duration: Positive = 1
+    start_decay_steps: Step = 0
+    minimum_learning_rate: Amount = 0.0
+    maximum_learning_rate: Scale | None = None
     scheduled_sampling_type: str | None = _unbuilt()
     scheduled_sampling_read_probability: Amount | None = _unbuilt()
     scheduled_sampling_k: Amount | None = _unbuilt()
     guided_alignment_type: Literal["ce", "mse"] | None = _unbuilt()
     guided_alignment_weight: Amount = _unbuilt(1.0)
-    loss_scale: Scale | str | None = _unbuilt()
-    loss_scale_params: Options | None = _unbuilt()
+    loss_scale: Scale | str | None = _needless("bfloat16 needs no loss scaling")
+    loss_scale_params: Options | None = _needless("bfloat16 needs no loss scaling")
     horovod: Options | None = _unbuilt()
 
     beam_width: Annotated[int, Bounds(1, 1025, "from 1 to 1024")] = 1
     num_hypotheses: Count | None = None
     length_penalty: Amount = 0.0
     maximum_iterations: Positive = 250
-    minimum_decoding_length: Count = _unbuilt(0)
-    sampling_topk: Count = _unbuilt(1)
-    sampling_temperature: Scale = _unbuilt(1.0)
-    replace_unknown_target: bool = _unbuilt(False)
-    decoding_noise: list[Options] | None = _unbuilt()
-    decoding_subword_token: str = _unbuilt("￭")
+    minimum_decoding_length: Count = 0
+    sampling_topk: Count = 1
+    sampling_temperature: Scale = 1.0
+    replace_unknown_target: bool = False
+    decoding_noise: list[Options] | None = None
+    decoding_subword_token: str = "￭"
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class Train(Reading):
     save_checkpoints_secs: Scale | None = None
     keep_checkpoint_max: Count | None = 5
     save_summary_steps: Positive = 100
-    effective_batch_size: Positive | None = _unbuilt()
+    effective_batch_size: Positive | None = None
     average_last_checkpoints: Count = _unbuilt(0)
 
 
@@ -129,14 +130,14 @@ class Infer(Reading):
     bucket_width: Count | None = None
     n_best: Positive = 1
     with_scores: bool = False
-    with_alignments: Literal["hard"] | None = _unbuilt()
+    with_alignments: Literal["hard"] | None = None
 
 
 @dataclass(frozen=True)
 class Score(Reading):
     batch_size: Positive = 64
     with_token_level: bool = False
-    with_alignments: Literal["hard"] | None = _unbuilt()
+    with_alignments: Literal["hard"] | None = None
 
 
 @dataclass(frozen=True)

@@ -40,10 +40,12 @@ def cut(lines: np.ndarray, size: int) -> Iterator[np.ndarray]:
 def sorted_batches(
     corpus: Corpus, batch_size: int, bucket_width: int | None = None
 ) -> Iterator[np.ndarray]:
-    """Every line once, sorted by length within windows. A batch never spans two buckets."""
+    """Every line once. Within a window the longest come first, so that the short fill gaps.
+
+    Lengths that share a bucket count as equal.
+    """
     widths, budget = corpus.widths, position_budget(batch_size)
     for window in cut(np.arange(len(corpus)), batch_size * WINDOW_BATCHES):
-        window = window[np.argsort(widths[window], kind="stable")]
-        for bucket in buckets(window, widths[window] // bucket_width) if bucket_width else [window]:
-            for lines in cut(bucket, batch_size):
-                yield from within_budget(lines, widths, budget)
+        order = np.argsort(-(widths[window] // (bucket_width or 1)), kind="stable")
+        for lines in cut(window[order], batch_size):
+            yield from within_budget(lines, widths, budget)

@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from onmt.data.stream import ReceivedLines
 from onmt.data.text_file import TextFile
 from onmt.errors import UserError
 from onmt.text.vocabulary import Vocabulary
@@ -27,19 +27,31 @@ class Padded(NamedTuple):
 class Batch(NamedTuple):
     lines: np.ndarray
     sides: list[Padded]
+    words: Sequence[list[list[str]]] = ()  # By side, then by line.
 
 
 class Corpus:
     """A source file, and perhaps its target file, each with its vocabulary."""
 
-    def __init__(self, paths: Sequence[str | Path], vocabularies: Sequence[Vocabulary]) -> None:
-        self.files = [TextFile(path) for path in paths]
-        self.vocabularies = vocabularies[: len(paths)]
+    def __init__(
+        self, files: Sequence[TextFile | ReceivedLines], vocabularies: Sequence[Vocabulary]
+    ) -> None:
+        self.files = files
+        self.vocabularies = vocabularies[: len(files)]
         if len({len(file) for file in self.files}) > 1:
             counts = ", but ".join(f"{file.path} has {len(file)} lines" for file in self.files)
             raise UserError(f"{counts}. They must match line for line.")
         # The positions that each line takes in a batch. A target has one more, for </s>.
         self.widths = np.max([file.lengths + (i > 0) for i, file in enumerate(self.files)], axis=0)
+
+    @classmethod
+    def whole(
+        cls, files: Sequence[TextFile | ReceivedLines], vocabularies: Sequence[Vocabulary]
+    ) -> "Corpus":
+        """A corpus of which every line will be used, and so none may be too long."""
+        corpus = cls(files, vocabularies)
+        corpus.refuse_overlong(np.arange(len(corpus)))
+        return corpus
 
     def __len__(self) -> int:
         return len(self.widths)
@@ -49,7 +61,8 @@ class Corpus:
             overlong = lines[file.lengths[lines] > MAX_WORDS]
             if len(overlong):
                 raise UserError(
-                    f"{file.path}:{overlong[0] + 1}: the line has {file.lengths[overlong[0]]} "
+                    f"{file.path}:{file.start + overlong[0] + 1}: the line has "
+                    f"{file.lengths[overlong[0]]} "
                     f"words, and the limit is {MAX_WORDS}. Put one sentence on each line."
                 )
 
@@ -68,10 +81,9 @@ class Corpus:
                 )
 
     def batch(self, lines: np.ndarray) -> Batch:
-        sides = zip(self.files, self.vocabularies, strict=True)
-        return Batch(
-            lines, [pad([v.encode(file.words(line)) for line in lines]) for file, v in sides]
-        )
+        words = [[file.words(line) for line in lines] for file in self.files]
+        sides = zip(words, self.vocabularies, strict=True)
+        return Batch(lines, [pad(list(map(v.encode, side))) for side, v in sides], words)
 
 
 def pad(sequences: Sequence[Sequence[int]]) -> Padded:

@@ -11,6 +11,7 @@ from onmt.config.checking import required
 from onmt.config.schema import Train
 from onmt.data.batching import buckets, cut, position_budget, within_budget
 from onmt.data.corpus import Batch, Corpus
+from onmt.data.prefetch import map_ahead
 from onmt.errors import UserError, unsupported
 
 logger = logging.getLogger(__name__)
@@ -65,13 +66,19 @@ class Epochs:
                 group = group[count:]
 
     def batches(self, start: Position) -> Iterator[tuple[Batch, Position]]:
-        """Each batch from `start` on, with the position after it."""
+        """Each batch from `start` on, with the position after it, read ahead on another thread."""
+        return map_ahead(
+            lambda turn: (self._corpus.batch(turn[0]), turn[1]),
+            self._turns(start),
+            self._train.prefetch_buffer_size,
+        )
+
+    def _turns(self, start: Position) -> Iterator[tuple[np.ndarray, Position]]:
         for epoch in [start.epoch] if self._train.single_pass else itertools.count(start.epoch):
             plan = self.plan(epoch)
             for index in range(start.batch if epoch == start.epoch else 0, len(plan)):
                 is_last = index + 1 == len(plan)
-                after = Position(epoch + 1) if is_last else Position(epoch, index + 1)
-                yield self._corpus.batch(plan[index]), after
+                yield plan[index], Position(epoch + 1) if is_last else Position(epoch, index + 1)
 
 
 def _filter(corpus: Corpus, train: Train) -> np.ndarray:

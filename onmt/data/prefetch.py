@@ -1,21 +1,26 @@
-"""Prepares items on another thread while the caller works on earlier ones."""
+"""Works ahead on other threads while the caller uses earlier results."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-def prefetch(items: Iterable[Item], count: int) -> Iterator[Item]:
-    """The same items, up to `count` ahead. An error in making one is raised in its turn."""
-    iterator = iter(items)
-    executor = ThreadPoolExecutor(1, "prefetch")
+def map_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int, threads: int = 1
+) -> Iterator[Result]:
+    """Like `map`, but up to `ahead` items early. An error is raised in its turn."""
+    executor = ThreadPoolExecutor(threads, "onmt")
+    pending: deque[Future[Result]] = deque()
     try:
-        ahead = deque(executor.submit(next, iterator, None) for _ in range(count))
-        while (item := ahead.popleft().result()) is not None:
-            ahead.append(executor.submit(next, iterator, None))
-            yield item
+        for item in items:
+            pending.append(executor.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     finally:
         executor.shutdown(cancel_futures=True)

@@ -14,6 +14,8 @@ from onmt.text.lines import decode_line, is_compressed, read_raw_lines, split_wo
 class TextFile:
     """Reads the file once, which checks its encoding, and keeps each line's place and length."""
 
+    start = 0  # The lines that came before these.
+
     def __init__(self, path: str | Path) -> None:
         self.path = path
         # What cannot be read again from any position, such as a pipe, is copied.

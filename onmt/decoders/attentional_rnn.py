@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import runtime as rt
-from onmt.decoders.decoder import Decoder, DecoderState
+from onmt.decoders.decoder import Decoded, Decoder, DecoderState
 from onmt.layers.attention import LuongAttention
 from onmt.layers.bridges import Bridge
 from onmt.layers.cell_stack import CellClass, CellStack
@@ -45,28 +45,34 @@ class AttentionalRNNDecoder(Decoder):
             per_hypothesis=rt.nest.map_structure(lambda x: x[:, None], recurrent),
         )
 
-    def __call__(self, inputs: rt.Tensor, state: DecoderState, training: bool) -> rt.Tensor:
-        def step(recurrent: Any, projected: rt.Tensor) -> tuple[Any, rt.Tensor]:
+    def __call__(self, inputs: rt.Tensor, state: DecoderState, training: bool) -> Decoded:
+        def step(recurrent: Any, projected: rt.Tensor) -> tuple[Any, Decoded]:
             return self._recur(projected, state.per_sentence, recurrent, training)
 
         projected = self._project(swap_batch_and_time(inputs)[:, :, None])
-        _, outputs = rt.scan_with_state(step, projected, state.per_hypothesis)
-        shape = [rt.size_of(inputs, 0), rt.size_of(inputs, 1), self.num_units]
-        outputs = rt.reshape(swap_batch_and_time(outputs), shape)
-        return rt.nn.dropout(outputs, rate=self.dropout if training else 0)
+        _, steps = rt.scan_with_state(step, projected, state.per_hypothesis)
+        sizes = rt.size_of(inputs, 0), rt.size_of(inputs, 1)
+        outputs, attention = (
+            rt.reshape(swap_batch_and_time(x), [*sizes, rt.size_of(x, 3)]) for x in steps
+        )
+        return Decoded(rt.nn.dropout(outputs, rate=self.dropout if training else 0), attention)
 
-    def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[rt.Tensor, DecoderState]:
-        recurrent, outputs = self._recur(self._project(inputs), *state, training=False)
-        return outputs, DecoderState(state.per_sentence, recurrent)
+    def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[Decoded, DecoderState]:
+        recurrent, decoded = self._recur(self._project(inputs), *state[:2], training=False)
+        return decoded, DecoderState(state.per_sentence, recurrent)
 
     def _project(self, inputs: rt.Tensor) -> rt.Tensor:
         return self.cells.layers[0].project(inputs, feedback_depth=self.num_units)
 
     def _recur(
         self, projected: rt.Tensor, source: Any, recurrent: Any, training: bool
-    ) -> tuple[Any, rt.Tensor]:
+    ) -> tuple[Any, Decoded]:
         (keys, memory), (cell_states, attentional) = source, recurrent
         query, cell_states = self.cells.step(projected, attentional, cell_states, training)
-        context = rt.matmul(self.attention(query, keys, memory.lengths), memory.values)
-        attentional = self.attention_layer(rt.concat([query, context], -1))
-        return (cell_states, attentional), attentional if self.output_is_attention else query
+        weights = self.attention(query, keys, memory.lengths)
+        attentional = self.attention_layer(
+            rt.concat([query, rt.matmul(weights, memory.values)], -1)
+        )
+        return (cell_states, attentional), Decoded(
+            attentional if self.output_is_attention else query, weights
+        )

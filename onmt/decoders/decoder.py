@@ -7,12 +7,19 @@ from onmt.layers.sequences import Sequences
 
 
 class DecoderState(NamedTuple):
-    """Two nests of tensors, told apart by how a search must treat them."""
+    """Three nests of tensors, told apart by how a search must treat them."""
 
     # [sentences, ...]: made once, and shared by all the hypotheses of a sentence.
     per_sentence: Any
     # [sentences, hypotheses, ...]: made anew by each step.
     per_hypothesis: Any
+    # Only ever added to, and never reordered or cut: hypotheses point into it.
+    append_only: Any = ()
+
+
+class Decoded(NamedTuple):
+    outputs: rt.Tensor  # [sentences, time or hypotheses, depth]
+    attention: rt.Tensor  # [sentences, time or hypotheses, source time]
 
 
 class Decoder(rt.layers.Module):
@@ -22,10 +29,10 @@ class Decoder(rt.layers.Module):
         """The state before the first word, with one hypothesis for each sentence."""
         raise NotImplementedError
 
-    def __call__(self, inputs: rt.Tensor, state: DecoderState, training: bool) -> rt.Tensor:
+    def __call__(self, inputs: rt.Tensor, state: DecoderState, training: bool) -> Decoded:
         """The outputs for known inputs [sentences, time, depth]."""
         raise NotImplementedError
 
-    def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[rt.Tensor, DecoderState]:
+    def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[Decoded, DecoderState]:
         """The outputs for one more input of each hypothesis, [sentences, hypotheses, depth]."""
         raise NotImplementedError

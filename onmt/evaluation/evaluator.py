@@ -8,7 +8,7 @@ from onmt.config.schema import Eval
 from onmt.data.corpus import Corpus
 from onmt.errors import UserError
 from onmt.inference.scoring import Scoring
-from onmt.models import SequenceToSequence
+from onmt.models.ensemble import Ensemble
 
 logger = logging.getLogger(__name__)
 
@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 class Evaluator:
     """Adds what evaluation needs to the default graph."""
 
-    def __init__(self, model: SequenceToSequence, corpus: Corpus, section: Eval) -> None:
+    def __init__(self, model: Ensemble, corpus: Corpus, section: Eval) -> None:
         if not len(corpus):
             raise UserError(f"Nothing to evaluate on: {corpus.files[0].path} is empty.")
         self._scoring, self._corpus, self._section = Scoring(model), corpus, section
@@ -25,7 +25,7 @@ class Evaluator:
         """The loss is the mean over all target tokens, so the batch size does not change it."""
         logger.info("Starting evaluation at %s", _now())
         total, tokens = 0.0, 0
-        for losses in self._scoring.losses(session, self._corpus, self._section):
+        for _, losses, _ in self._scoring(session, self._corpus, self._section):
             total += float(losses.sum())
             tokens += len(losses)
         logger.info("Finished evaluation at %s", _now())

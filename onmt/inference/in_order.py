@@ -3,24 +3,35 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+import numpy as np
+
 from onmt.config.schema import Eval, Infer, Score
 from onmt.data.batching import sorted_batches
 from onmt.data.corpus import Batch, Corpus
-from onmt.data.prefetch import prefetch
+from onmt.data.prefetch import map_ahead
 
 Result = TypeVar("Result")
 
 
 def map_lines(
-    run: Callable[[Batch], Iterable[Result]], corpus: Corpus, section: Eval | Infer | Score
+    run: Callable[[Batch], Iterable[Result]],
+    corpus: Corpus,
+    section: Eval | Infer | Score,
+    side_by_side: int = 1,
 ) -> Iterator[Result]:
     """A result for each line, as soon as those before it are known."""
+
+    def run_lines(lines: np.ndarray) -> dict[int, Result]:
+        return dict(zip(lines.tolist(), run(corpus.batch(lines)), strict=True))
+
     bucket_width = section.bucket_width if isinstance(section, Infer) else None
-    batches = map(corpus.batch, sorted_batches(corpus, section.batch_size, bucket_width))
+    batches = sorted_batches(corpus, section.batch_size, bucket_width)
     waiting: dict[int, Result] = {}
     turn = 0
-    for batch in prefetch(batches, section.prefetch_buffer_size):
-        waiting.update(zip(batch.lines.tolist(), run(batch), strict=True))
+    for results in map_ahead(
+        run_lines, batches, side_by_side + section.prefetch_buffer_size, side_by_side
+    ):
+        waiting.update(results)
         while turn in waiting:
             yield waiting.pop(turn)
             turn += 1

@@ -1,7 +1,7 @@
-"""Scores given translations, and writes the lines that `score` prints."""
+"""Scores given translations."""
 
 from collections.abc import Iterator
-from typing import TextIO
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,31 +9,34 @@ import runtime as rt
 from onmt.config.schema import Eval, Score
 from onmt.data.corpus import Batch, Corpus
 from onmt.inference.in_order import map_lines
-from onmt.models import SequenceToSequence
+from onmt.models.ensemble import Ensemble
 from onmt.models.inputs import Inputs
+
+
+class Scored(NamedTuple):
+    words: list[str]
+    losses: np.ndarray  # The cross-entropy of each word, and then of </s>.
+    alignment: list[int]
 
 
 class Scoring:
     """Adds a model's token losses to the default graph, and runs them."""
 
-    def __init__(self, model: SequenceToSequence) -> None:
+    def __init__(self, model: Ensemble, with_alignments: bool = False) -> None:
         self._inputs = Inputs()
-        self._losses = model.token_losses(self._inputs.source, self._inputs.target)
+        losses, attention = model.token_losses(self._inputs.source, self._inputs.target)
+        self._fetches = [losses, rt.nn.top_k(attention)[1][:, 0]][: 1 + with_alignments]
 
-    def losses(
+    def __call__(
         self, session: rt.Session, corpus: Corpus, section: Eval | Score
-    ) -> Iterator[np.ndarray]:
-        """For each line, the cross-entropy of each target word and then of </s>."""
-
-        def run(batch: Batch) -> list[np.ndarray]:
-            losses = session.run(self._losses, self._inputs.feed(batch)).astype(np.float64)
-            return np.split(losses, np.cumsum(batch.sides[1].lengths + 1)[:-1])
+    ) -> Iterator[Scored]:
+        def run(batch: Batch) -> Iterator[Scored]:
+            losses, *positions = session.run(self._fetches, self._inputs.feed(batch.sides))
+            start = 0
+            for source, target in zip(*batch.words, strict=True):
+                end = start + len(target)
+                alignment = positions[0][start:end].tolist() if positions and source else []
+                yield Scored(target, losses[start : end + 1].astype(np.float64), alignment)
+                start = end + 1
 
         return map_lines(run, corpus, section)
-
-    def write(self, session: rt.Session, corpus: Corpus, score: Score, output: TextIO) -> None:
-        for line, losses in enumerate(self.losses(session, corpus, score)):
-            fields = [f"{losses.sum():f}", " ".join(corpus.files[1].words(line))]
-            if score.with_token_level:
-                fields.append(" ".join(f"{loss:f}" for loss in losses[:-1]))
-            print(" ||| ".join(fields), file=output, flush=True)

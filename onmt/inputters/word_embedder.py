@@ -29,16 +29,31 @@ class WordEmbedder(rt.layers.Module):
             raise unsupported("A pretrained or frozen embedding")
         if tokenizer is not None:
             raise unsupported("A tokenizer in a model")
-        if dtype is not rt.float32:
+        if dtype not in (rt.float32, rt.float16):
             raise unsupported(f"A model of type {dtype}")
         if embedding_size < 1 or not 0 <= dropout < 1:
             raise ValueError("embedding_size must be positive, and dropout in [0, 1)")
         self.vocabulary_file_key = vocabulary_file_key
         self.embedding_size = embedding_size
         self.dropout = dropout
+        self.dtype = dtype  # The weights are float32 either way: float16 asks for cheaper products.
+        self._owner: WordEmbedder | None = None
+
+    @property
+    def owner(self) -> "WordEmbedder":
+        """The inputter whose embedding this one uses."""
+        return self._owner or self
+
+    def share(self, owner: "WordEmbedder") -> None:
+        if owner.embedding_size != self.embedding_size:
+            raise ValueError("shared embeddings must have one embedding_size")
+        self._owner = owner
+
+    def table(self) -> rt.Variable:
+        """[words, embedding_size]"""
+        shape = len(self.vocabulary), self.embedding_size
+        return self.owner.variable("embedding", shape, rt.layers.glorot_uniform(*shape))
 
     def __call__(self, ids: rt.Tensor, training: bool) -> rt.Tensor:
         """[..., embedding_size] for ids of any shape."""
-        shape = len(self.vocabulary), self.embedding_size
-        table = self.variable("embedding", shape, rt.layers.glorot_uniform(*shape))
-        return rt.nn.dropout(rt.gather(table, ids), rate=self.dropout if training else 0)
+        return rt.nn.dropout(rt.gather(self.table(), ids), rate=self.dropout if training else 0)

@@ -3,6 +3,7 @@
 from onmt.layers.attention import LuongAttention
 from onmt.layers.bridges import Bridge, CopyBridge, DenseBridge, ZeroBridge
 from onmt.layers.cells import LSTMCell
+from onmt.layers.position import SinusoidalPositionEncoder
 from onmt.layers.reducers import ConcatReducer, MultiplyReducer, Reducer, SumReducer
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "LuongAttention",
     "MultiplyReducer",
     "Reducer",
+    "SinusoidalPositionEncoder",
     "SumReducer",
     "ZeroBridge",
 ]

@@ -38,8 +38,7 @@ class CellStack(rt.layers.Module):
             output, history = _unroll(cell, x)
             states.append(rt.nest.map_structure(lambda s: _at_end(s, inputs.lengths), history))
             x = self._layer_output(index, output, x, training)
-        outputs = swap_batch_and_time(x) * rt.cast(inputs.mask(), x.dtype)[:, :, None]
-        return Sequences(outputs, inputs.lengths), states
+        return Sequences(swap_batch_and_time(x), inputs.lengths).zero_padded(), states
 
     def step(
         self, projected: rt.Tensor, feedback: rt.Tensor, states: list[LSTMState], training: bool

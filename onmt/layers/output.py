@@ -1,15 +1,19 @@
 """The layer that turns a decoder's outputs into a distribution over words."""
 
+from collections.abc import Callable
+
 import runtime as rt
+from onmt.errors import UserError
 from runtime.layers.initializers import kernel_initializer
 
 
 class OutputLayer(rt.layers.Module):
     """softmax(x·kernelᵀ + bias). Like an embedding, the kernel has one row for each word."""
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, tied_to: Callable[[], rt.Variable] | None = None) -> None:
         super().__init__()
         self.classes = classes
+        self.tied_to = tied_to
 
     def logits(self, x: rt.Tensor) -> rt.Tensor:
         return rt.nn.linear(x, *self._weights(x), transposed=True)
@@ -26,5 +30,11 @@ class OutputLayer(rt.layers.Module):
 
     def _weights(self, x: rt.Tensor) -> tuple[rt.Variable, rt.Variable]:
         initializer = kernel_initializer(x.depth, self.classes)
-        kernel = self.variable("kernel", [self.classes, x.depth], initializer)
+        shape = self.classes, x.depth
+        kernel = self.tied_to() if self.tied_to else self.variable("kernel", shape, initializer)
+        if kernel.depth != x.depth:
+            raise UserError(
+                f"A tied output layer needs embeddings of the decoder's size, {x.depth}, "
+                f"not {kernel.depth}."
+            )
         return kernel, self.variable("bias", [self.classes], rt.zeros)

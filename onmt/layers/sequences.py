@@ -24,13 +24,23 @@ class Sequences(NamedTuple):
         """[batch, time]: true where there is no padding."""
         return rt.sequence_mask(self.lengths, rt.size_of(self.values, 1))
 
+    def zero_padded(self) -> Sequences:
+        mask = rt.cast(self.mask(), self.values.dtype)[:, :, None]
+        return Sequences(self.values * mask, self.lengths)
+
+    def mean(self) -> rt.Tensor:
+        """[batch, depth]: the mean over each true length, or zeros if that is 0."""
+        counts = rt.cast(rt.maximum(self.lengths, 1), self.values.dtype)
+        return rt.reduce_sum(self.zero_padded().values, 1) / counts[:, None]
+
     def reversed(self) -> Sequences:
         return Sequences(rt.reverse_sequence(self.values, self.lengths), self.lengths)
 
     def unpadded(self) -> rt.Tensor:
         """[positions, ...]: the values of the first sequence, then of the second, and so on."""
         row = [rt.size_of(self.values, axis) for axis in range(2, len(self.values.dims))]
-        return rt.gather(rt.reshape(self.values, [-1, *row]), rt.true_indices(self.mask()))
+        positions = rt.size_of(self.values, 0) * rt.size_of(self.values, 1)
+        return rt.gather(rt.reshape(self.values, [positions, *row]), rt.true_indices(self.mask()))
 
 
 def swap_batch_and_time(values: rt.Tensor) -> rt.Tensor:

@@ -2,14 +2,25 @@
 
 from typing import Any
 
+import runtime as rt
 from onmt.config.merging import merge
 from onmt.decoders import AttentionalRNNDecoder
 from onmt.encoders import BidirectionalRNNEncoder, Encoder, UnidirectionalRNNEncoder
 from onmt.inputters import WordEmbedder
 from onmt.layers import ConcatReducer, CopyBridge
+from onmt.models import transformer
 from onmt.models.sequence_to_sequence import SequenceToSequence
 
-__all__ = ["NMTBig", "NMTMedium", "NMTSmall"]
+__all__ = [
+    "NMTBig",
+    "NMTMedium",
+    "NMTSmall",
+    "Transformer",
+    "TransformerAAN",
+    "TransformerBig",
+    "TransformerBigFP16",
+    "TransformerFP16",
+]
 
 
 class _RecurrentModel(SequenceToSequence):
@@ -51,3 +62,54 @@ class NMTBig(_RecurrentModel):
 
     def __init__(self) -> None:
         super().__init__(BidirectionalRNNEncoder(4, 1024, ConcatReducer()), 4, 1024)
+
+
+class _Transformer(transformer.Transformer):
+    def __init__(
+        self, units: int, dropout: float, dtype: rt.DType, kind: str = "scaled_dot"
+    ) -> None:
+        super().__init__(
+            WordEmbedder("source_words_vocabulary", units, dtype=dtype),
+            WordEmbedder("target_words_vocabulary", units, dtype=dtype),
+            num_layers=6,
+            num_units=units,
+            num_heads=units // 64,
+            ffn_inner_dim=4 * units,
+            dropout=dropout,
+            decoder_self_attention_type=kind,
+        )
+
+
+class Transformer(_Transformer):
+    """The base model: six layers of 512 units on each side."""
+
+    def __init__(self, dtype: rt.DType = rt.float32) -> None:
+        super().__init__(512, 0.1, dtype)
+
+
+class TransformerBig(_Transformer):
+    """Six layers of 1,024 units on each side."""
+
+    def __init__(self, dtype: rt.DType = rt.float32) -> None:
+        super().__init__(1024, 0.3, dtype)
+
+
+class TransformerAAN(_Transformer):
+    """The base model, with average attention in its decoder."""
+
+    def __init__(self) -> None:
+        super().__init__(512, 0.1, rt.float32, "average")
+
+
+class TransformerFP16(Transformer):
+    """The base model, in reduced precision where the processor gains from it."""
+
+    def __init__(self) -> None:
+        super().__init__(rt.float16)
+
+
+class TransformerBigFP16(TransformerBig):
+    """The big model, in reduced precision where the processor gains from it."""
+
+    def __init__(self) -> None:
+        super().__init__(rt.float16)

@@ -1,9 +1,10 @@
 """The placeholders through which batches enter a model's graph."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import runtime as rt
-from onmt.data.corpus import Batch
+from onmt.data.corpus import Padded
 from onmt.layers.sequences import Sequences
 
 
@@ -12,6 +13,6 @@ class Inputs:
         self.source = Sequences.of_fed_ids("source")
         self.target = Sequences.of_fed_ids("target")
 
-    def feed(self, batch: Batch) -> dict[rt.Tensor, Any]:
+    def feed(self, sides: Sequence[Padded]) -> dict[rt.Tensor, Any]:
         """A batch without a target feeds the source alone."""
-        return dict(zip([*self.source, *self.target], rt.nest.flatten(batch.sides), strict=False))
+        return dict(zip([*self.source, *self.target], rt.nest.flatten(sides), strict=False))

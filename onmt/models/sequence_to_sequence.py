@@ -1,17 +1,15 @@
 """The encoder-decoder model."""
 
 import enum
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import runtime as rt
-from onmt.decoders.decoder import Decoder, DecoderState
+from onmt.decoders.decoder import Decoded, Decoder, DecoderState
 from onmt.encoders.encoder import Encoder
-from onmt.errors import unsupported
+from onmt.errors import UserError
 from onmt.inputters.word_embedder import WordEmbedder
 from onmt.layers.output import OutputLayer
 from onmt.layers.sequences import Sequences
-from onmt.search.beam import BeamSearch, Hypotheses
 from onmt.text.vocabulary import END_ID, START_ID, Vocabulary
 
 
@@ -20,6 +18,11 @@ class EmbeddingsSharingLevel(enum.IntEnum):
     SOURCE_TARGET_INPUT = 1
     TARGET = 2
     ALL = 3
+
+
+class Prediction(NamedTuple):
+    logits: rt.Tensor  # [sentences, hypotheses, words]
+    attention: rt.Tensor  # [sentences, hypotheses, source time]
 
 
 class SequenceToSequence(rt.layers.Module):
@@ -40,13 +43,15 @@ class SequenceToSequence(rt.layers.Module):
         name: str = "seq2seq",
     ) -> None:
         super().__init__()
-        if share_embeddings or source_inputter is target_inputter:
-            raise unsupported("Sharing embeddings")
         self.source_inputter = source_inputter
         self.target_inputter = target_inputter
         self.encoder = encoder
         self.decoder = decoder
         self.name = name
+        level = EmbeddingsSharingLevel(share_embeddings)
+        self.ties_output = bool(level & EmbeddingsSharingLevel.TARGET)
+        if level & EmbeddingsSharingLevel.SOURCE_TARGET_INPUT:
+            target_inputter.share(source_inputter)
 
     def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
         """The settings that `--auto_config` adds."""
@@ -64,45 +69,50 @@ class SequenceToSequence(rt.layers.Module):
     def vocabularies(self) -> list[Vocabulary]:
         return [inputter.vocabulary for inputter in self.inputters]
 
-    def initialize(self, vocabularies: Mapping[str, Vocabulary]) -> None:
-        """Gives the model its vocabularies, by their keys in `data`. It must precede any use."""
-        for inputter in self.inputters:
-            inputter.vocabulary = vocabularies[inputter.vocabulary_file_key]
-            inputter.vocabulary.require_sequence_tokens()
-        self.output_layer = OutputLayer(len(self.target_inputter.vocabulary))
+    def initialize(self, source: Vocabulary, target: Vocabulary) -> None:
+        """Gives the model its vocabularies. It must precede any use."""
+        if self.target_inputter.owner is self.source_inputter and source.tokens != target.tokens:
+            raise UserError(
+                f"The model shares its embeddings, but {source.path} and {target.path} differ. "
+                "Build one vocabulary from both sides' text, and use it for both."
+            )
+        for inputter, vocabulary in zip(self.inputters, (source, target), strict=True):
+            vocabulary.require_sequence_tokens()
+            inputter.vocabulary = vocabulary
+        tied_to = self.target_inputter.table if self.ties_output else None
+        self.output_layer = OutputLayer(len(target), tied_to)
 
     def loss(
         self, source: Sequences, target: Sequences, smoothing: float, per_token: bool
     ) -> rt.Tensor:
         """The training loss, averaged over the target's tokens or else over its sentences."""
-        outputs, labels = self._teach(source, target, training=True)
+        (outputs, _), labels = self._teach(source, target, training=True)
         count = rt.shape(labels if per_token else target.lengths)[0]
         return self.output_layer.loss(outputs, labels, 1 / rt.cast(count, outputs.dtype), smoothing)
 
-    def token_losses(self, source: Sequences, target: Sequences) -> rt.Tensor:
-        """The cross-entropy of each target's tokens and of its </s>, all in one vector."""
-        return self.output_layer.cross_entropies(*self._teach(source, target, training=False))
+    def token_losses(self, source: Sequences, target: Sequences) -> tuple[rt.Tensor, rt.Tensor]:
+        """The cross-entropy and the attention of each target's tokens and </s>, in one list."""
+        (outputs, attention), labels = self._teach(source, target, training=False)
+        return self.output_layer.cross_entropies(outputs, labels), attention
 
-    def translate(self, source: Sequences, search: BeamSearch) -> Hypotheses:
-        def step(words: rt.Tensor, state: DecoderState) -> tuple[rt.Tensor, DecoderState]:
-            outputs, state = self.decoder.step(self.target_inputter(words, training=False), state)
-            return self.output_layer.logits(outputs), state
-
-        return search(step, self._encode(source, training=False), rt.size_of(source.values, 0))
-
-    def _encode(self, source: Sequences, training: bool) -> DecoderState:
+    def start(self, source: Sequences, training: bool = False) -> DecoderState:
+        """Encodes the source."""
         inputs = Sequences(self.source_inputter(source.values, training), source.lengths)
         return self.decoder.start(*self.encoder(inputs, training))
 
+    def step(self, words: rt.Tensor, state: DecoderState) -> tuple[Prediction, DecoderState]:
+        """What follows the last words, [sentences, hypotheses]."""
+        decoded, state = self.decoder.step(self.target_inputter(words, training=False), state)
+        return Prediction(self.output_layer.logits(decoded.outputs), decoded.attention), state
+
     def _teach(
         self, source: Sequences, target: Sequences, training: bool
-    ) -> tuple[rt.Tensor, rt.Tensor]:
-        """The decoder's output and the word that should follow, at each unpadded position."""
-        state, column = self._encode(source, training), [rt.size_of(target.values, 0), 1]
+    ) -> tuple[Decoded, rt.Tensor]:
+        """What the decoder gives and the word that should follow, at each unpadded position."""
+        state, column = self.start(source, training), [rt.size_of(target.values, 0), 1]
         inputs = rt.concat([rt.fill(column, START_ID), target.values], 1)
-        labels = rt.concat(
-            [rt.where(target.mask(), target.values, END_ID), rt.fill(column, END_ID)], 1
-        )
-        outputs = self.decoder(self.target_inputter(inputs, training), state, training)
-        lengths = target.lengths + 1
-        return Sequences(outputs, lengths).unpadded(), Sequences(labels, lengths).unpadded()
+        words = rt.where(target.mask(), target.values, END_ID)
+        labels = rt.concat([words, rt.fill(column, END_ID)], 1)
+        decoded = self.decoder(self.target_inputter(inputs, training), state, training)
+        *parts, labels = (Sequences(x, target.lengths + 1).unpadded() for x in (*decoded, labels))
+        return Decoded(*parts), labels

@@ -5,17 +5,19 @@ by their score over their own length's penalty, and the best K that go on stay l
 leaves the batch once K have ended and no live one now ranks above the best of them.
 """
 
+import dataclasses
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import runtime as rt
 from onmt.decoders.decoder import DecoderState
+from onmt.layers.sequences import Sequences
+from onmt.search.candidates import Candidates, Sampler, best_words, force
 from onmt.text.vocabulary import END_ID, START_ID
 
-# From the last words [sentences, hypotheses], the logits of the next ones.
-Step = Callable[[rt.Tensor, DecoderState], tuple[rt.Tensor, DecoderState]]
+# From the last words [sentences, hypotheses]: the next ones' logits, and the attention.
+Step = Callable[[rt.Tensor, DecoderState], tuple[tuple[rt.Tensor, rt.Tensor], DecoderState]]
 
 
 class Hypotheses(NamedTuple):
@@ -25,69 +27,107 @@ class Hypotheses(NamedTuple):
     lengths: Any  # [sentences, K], without </s>.
     scores: Any  # [sentences, K]: summed log-probabilities.
     ranks: Any  # [sentences, K]: scores over length penalties.
+    alignments: Any  # [sentences, K, time]: the source position that each word attended to most.
 
 
 class _Live(NamedTuple):
     sentences: rt.Tensor  # Their rows in the batch.
+    scores: rt.Tensor  # [sentences, hypotheses]
     ids: rt.Tensor  # [sentences, hypotheses, time], from <s> on.
-    scores: rt.Tensor
-    state: DecoderState
+    alignments: rt.Tensor
+    per_sentence: Any
+    per_hypothesis: Any
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class BeamSearch:
+    """With a sampler, the K hypotheses are independent samples."""
+
     width: int
     length_penalty: float
     maximum_iterations: int
+    minimum_length: int = 0
+    sampler: Sampler | None = None
 
-    def __call__(self, step: Step, state: DecoderState, batch: int | rt.Tensor) -> Hypotheses:
+    def __call__(
+        self,
+        step: Step,
+        state: DecoderState,
+        batch: int | rt.Tensor,
+        prefix: Sequences | None = None,
+    ) -> Hypotheses:
+        """Every hypothesis of a sentence starts with its `prefix`."""
+        if self.sampler and self.width > 1:
+            return self._sample_several(step, state, batch, prefix)
         # The first step runs one hypothesis, since K would all be alike.
-        live = _Live(
-            rt.arange(batch), rt.fill([batch, 1, 1], START_ID), rt.zeros([batch, 1]), state
+        start = rt.fill([batch, 1, 1], START_ID)
+        live = _Live(rt.arange(batch), rt.zeros([batch, 1]), start, start[..., :0], *state[:2])
+        nothing, empty = (
+            rt.fill([batch, self.width], -math.inf),
+            rt.zeros([batch, self.width, 0], rt.int32),
         )
-        nothing = rt.fill([batch, self.width], -math.inf)
-        lengths = rt.zeros([batch, self.width], rt.int32)
-        pool = Hypotheses(rt.zeros([batch, self.width, 0], rt.int32), lengths, nothing, nothing)
-        variables = rt.constant(1), live, pool
+        pool = Hypotheses(empty, rt.zeros([batch, self.width], rt.int32), nothing, nothing, empty)
+        variables = rt.constant(1), live, state.append_only, pool
+        shapes = rt.nest.map_structure(_varying_but_for_depth, variables)
+        # These are numbers for each hypothesis, not vectors.
+        any_matrix = rt.TensorShape([None, None])
+        shapes = shapes[0], shapes[1]._replace(scores=any_matrix), *shapes[2:]
         last = rt.while_loop(
-            lambda _, live, __: rt.shape(live.sentences)[0] > 0,
-            lambda *variables: self._advance(step, *variables),
+            lambda _, live, *__: rt.shape(live.sentences)[0] > 0,
+            lambda *variables: self._advance(step, prefix, *variables),
             variables,
-            rt.nest.map_structure(_invariant_shape, variables),
+            shapes,
         )
         return Hypotheses(*last[-1])
 
     def _advance(
-        self, step: Step, length: rt.Tensor, live: _Live, pool: Hypotheses
-    ) -> tuple[rt.Tensor, _Live, Hypotheses]:
+        self,
+        step: Step,
+        prefix: Sequences | None,
+        length: rt.Tensor,
+        live: _Live,
+        append_only: Any,
+        pool: Hypotheses,
+    ) -> tuple[rt.Tensor, _Live, Any, Hypotheses]:
         """Makes hypotheses of `length` words, </s> included."""
-        logits, state = step(live.ids[:, :, -1], live.state)
-        scores, parents, words = self._best_continuations(logits, live.scores)
+        state = DecoderState(live.per_sentence, live.per_hypothesis, append_only)
+        (logits, attention), state = step(live.ids[:, :, -1], state)
+        candidates = self._candidates(logits, length)
+        if prefix:
+            candidates = force(candidates, logits, _word_at(prefix, live.sentences, length))
+        scores, parents, words = self._best_continuations(candidates, live.scores)
         ids = rt.concat([rt.batch_gather(live.ids, parents), words[:, :, None]], 2)
+        alignments = rt.batch_gather(
+            rt.concat([live.alignments, rt.nn.top_k(attention)[1]], 2), parents
+        )
         ends, is_last = rt.equal(words, END_ID), length >= self.maximum_iterations
         penalty = ((rt.cast(length, scores.dtype) + 5) / 6) ** self.length_penalty
 
         retires = (ends | is_last) & (rt.arange(rt.size_of(words, 1)) < self.width)
-        retired_scores = rt.where(retires, scores, -math.inf)
+        final = rt.where(retires, scores, -math.inf)
         lengths = length - rt.cast(ends, rt.int32)
-        retired = Hypotheses(ids[:, :, 1:], lengths, retired_scores, retired_scores / penalty)
+        retired = Hypotheses(ids[:, :, 1:], lengths, final, final / penalty, alignments)
         pool, ranks = self._add_to_pool(pool, retired, live.sentences)
 
         scores, picks = rt.nn.top_k(rt.where(ends, -math.inf, scores), self.width)
-        parents = rt.batch_gather(parents, picks)
-        inherited = rt.nest.map_structure(
-            lambda x: rt.batch_gather(x, parents), state.per_hypothesis
-        )
-        state = DecoderState(state.per_sentence, inherited)
-        live = _Live(live.sentences, rt.batch_gather(ids, picks), scores, state)
-
+        inherited = _pick(state.per_hypothesis, rt.batch_gather(parents, picks))
+        ids, alignments = _pick((ids, alignments), picks)
+        live = _Live(live.sentences, scores, ids, alignments, state.per_sentence, inherited)
         has_room = rt.equal(ranks[:, -1], -math.inf)
         goes_on = (has_room | (scores[:, 0] / penalty > ranks[:, 0])) & ~is_last
-        return length + 1, _keep(live, goes_on), pool
+        return length + 1, _keep(live, goes_on), state.append_only, pool
 
-    def _best_continuations(self, logits: rt.Tensor, scores: rt.Tensor) -> tuple[rt.Tensor, ...]:
+    def _candidates(self, logits: rt.Tensor, length: rt.Tensor) -> Candidates:
+        may_end = length > self.minimum_length if self.minimum_length else None
+        if self.sampler:
+            return self.sampler(logits, may_end)
+        return best_words(logits, 2 * self.width, may_end)
+
+    def _best_continuations(
+        self, candidates: Candidates, scores: rt.Tensor
+    ) -> tuple[rt.Tensor, ...]:
         """Their scores, parents and words. Of 2K, at least K go on: each parent ends only once."""
-        log_probs, words = rt.nn.log_softmax_top_k(logits, 2 * self.width)
+        log_probs, words = candidates
         flat = [rt.size_of(scores, 0), -1]
         totals, picks = rt.nn.top_k(
             rt.reshape(scores[:, :, None] + log_probs, flat), 2 * self.width
@@ -98,32 +138,69 @@ class BeamSearch:
         self, pool: Hypotheses, retired: Hypotheses, sentences: rt.Tensor
     ) -> tuple[Hypotheses, rt.Tensor]:
         """The new pool, and the ranks in it of the live sentences."""
-        filler = rt.fill([rt.size_of(pool.ids, 0), self.width, 1], END_ID)
-        pool = pool._replace(ids=rt.concat([pool.ids, filler], 2))
-        both = rt.nest.map_structure(
-            lambda old, new: rt.concat([rt.gather(old, sentences), new], 1), pool, retired
+        column = [rt.size_of(pool.ids, 0), self.width, 1]
+        pool = pool._replace(
+            ids=rt.concat([pool.ids, rt.fill(column, END_ID)], 2),
+            alignments=rt.concat(
+                [
+                    pool.alignments,
+                    rt.zeros([rt.size_of(pool.alignments, 0), *column[1:]], rt.int32),
+                ],
+                2,
+            ),
+        )
+        both = Hypotheses(
+            *(
+                rt.concat([rt.gather(old, sentences), new], 1)
+                for old, new in zip(pool, retired, strict=True)
+            )
         )
         ranks, best = rt.nn.top_k(both.ranks, self.width)
-        pool = rt.nest.map_structure(
-            lambda old, new: rt.set_rows(old, sentences, rt.batch_gather(new, best)), pool, both
+        rows = zip(pool, _pick(both, best), strict=True)
+        return Hypotheses(*(rt.set_rows(old, sentences, new) for old, new in rows)), ranks
+
+    def _sample_several(
+        self, step: Step, state: DecoderState, batch: int | rt.Tensor, prefix: Sequences | None
+    ) -> Hypotheses:
+        rows = rt.arange(batch * self.width) // self.width
+        state = DecoderState(*_rows(state[:2], rows))._replace(append_only=state.append_only)
+        single = dataclasses.replace(self, width=1)
+        samples = single(step, state, batch * self.width, prefix and _rows(prefix, rows))
+        grouped = Hypotheses(
+            *(
+                rt.reshape(
+                    x, [batch, self.width, *(rt.size_of(x, i) for i in range(2, len(x.dims)))]
+                )
+                for x in samples
+            )
         )
-        return pool, ranks
+        return Hypotheses(*_pick(grouped, rt.nn.top_k(grouped.ranks, self.width)[1]))
+
+
+def _rows(tensors: Any, rows: rt.Tensor) -> Any:
+    return rt.nest.map_structure(lambda x: rt.gather(x, rows), tensors)
+
+
+def _pick(tensors: Any, hypotheses: rt.Tensor) -> Any:
+    return rt.nest.map_structure(lambda x: rt.batch_gather(x, hypotheses), tensors)
+
+
+def _word_at(prefix: Sequences, sentences: rt.Tensor, position: rt.Tensor) -> rt.Tensor:
+    """The word at a position, counted from 1, or -1 past the prefix's end."""
+    ids, lengths = _rows(prefix, sentences)
+    is_inside = position <= lengths
+    words = rt.batch_gather(ids, rt.where(is_inside, position - 1, 0)[:, None])[:, 0]
+    return rt.where(is_inside, words, -1)
 
 
 def _keep(live: _Live, goes_on: rt.Tensor) -> _Live:
     """Drops the finished sentences, copying nothing in the steps where there are none."""
     rows = rt.true_indices(goes_on)
-    kept: _Live = rt.cond(
-        rt.shape(rows)[0] < rt.shape(goes_on)[0],
-        lambda: rt.nest.map_structure(lambda x: rt.gather(x, rows), live),
-        lambda: live,
-    )
-    return kept
+    some_leave = rt.shape(rows)[0] < rt.shape(goes_on)[0]
+    return _Live(*rt.cond(some_leave, lambda: _rows(live, rows), lambda: live))
 
 
-def _invariant_shape(x: rt.Tensor) -> rt.TensorShape:
-    """Sentences, hypotheses and time vary from step to step. Only the depth of vectors does not."""
-    has_depth = x.dtype.is_floating and len(x.dims) > 2
-    return rt.TensorShape(
-        [None] * (len(x.dims) - has_depth) + [x.dims[-1]] * has_depth if x.dims else []
-    )
+def _varying_but_for_depth(x: rt.Tensor) -> rt.TensorShape:
+    """Sentences, hypotheses and time vary from step to step. The depth of vectors does not."""
+    dims: list[int | None] = [None] * len(x.dims)
+    return rt.TensorShape([*dims[:-1], x.dims[-1]] if x.dtype.is_floating and dims else dims)

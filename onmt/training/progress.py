@@ -4,7 +4,7 @@ import contextlib
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
@@ -16,8 +16,8 @@ logger = logging.getLogger(__name__)
 # However rare `save_summary_steps` makes them, lines come after the first step past this pause.
 MAX_SILENT_SECONDS = 45
 
-# Called after each step, with its number, its loss, its batch and the seconds that it took.
-Report = Callable[[int, float, Batch, float], None]
+# Called after each step, with its number, its loss, its batches and the seconds that it took.
+Report = Callable[[int, float, Sequence[Batch], float], None]
 
 
 class _Speed:
@@ -26,12 +26,12 @@ class _Speed:
     def __init__(self) -> None:
         self.steps, self.seconds, self.source_words, self.target_words = 0, 0.0, 0, 0
 
-    def add(self, batch: Batch, seconds: float) -> None:
-        source, target = batch.sides
+    def add(self, batches: Sequence[Batch], seconds: float) -> None:
         self.steps += 1
         self.seconds += seconds
-        self.source_words += int(source.lengths.sum())
-        self.target_words += int((target.lengths + 1).sum())
+        for source, target in (batch.sides for batch in batches):
+            self.source_words += int(source.lengths.sum())
+            self.target_words += int((target.lengths + 1).sum())
 
 
 class LogLines:
@@ -41,9 +41,9 @@ class LogLines:
         self._every, self._speed = every, _Speed()
         self._logged_at: float | None = None
 
-    def __call__(self, step: int, loss: float, batch: Batch, seconds: float) -> None:
+    def __call__(self, step: int, loss: float, batches: Sequence[Batch], seconds: float) -> None:
         speed, now = self._speed, time.monotonic()
-        speed.add(batch, seconds)
+        speed.add(batches, seconds)
         if self._logged_at is None:
             logger.info("loss = %.8g, step = %d", loss, step)
         elif step % self._every == 0 or now - self._logged_at > MAX_SILENT_SECONDS:
@@ -69,8 +69,8 @@ def showing_progress(first: int, last: int | None, every: int) -> Iterator[Repor
     bar = tqdm(initial=first, total=last, bar_format=layout, dynamic_ncols=True, smoothing=0.02)
     speed = _Speed()
 
-    def report(step: int, loss: float, batch: Batch, seconds: float) -> None:
-        speed.add(batch, seconds)
+    def report(step: int, loss: float, batches: Sequence[Batch], seconds: float) -> None:
+        speed.add(batches, seconds)
         bar.set_postfix_str(
             f"loss {loss:.3f}, {speed.target_words / speed.seconds:,.0f} words/s", refresh=False
         )

@@ -1,5 +1,6 @@
 """The training loop: start or resume, take steps, save and evaluate."""
 
+import itertools
 import logging
 import math
 import secrets
@@ -13,7 +14,6 @@ from onmt.checkpoints.checkpoint import Checkpoint, Record, fingerprints
 from onmt.checkpoints.directory import ModelDirectory, reading
 from onmt.config.schema import Config
 from onmt.data.epochs import Epochs, Position
-from onmt.data.prefetch import prefetch
 from onmt.errors import UserError
 from onmt.evaluation.evaluator import Evaluator
 from onmt.models import SequenceToSequence
@@ -36,6 +36,7 @@ class Trainer:
         config: Config,
         directory: ModelDirectory,
         seed: int | None,
+        replicas: int,
     ) -> None:
         if config.train.save_checkpoints_steps and config.train.save_checkpoints_secs:
             raise UserError(
@@ -61,7 +62,7 @@ class Trainer:
         self._evaluated_at = -math.inf
 
         rt.set_random_seed(seed)
-        self._update = Update(model, config.params)
+        self._update = Update(model, config, replicas)
         count = sum(math.prod(size or 0 for size in w.dims) for w in rt.trainable_variables())
         logger.info("Number of trainable parameters: %d", count)
 
@@ -90,14 +91,12 @@ class Trainer:
                 Checkpoint(weights).restore(session, self._model)
             fresh = [step, *slots]
         else:
-            fresh = rt.global_variables()
+            fresh = [step, *rt.trainable_variables(), *slots]
         for variable in fresh:  # One by one, so that only one value is ever held twice.
             session.run(variable.initializer, {rt.run_counter(): 0})
         self._directory.describe(self._model, settings)
         if not self._resumed:
-            self._save(
-                [step, *rt.trainable_variables()]
-            )  # The optimizer has no state worth saving.
+            self._save()
 
     def run(self, epochs: Epochs, evaluator: Evaluator | None) -> dict[str, float] | None:
         """Trains to the last step. Returns the metrics there, if there is an evaluator."""
@@ -117,16 +116,16 @@ class Trainer:
             showing_progress(self._step, train.train_steps, train.save_summary_steps) as report,
         ):
             began = time.perf_counter()
-            for batch, position in prefetch(
-                epochs.batches(self._position), train.prefetch_buffer_size
-            ):
-                self._step, self._position = self._step + 1, position
-                loss = self._update(self._session, batch, self._step)
-                report(self._step, loss, batch, time.perf_counter() - began)
+            stream = epochs.batches(self._position)
+            while group := list(itertools.islice(stream, self._update.batches)):
+                batches = [batch for batch, _ in group]
+                self._step, self._position = self._step + 1, group[-1][1]
+                loss = self._update(self._session, batches, self._step)
+                report(self._step, loss, batches, time.perf_counter() - began)
                 if signals or self._step >= last:
                     break
                 if self._is_time_to_save():
-                    self._save(rt.global_variables())
+                    self._save()
                     if (
                         evaluator
                         and time.monotonic() - self._evaluated_at >= self._config.eval.eval_delay
@@ -135,7 +134,7 @@ class Trainer:
                         evaluator(self._session, self._step)
                 began = time.perf_counter()
             if self._step != self._saved_step:
-                self._save(rt.global_variables())
+                self._save()
         metrics = evaluator(self._session, self._step) if evaluator else None
         logger.info("Loss for final step: %.8g.", loss)
         return metrics
@@ -148,7 +147,10 @@ class Trainer:
             train.save_checkpoints_secs or DEFAULT_SAVE_SECONDS
         )
 
-    def _save(self, variables: list[rt.Variable]) -> None:
+    def _save(self) -> None:
+        variables = [self._update.global_step, *rt.trainable_variables()]
+        if self._step:  # Before the first one, the optimizer has no state worth saving.
+            variables += self._update.optimizer.variables()
         record = Record(fingerprints(self._model), self.seed, *self._position)
         keep = self._config.train.keep_checkpoint_max
         self._directory.save(self._step, self._session, variables, record, keep)

@@ -1,32 +1,46 @@
 """The graph of one training step."""
 
-import inspect
+import logging
 import math
+import statistics
+from collections.abc import Sequence
 
 import runtime as rt
-from onmt.config.checking import required
-from onmt.config.schema import Params
+from onmt.config.checking import numeric_arguments, required
+from onmt.config.schema import Config, Params
 from onmt.data.corpus import Batch
 from onmt.errors import UserError
 from onmt.models import SequenceToSequence
 from onmt.models.inputs import Inputs
+from onmt.training.schedules import LearningRate
+
+logger = logging.getLogger(__name__)
 
 OPTIMIZERS = {
-    "AdamOptimizer": rt.train.AdamOptimizer,
-    "GradientDescentOptimizer": rt.train.GradientDescentOptimizer,
+    kind.__name__: kind
+    for kind in (
+        rt.train.AdamOptimizer,
+        rt.train.GradientDescentOptimizer,
+        rt.train.LazyAdamOptimizer,
+    )
 }
 
 
 class Update:
-    """Adds the loss, its gradients and the optimizer's step to the default graph."""
+    """Adds the loss, its gradients and the optimizer's step to the default graph.
 
-    def __init__(self, model: SequenceToSequence, params: Params) -> None:
-        self.optimizer = _optimizer(params)
+    With several batches to an update, each one's gradient is clipped alone, and they are summed.
+    """
+
+    def __init__(self, model: SequenceToSequence, config: Config, replicas: int) -> None:
+        params = config.params
+        self.batches = _batches_per_update(config, replicas)
+        self._schedule, self._rate = LearningRate(params), rt.placeholder(rt.float32, [], "rate")
+        self.optimizer = _optimizer(params, self._rate)
         self.global_step = rt.Variable(0, trainable=False, name="global_step", dtype=rt.int64)
-        self._inputs, self._params = Inputs(), params
-        with rt.layers.default_initializer(
-            rt.layers.uniform(params.param_init) if params.param_init else None
-        ):
+        self._inputs, self._counter = Inputs(), rt.run_counter()
+        initializer = rt.layers.uniform(params.param_init) if params.param_init else None
+        with rt.layers.default_initializer(initializer):
             self._loss = model.loss(
                 self._inputs.source,
                 self._inputs.target,
@@ -36,44 +50,59 @@ class Update:
         pairs = self.optimizer.compute_gradients(self._loss)
         scale: float | rt.Tensor = 1.0
         if limit := params.clip_gradients:
-            scale = limit / rt.maximum(
-                rt.train.global_norm(gradient for gradient, _ in pairs), limit
-            )
+            scale = limit / rt.maximum(rt.train.global_norm(dw for dw, _ in pairs), limit)
+        self._accumulator = rt.train.GradientAccumulator(pairs, scale) if self.batches > 1 else None
+        if self._accumulator:
+            pairs, scale = self._accumulator.sums, 1.0
         self._step = self.optimizer.apply_gradients(pairs, self.global_step, scale=scale)
-        self._counter = rt.run_counter()
 
-    def __call__(self, session: rt.Session, batch: Batch, step: int) -> float:
-        """Makes update number `step`, whose dropout depends on that number. Returns the loss."""
-        loss, _ = session.run(
-            (self._loss, self._step), {**self._inputs.feed(batch), self._counter: step}
-        )
-        if not math.isfinite(loss):
+    def __call__(self, session: rt.Session, batches: Sequence[Batch], step: int) -> float:
+        """Makes update number `step`, whose dropout depends on that number. Returns its loss."""
+        rate = self._schedule(step - 1)
+        feeds = [
+            {
+                **self._inputs.feed(batch.sides),
+                self._counter: step * self.batches + i,
+                self._rate: rate,
+            }
+            for i, batch in enumerate(batches)
+        ]
+        if self._accumulator:
+            for reset in self._accumulator.resets:
+                session.run(reset)
+            losses = [session.run((self._loss, self._accumulator.add), feed)[0] for feed in feeds]
+            session.run(self._step, {self._rate: rate})
+        else:
+            losses = [session.run((self._loss, self._step), feeds[0])[0]]
+        if not all(map(math.isfinite, losses)):
             raise UserError(
-                f"Training diverged: the loss is {loss} at step {step}, with a learning rate of "
-                f"{self._params.learning_rate:g}. "
-                "Lower params.learning_rate, or set params.clip_gradients."
+                f"Training diverged: the loss is not finite at step {step}, with a learning rate "
+                f"of {rate:g}. Lower params.learning_rate, or set params.clip_gradients."
             )
-        return float(loss)
+        return statistics.fmean(losses)
 
 
-def _optimizer(params: Params) -> rt.train.Optimizer:
+def _batches_per_update(config: Config, replicas: int) -> int:
+    wanted, size = config.train.effective_batch_size, config.train.batch_size
+    if not wanted or not size:
+        return config.params.gradients_accum
+    count = math.ceil(wanted / (size * replicas))
+    logger.info(
+        "Accumulate gradients of %d iterations to reach effective batch size of %d", count, wanted
+    )
+    return count
+
+
+def _optimizer(params: Params, rate: rt.Tensor) -> rt.train.Optimizer:
     name = required(params.optimizer, "params.optimizer")
     if name not in OPTIMIZERS:
         raise UserError(
-            f"params.optimizer is {name}, but the supported ones are {' and '.join(OPTIMIZERS)}."
+            f"params.optimizer is {name}, but the supported ones are {', '.join(OPTIMIZERS)}."
         )
-    known = list(inspect.signature(OPTIMIZERS[name]).parameters)[1:]
-    for key, value in params.optimizer_params.items():
-        if key not in known:
-            raise UserError(
-                f"params.optimizer_params has {key}, "
-                f"but {name} takes {', '.join(known) or 'nothing'}."
-            )
-        if not isinstance(value, float):
-            raise UserError(f"params.optimizer_params.{key} must be a number, not {value!r}.")
-    rate = required(params.learning_rate, "params.learning_rate")
+    arguments = numeric_arguments(
+        OPTIMIZERS[name], params.optimizer_params, "params.optimizer_params"
+    )
     try:
-        optimizer: rt.train.Optimizer = OPTIMIZERS[name](rate, **params.optimizer_params)
+        return OPTIMIZERS[name](rate, **arguments)
     except ValueError as error:
         raise UserError(f"In params.optimizer_params, {error}.") from None
-    return optimizer

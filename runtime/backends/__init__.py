@@ -8,7 +8,7 @@ from pathlib import Path
 
 import threadpoolctl
 
-from runtime.backends.reference import Backend
+from runtime.backends.reference import COMPUTE_TYPES, Backend
 from runtime.graph.errors import InvalidArgumentError
 
 KERNELS_VARIABLE = "ONMT_KERNELS"
@@ -25,6 +25,15 @@ def available_kernels() -> list[str]:
     return [*native.instruction_sets(), "numpy"]
 
 
+def _chosen_kernels() -> str:
+    return os.environ.get(KERNELS_VARIABLE) or available_kernels()[0]
+
+
+def has_fast_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 itself. Elsewhere it only saves memory traffic."""
+    return _chosen_kernels().endswith("bf16")
+
+
 def available_cores() -> int:
     """The cores that this process may use, by its affinity and its container's quota."""
     cores = (
@@ -36,10 +45,11 @@ def available_cores() -> int:
     return cores
 
 
-def create_backend(threads: int = 0) -> Backend:
+def create_backend(threads: int = 0, compute_type: str = "float32") -> Backend:
     """The fastest backend, or the one that the environment names. 0 threads means every core."""
-    available = available_kernels()
-    name = os.environ.get(KERNELS_VARIABLE) or available[0]
+    if compute_type not in COMPUTE_TYPES:
+        raise ValueError(f"compute_type must be one of {COMPUTE_TYPES}, not {compute_type!r}")
+    available, name = available_kernels(), _chosen_kernels()
     if name not in available:
         raise InvalidArgumentError(
             f"{KERNELS_VARIABLE} is {name}, but the choices here are {', '.join(available)}"
@@ -51,10 +61,12 @@ def create_backend(threads: int = 0) -> Backend:
     if name != "numpy":
         from runtime.backends.cpu import CpuBackend
 
-        return CpuBackend(name, threads)
+        return CpuBackend(name, threads, compute_type)
     if len(available) == 1:
         logger.warning(
             "The native kernels were not built, so this run takes the slow NumPy path. "
             "Install a C compiler, then install the package again."
         )
+    if compute_type != "float32":
+        logger.warning("The NumPy path has no %s, and computes in float32.", compute_type)
     return Backend(threads)

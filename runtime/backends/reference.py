@@ -6,16 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from runtime.graph.opdef import Array
+from runtime.graph.opdef import Array, Effect
 from runtime.passes.program import Block, Node
 
 Kernel = Callable[..., Any]
+
+# What the inputs of matrix products may be rounded to. Sums and variables stay float32.
+COMPUTE_TYPES = ("float32", "bfloat16", "int8")
 
 
 class Backend:
     def __init__(self, threads: int) -> None:
         self.name = "numpy"
         self.threads = threads
+        self.compute_type = "float32"
+
+    def share_threads(self, runs: int) -> None:
+        """Divides the threads among so many runs, which are going on at once."""
 
     def empty(self, shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
         return np.empty(shape, dtype)
@@ -25,16 +32,17 @@ class Backend:
         result[...] = x
         return result
 
-    def kernel(self, node: Node, preceding: list[Node]) -> Kernel:
+    def kernel(self, node: Node, preceding: list[Node], has_updates: bool) -> Kernel:
         """Chooses the kernel of a node. Nodes that prepare its inputs may join `preceding`."""
         return functools.partial(node.definition.compute, np)
 
     def bind(self, program: Block) -> None:
         """Gives every node its kernel."""
+        has_updates = any(node.definition.effect is Effect.WRITE for node in program.nodes)
         for block in program.blocks():
             nodes: list[Node] = []
             for node in block.nodes:
                 if not node.blocks and not node.kernel:
-                    node.kernel = self.kernel(node, nodes)
+                    node.kernel = self.kernel(node, nodes, has_updates)
                 nodes.append(node)
             block.nodes = nodes

@@ -45,7 +45,7 @@ class Plan:
         except (errors.OpError, ArithmeticError, ValueError, LookupError, MemoryError) as error:
             raise self._naming_the_op(error) from error
         return [
-            x[()] if not x.ndim else self._backend.copy(x) if lent else x
+            x[()] if not x.ndim else self._backend.copy(x) if lent else np.asarray(x)
             for x, lent in zip(results, self._lent, strict=True)
         ]
 

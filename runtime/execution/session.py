@@ -22,16 +22,22 @@ from runtime.protos import ConfigProto
 
 
 class Session:
-    """Runs a graph. Several threads may share one session."""
+    """Runs a graph. Several threads may share one session, and then share its cores too.
 
-    def __init__(self, *, graph: Graph | None = None, config: Any = None) -> None:
+    With a `compute_type` of "bfloat16" or "int8", matrix products round their inputs to that.
+    """
+
+    def __init__(
+        self, *, graph: Graph | None = None, config: Any = None, compute_type: str = "float32"
+    ) -> None:
         config = ConfigProto() if config is None else config
         self.graph = graph or get_default_graph()
-        self.backend = create_backend(config.intra_op_parallelism_threads)
+        self.backend = create_backend(config.intra_op_parallelism_threads, compute_type)
         self._cells: dict[str, Cell] = {}
         self._plans: dict[Any, Plan] = {}
         self._planning = threading.Lock()
         self._random_runs = itertools.count()
+        self._running: set[int] = set()
         self._closed = False
 
     def run(self, fetches: Any, feed_dict: Mapping[Tensor, Any] | None = None) -> Any:
@@ -44,7 +50,14 @@ class Session:
         leaves = nest.flatten(fetches)
         key = tuple(leaves), tuple(feed_dict)
         plan = self._plans.get(key) or self._plan(*key)
-        results = iter(plan.run([_checked(tensor, value) for tensor, value in feed_dict.items()]))
+        feeds = [_checked(tensor, value) for tensor, value in feed_dict.items()]
+        self._running.add(threading.get_ident())
+        try:
+            self.backend.share_threads(len(self._running))
+            results = iter(plan.run(feeds))
+        finally:
+            self._running.discard(threading.get_ident())
+            self.backend.share_threads(len(self._running))
         return nest.pack_as(
             fetches, [next(results) if isinstance(x, Tensor) else None for x in leaves]
         )

@@ -26,9 +26,13 @@ class Dense(Module):
         self.use_bias = use_bias
         self.kernel_initializer = kernel_initializer
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def parameters(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The kernel and the bias, for inputs like `x`."""
         initializer = self.kernel_initializer or default_kernel_initializer(x.depth, self.units)
         kernel = self.variable("kernel", [x.depth, self.units], initializer)
-        bias = self.variable("bias", [self.units], zeros) if self.use_bias else None
-        y = linear(x, kernel, bias)
+        return kernel, self.variable("bias", [self.units], zeros) if self.use_bias else None
+
+    def __call__(self, x: Tensor, addend: Tensor | None = None) -> Tensor:
+        """`addend` joins the sum before the activation, at no cost of its own."""
+        y = linear(x, *self.parameters(x), addend)
         return self.activation(y) if self.activation else y

@@ -40,14 +40,24 @@ class Module:
 
     def variable(self, name: str, shape: Sequence[int], initializer: Initializer) -> Variable:
         """This module's variable `name` in the default graph."""
-        graph = get_default_graph().root
-        # Positions, since a variable itself would keep its graph alive.
-        positions = self._variables.setdefault(graph, {})
+        graph, path = get_default_graph().root, self.path_of(name)
         variables: list[Variable] = graph.collection("variables")
-        if name not in positions:
-            Variable(lambda: initializer(shape), name=self.path_of(name))
-            positions[name] = len(variables) - 1
-        variable = variables[positions[name]]
+        positions = self._positions()
+        if path not in positions:
+            Variable(lambda: initializer(shape), name=path)
+            positions[path] = len(variables) - 1
+        variable = variables[positions[path]]
         if variable.dims != tuple(shape):
-            raise ValueError(f"{variable.op.name} has shape {variable.shape}, not {tuple(shape)}")
+            raise ValueError(f"{path} has shape {variable.shape}, not {tuple(shape)}")
         return variable
+
+    def weights(self) -> dict[str, Variable]:
+        """The variables that this module's whole tree has made in the default graph, by path."""
+        variables = get_default_graph().collection("variables")
+        return {path: variables[position] for path, position in self._positions().items()}
+
+    def _positions(self) -> dict[str, int]:
+        """Kept by the root; and as positions, since a variable would keep its graph alive."""
+        if self._place:
+            return self._place[0]._positions()
+        return self._variables.setdefault(get_default_graph().root, {})

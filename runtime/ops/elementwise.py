@@ -123,6 +123,30 @@ class Tanh(Elementwise):
         return [dy * (1 - y * y)]
 
 
+class Sin(Elementwise):
+    function, needs_floats = "sin", True
+
+    def derivatives(self, dy: Tensor, y: Tensor, x: Tensor) -> list[Tensor]:
+        return [dy * cos(x)]
+
+
+class Cos(Elementwise):
+    function, needs_floats = "cos", True
+
+    def derivatives(self, dy: Tensor, y: Tensor, x: Tensor) -> list[Tensor]:
+        return [-dy * sin(x)]
+
+
+@dataclass(frozen=True)
+class ReluGrad(Elementwise):
+    """`scale` times dy where the output y was positive."""
+
+    scale: float
+
+    def compute(self, xp: Any, y: Array, dy: Array) -> Array:
+        return xp.where(y > 0, dy * self.scale, 0)
+
+
 class Sigmoid(Elementwise):
     needs_floats = True
 
@@ -201,7 +225,7 @@ def relu(x: Tensor) -> Tensor:
     return maximum(0, x)
 
 
-maximum, equal = Maximum.of, Equal.of
+maximum, equal, sin, cos = Maximum.of, Equal.of, Sin.of, Cos.of
 exp, log, sqrt, tanh, sigmoid = Exp.of, Log.of, Sqrt.of, Tanh.of, Sigmoid.of
 
 OPERATORS.update(

@@ -9,17 +9,19 @@ from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, same_dtype
 from runtime.graph.shapes import TensorShape
 from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.elementwise import ReluGrad
 from runtime.ops.reductions import reduce_sum
 from runtime.ops.sources import convert_alike
 
 
 @dataclass(frozen=True)
 class Linear(OpDef):
-    """x·kernel + bias + addend, along the last axis of x."""
+    """x·kernel + bias + addend, along the last axis of x; or the positive part of that."""
 
     transposed: bool = False
     has_bias: bool = False
     has_addend: bool = False
+    relu: bool = False
 
     def extras(self, extras: tuple[Any, ...]) -> tuple[Any, Any]:
         """The bias and the addend, or None for each that is absent."""
@@ -42,10 +44,12 @@ class Linear(OpDef):
         result = product.reshape(*x.shape[:-1], product.shape[1])
         for extra in extras:
             result += extra
-        return result
+        return xp.maximum(result, 0) if self.relu else result
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Gradient]:
         x, kernel = op.inputs[:2]
+        if self.relu:
+            dy = ReluGrad(1.0)(op.outputs[0], dy)
         gradients: list[Gradient] = [
             linear(dy, kernel, transposed=not self.transposed),
             Deferred((dy, x) if self.transposed else (x, dy), OuterSum(batch_axes=0)),
@@ -113,14 +117,15 @@ def linear(
     bias: Tensor | None = None,
     addend: Tensor | None = None,
     transposed: bool = False,
+    relu: bool = False,
 ) -> Tensor:
-    """x·kernel + bias + addend.
+    """x·kernel + bias + addend or, with `relu`, the positive part of that.
 
     `x` is [..., depth] and `kernel` [depth, units], or [units, depth] if `transposed`. `bias` is
     [units], and `addend` has the shape of the result.
     """
     extras = [extra for extra in (bias, addend) if extra is not None]
-    return Linear(transposed, bias is not None, addend is not None)(x, kernel, *extras)
+    return Linear(transposed, bias is not None, addend is not None, relu)(x, kernel, *extras)
 
 
 def matmul(a: Any, b: Any, *, transpose_b: bool = False) -> Tensor:

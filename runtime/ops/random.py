@@ -15,6 +15,7 @@ from runtime.graph.dtypes import DType
 from runtime.graph.graph import Operation, get_default_graph
 from runtime.graph.opdef import Array, Effect, OpDef, floating_dtype
 from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.elementwise import ReluGrad
 from runtime.ops.shaping import Sizes, as_sizes, static_sizes
 
 _MASK_64 = 2**64 - 1
@@ -76,18 +77,29 @@ class RandomUniform(OpDef):
 
 @dataclass(frozen=True)
 class Dropout(OpDef):
-    rate: float
+    """Of x, or of its positive part if `relu`; or else with an addend, which is not dropped."""
 
-    def infer(self, x: Tensor, key: Tensor) -> Spec:
+    rate: float
+    relu: bool = False
+
+    def infer(self, x: Tensor, key: Tensor, *addend: Tensor) -> Spec:
+        if self.relu and addend:
+            raise ValueError("it takes relu or an addend, not both")
         if not 0 <= self.rate < 1:
             raise ValueError(f"the rate must be at least 0 and below 1, not {self.rate}")
-        return Spec(floating_dtype(x), x.shape)
+        return Spec(
+            floating_dtype(x, *addend), x.shape.merge_with(addend[0].shape if addend else None)
+        )
 
-    def compute(self, xp: Any, x: Array, key: Array) -> Array:
-        return xp.where(_uniform(xp, key, x.shape) >= self.rate, x * (1 / (1 - self.rate)), 0)
+    def compute(self, xp: Any, x: Array, key: Array, *addend: Array) -> Array:
+        x = xp.maximum(x, 0) if self.relu else x
+        y = xp.where(_uniform(xp, key, x.shape) >= self.rate, x * (1 / (1 - self.rate)), 0)
+        return sum(addend, y)
 
-    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
-        return [self(dy, op.inputs[1])]
+    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor | None]:
+        if self.relu:  # The output shows what was kept, so the input need not be stored.
+            return [ReluGrad(1 / (1 - self.rate))(op.outputs[0], dy)]
+        return [self(dy, op.inputs[1]), None, dy]
 
 
 def run_counter() -> Tensor:
@@ -106,7 +118,7 @@ def set_random_seed(seed: int | None) -> None:
     get_default_graph().root.seed = seed
 
 
-def _new_key() -> Tensor:
+def new_key() -> Tensor:
     graph = get_default_graph()
     seed = secrets.randbits(63) if graph.root.seed is None else graph.root.seed
     keys = graph.collection("random_keys")
@@ -119,9 +131,19 @@ def random_uniform(
     shape: Sizes, minval: float = 0.0, maxval: float = 1.0, dtype: Any = dtypes.float32
 ) -> Tensor:
     """Values drawn uniformly from [minval, maxval), anew in each run."""
-    return RandomUniform(minval, maxval, dtypes.as_dtype(dtype))(as_sizes(shape), _new_key())
+    return RandomUniform(minval, maxval, dtypes.as_dtype(dtype))(as_sizes(shape), new_key())
 
 
 def dropout(x: Tensor, *, rate: float) -> Tensor:
     """Zeroes each element with probability `rate`, and scales the others to keep the mean."""
-    return Dropout(rate)(x, _new_key()) if rate else x
+    return Dropout(rate)(x, new_key()) if rate else x
+
+
+def dropout_add(x: Tensor, addend: Tensor, rate: float) -> Tensor:
+    """dropout(x) + addend, in one pass: a residual connection."""
+    return Dropout(rate)(x, new_key(), addend)
+
+
+def relu_dropout(x: Tensor, rate: float) -> Tensor:
+    """dropout(relu(x)), in one pass."""
+    return Dropout(rate, relu=True)(x, new_key())

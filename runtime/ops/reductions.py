@@ -50,6 +50,23 @@ class Max(Reduction):
         return [winners * self.restore_axes(dy / reduce_sum(winners, self.axes))]
 
 
+@dataclass(frozen=True)
+class Cumsum(OpDef):
+    axis: int
+    reverse: bool
+
+    def infer(self, x: Tensor) -> Spec:
+        return x.spec
+
+    def compute(self, xp: Any, x: Array) -> Array:
+        if self.reverse:
+            return xp.flip(xp.flip(x, self.axis).cumsum(self.axis, x.dtype), self.axis)
+        return x.cumsum(self.axis, x.dtype)
+
+    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
+        return [Cumsum(self.axis, not self.reverse)(dy)]
+
+
 class SumOfSquares(OpDef):
     def infer(self, x: Tensor) -> Spec:
         return Spec(floating_dtype(x), ())
@@ -76,6 +93,11 @@ def reduce_sum(x: Tensor, axis: Axes = None) -> Tensor:
 def reduce_max(x: Tensor, axis: Axes = None) -> Tensor:
     """The maximum along some axes, or of all elements."""
     return Max(_axes(x, axis))(x)
+
+
+def cumsum(x: Tensor, axis: int = 0, *, reverse: bool = False) -> Tensor:
+    """The running sums along an axis."""
+    return Cumsum(normalize_axis(axis, len(x.dims)), reverse)(x)
 
 
 def sum_of_squares(x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Softmax over the unpadded part of each row."""
+"""Softmax, over whole rows or over their unpadded part."""
 
 from typing import Any
 
@@ -15,9 +15,18 @@ class MaskedSoftmax(OpDef):
 
     def compute(self, xp: Any, scores: Array, lengths: Array) -> Array:
         real = xp.arange(scores.shape[-1]) < lengths.reshape(-1, *[1] * (scores.ndim - 1))
-        masked = xp.where(real, scores, xp.finfo(scores.dtype).min)
-        weights = xp.exp(masked - masked.max(-1, keepdims=True))
-        return weights / weights.sum(-1, keepdims=True) * real
+        return softmax_where(xp, scores, real)
+
+    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
+        return [SoftmaxGrad()(op.outputs[0], dy)]
+
+
+class Softmax(OpDef):
+    def infer(self, logits: Tensor) -> Spec:
+        return Spec(floating_dtype(logits), logits.shape)
+
+    def compute(self, xp: Any, logits: Array) -> Array:
+        return xp.exp(log_softmax(xp, logits))
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
         return [SoftmaxGrad()(op.outputs[0], dy)]
@@ -31,10 +40,22 @@ class SoftmaxGrad(OpDef):
         return y * (dy - (y * dy).sum(-1, keepdims=True))
 
 
+def softmax_where(xp: Any, scores: Array, visible: Array) -> Array:
+    """What is not `visible` gets zero, even if that is a whole row."""
+    masked = xp.where(visible, scores, xp.finfo(scores.dtype).min)
+    weights = xp.exp(masked - masked.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True) * visible
+
+
 def log_softmax(xp: Any, logits: Array) -> Array:
     """The formula that the reference kernels of losses and search share."""
     shifted = logits - logits.max(-1, keepdims=True)
     return shifted - xp.log(xp.exp(shifted).sum(-1, keepdims=True))
+
+
+def softmax(logits: Tensor) -> Tensor:
+    """Probabilities along the last axis."""
+    return Softmax()(logits)
 
 
 def masked_softmax(scores: Tensor, lengths: Tensor) -> Tensor:

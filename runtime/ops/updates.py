@@ -49,12 +49,13 @@ class ApplyGradientDescent(OpDef):
 class ApplyAdam(OpDef):
     """Adam on `scale` times the gradient. `rate` includes the correction of the moments' bias.
 
-    Rows that a sparse gradient leaves out still move, as if their gradient were zero.
+    Rows that a sparse gradient leaves out move as if their gradient were zero, unless `lazy`.
     """
 
     beta1: float
     beta2: float
     epsilon: float
+    lazy: bool
     effect = Effect.WRITE
 
     def infer(
@@ -84,8 +85,9 @@ class ApplyAdam(OpDef):
         w, mean, square = weights.value, m.value, v.value
         g = xp.zeros_like(w)
         _add(xp, g, gradient * scale, indices)
-        mean += (g - mean) * (1 - self.beta1)
-        square += (g * g - square) * (1 - self.beta2)
-        w -= rate * mean / (xp.sqrt(square) + self.epsilon)
+        rows = xp.unique(indices) if self.lazy and indices is not None else ...
+        mean[rows] += (g - mean)[rows] * (1 - self.beta1)
+        square[rows] += (g * g - square)[rows] * (1 - self.beta2)
+        w[rows] -= rate * mean[rows] / (xp.sqrt(square[rows]) + self.epsilon)
         for cell in (weights, m, v):
             cell.changed()

@@ -6,6 +6,7 @@ was read before it and is used after it.
 
 from collections.abc import Callable
 
+from runtime.graph import dtypes
 from runtime.graph.opdef import Array, Effect
 from runtime.passes.program import Auxiliary, Block, Node, Value
 
@@ -13,20 +14,24 @@ from runtime.passes.program import Auxiliary, Block, Node, Value
 def protect_borrowed(program: Block, copy: Callable[[Array], Array]) -> None:
     updates = [i for i, n in enumerate(program.nodes) if n.definition.effect is Effect.WRITE]
     late = program.nodes[updates[0] :] if updates else []
-    exposed = {*program.results, *(value for node in late for value in node.uses())}
+    used_late = {value for node in late for value in node.uses()}
+    updated = {value for i in updates for value in program.nodes[i].inputs}
     fetched = set(program.results)
 
-    stored: set[Value] = set()  # May share memory with a variable.
-    lent = set(program.parameters)  # May share memory with a constant or a feed.
+    # What each value may share memory with: the handles of variables, constants and feeds.
+    owners = {feed: {feed} for feed in program.parameters}
     copies: dict[Value, Node] = {}
     for node in program.nodes:
-        sources = list(node.uses()) if node.definition.is_view else []
-        if node.definition.effect in (Effect.READ, Effect.WRITE) or not stored.isdisjoint(sources):
-            stored.update(node.outputs)
-        if any(value in lent or value.known is not None for value in sources):
-            lent.update(node.outputs)
-        for value in node.outputs:
-            if (value in stored and value in exposed) or (value in lent and value in fetched):
+        shared: set[Value] = set()
+        if node.definition.effect in (Effect.READ, Effect.WRITE):
+            shared = {node.inputs[0]}
+        elif node.definition.is_view:
+            for value in node.uses():
+                shared |= owners.get(value, set()) if value.known is None else {value}
+        changes = any(owner in updated and owner.dtype is dtypes.resource for owner in shared)
+        for value in node.outputs if shared else ():
+            owners[value] = shared
+            if value in fetched or (changes and value in used_late):
                 copies[value] = Node(Auxiliary("Copy"), [value], node.source, kernel=copy)
 
     replacements = {old: node.add_output(old.dtype, old.shape) for old, node in copies.items()}

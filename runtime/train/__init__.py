@@ -1,5 +1,19 @@
 """Optimizers."""
 
-from runtime.train.optimizers import AdamOptimizer, GradientDescentOptimizer, Optimizer, global_norm
+from runtime.train.accumulator import GradientAccumulator
+from runtime.train.optimizers import (
+    AdamOptimizer,
+    GradientDescentOptimizer,
+    LazyAdamOptimizer,
+    Optimizer,
+    global_norm,
+)
 
-__all__ = ["AdamOptimizer", "GradientDescentOptimizer", "Optimizer", "global_norm"]
+__all__ = [
+    "AdamOptimizer",
+    "GradientAccumulator",
+    "GradientDescentOptimizer",
+    "LazyAdamOptimizer",
+    "Optimizer",
+    "global_norm",
+]

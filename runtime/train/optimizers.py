@@ -104,6 +104,8 @@ class GradientDescentOptimizer(Optimizer):
 class AdamOptimizer(Optimizer):
     """Adam (Kingma and Ba, 2015), with epsilon added to the uncorrected root, as in TensorFlow."""
 
+    _lazy = False
+
     def __init__(
         self,
         learning_rate: float | Tensor = 0.001,
@@ -114,7 +116,7 @@ class AdamOptimizer(Optimizer):
         super().__init__(learning_rate)
         if not (0 <= beta1 < 1 and 0 <= beta2 < 1 and epsilon > 0):
             raise ValueError("beta1 and beta2 must be in [0, 1), and epsilon above 0")
-        self._step = ApplyAdam(beta1, beta2, epsilon)
+        self._step = ApplyAdam(beta1, beta2, epsilon, self._lazy)
 
     def _updates(
         self, pairs: Sequence[GradientPair], rate: Tensor, scale: Tensor
@@ -131,3 +133,9 @@ class AdamOptimizer(Optimizer):
             )
             updates.append(_update(self._step, [w.handle, m.handle, v.handle, rate, scale], dw))
         return updates
+
+
+class LazyAdamOptimizer(AdamOptimizer):
+    """Adam, except that a sparse gradient changes only its own rows, and their moments."""
+
+    _lazy = True

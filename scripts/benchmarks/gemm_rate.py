@@ -1,6 +1,5 @@
-"""Prints, as JSON, the GFLOP/s that our product and NumPy's BLAS sustain on large matrices."""
+"""Prints the GFLOP/s that our product and NumPy's BLAS sustain on large matrices."""
 
-import json
 import time
 from collections.abc import Callable
 
@@ -37,17 +36,11 @@ def blas(x: np.ndarray, kernel: np.ndarray) -> Callable[[], object]:
 
 def main() -> None:
     random = np.random.default_rng(0)
-    rates = {}
     # Ours goes first: the BLAS threads keep spinning for a while after their last product.
-    for name, prepare in {"onmt": ours, "blas": blas}.items():
-        rates[name] = max(
-            rate(
-                prepare(random.random((m, k), np.float32), random.random((k, n), np.float32)),
-                2 * m * k * n,
-            )
-            for m, k, n in SHAPES
-        )
-    print(json.dumps(rates))
+    for prepare in (ours, blas):
+        for m, k, n in SHAPES:
+            multiply = prepare(random.random((m, k), np.float32), random.random((k, n), np.float32))
+            print(prepare.__name__, (m, k, n), "GFLOP/s:", rate(multiply, 2 * m * k * n))
 
 
 if __name__ == "__main__":

@@ -23,6 +23,18 @@ def model():
     )
 """
 
+TRANSFORMER = """\
+import onmt
+import runtime as rt
+
+def model():
+    return onmt.models.Transformer(
+        onmt.inputters.WordEmbedder("source_words_vocabulary", 32, dtype=rt.float32),
+        onmt.inputters.WordEmbedder("target_words_vocabulary", 32),
+        num_layers=(2, 1), num_units=32, num_heads=2, ffn_inner_dim=64,
+    )
+"""
+
 CONFIG = """\
 model_dir: run
 data:

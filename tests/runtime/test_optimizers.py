@@ -60,3 +60,25 @@ def test_a_dense_layer_learns_a_line():
 def test_the_global_norm(kernels):
     rows = rt.IndexedSlices(rt.constant([[3.0], [4.0]]), rt.constant([0, 0]))
     assert rt.Session().run(rt.train.global_norm([rows, rt.constant(12.0)])) == 13
+
+
+def test_lazy_adam_moves_only_the_rows_that_were_looked_up(kernels):
+    table, rows = rt.Variable(START), rt.placeholder(rt.int32, [3])
+    update = rt.train.LazyAdamOptimizer(0.1).minimize(rt.gather(table, rows))
+    session = rt.Session()
+    session.run(rt.global_variables_initializer())
+    for indices in ROWS:
+        before = session.run(table)
+        session.run(update, {rows: indices})
+        assert set(np.flatnonzero((session.run(table) != before).any(1))) == set(indices)
+
+
+def test_an_accumulator_sums_scaled_gradients_until_it_is_reset(kernels):
+    table, rows = rt.Variable(START), rt.placeholder(rt.int32, [3])
+    pairs = rt.train.GradientDescentOptimizer(1.0).compute_gradients(rt.gather(table, rows))
+    accumulator, session = rt.train.GradientAccumulator(pairs, scale=0.5), rt.Session()
+    for _ in range(2):
+        session.run(accumulator.resets)
+        for indices in ROWS:
+            session.run(accumulator.add, {rows: indices})
+        assert session.run(accumulator.sums[0][0])[:, 0].tolist() == [0.5, 1.5, 0, 1, 1.5]

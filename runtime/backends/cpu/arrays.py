@@ -23,9 +23,10 @@ def _arithmetic(op: Elementwise, binding: Binding) -> Kernel | None:
     function = getattr(np, op.function)
 
     def arithmetic(a: Array, b: Array) -> Array:
-        return function(
-            a, b, out=empty(a.shape if a.shape == b.shape else np.broadcast(a, b).shape)
-        )
+        if function is np.add and a.shape == b.shape:
+            binding.native.add_scaled(contiguous(a), contiguous(b), 1.0, out := empty(a.shape))
+            return out
+        return function(a, b, out=empty(np.broadcast(a, b).shape))
 
     return arithmetic
 

@@ -23,6 +23,13 @@ class Binding(NamedTuple):
     native: native.Kernels
     node: Node
     preceding: list[Node]
+    has_updates: bool
+    compute_type: str
+
+    @property
+    def gradient_type(self) -> str:
+        """For the products that sum over a batch, whose rows share no scale that int8 could use."""
+        return "float32" if self.compute_type == "int8" else self.compute_type
 
 
 # Given the op's definition, makes its float32 kernel, or declines with None.
@@ -52,18 +59,24 @@ def contiguous(x: Array) -> Array:
 
 
 class CpuBackend(Backend):
-    def __init__(self, instruction_set: str, threads: int) -> None:
+    def __init__(self, instruction_set: str, threads: int, compute_type: str) -> None:
         super().__init__(threads)
-        self.name = instruction_set
+        self.name, self.compute_type = instruction_set, compute_type
         self.native = native.Kernels(instruction_set, threads)
 
     def empty(self, shape: tuple[int, ...], dtype: Any = _FLOAT32) -> Array:
         return empty(shape, dtype)
 
-    def kernel(self, node: Node, preceding: list[Node]) -> Kernel:
+    def share_threads(self, runs: int) -> None:
+        self.native.threads = -(-self.threads // max(runs, 1))
+
+    def kernel(self, node: Node, preceding: list[Node], has_updates: bool) -> Kernel:
         maker = MAKERS.get(type(node.definition))
         floats = {x.dtype for x in node.inputs + node.outputs if x.dtype.is_floating}
         kernel = None
         if maker and floats == {dtypes.float32}:
-            kernel = maker(node.definition, Binding(self.native, node, preceding))
-        return kernel or super().kernel(node, preceding)
+            kernel = maker(
+                node.definition,
+                Binding(self.native, node, preceding, has_updates, self.compute_type),
+            )
+        return kernel or super().kernel(node, preceding, has_updates)

@@ -3,13 +3,17 @@
 import numpy as np
 
 from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides
+from runtime.backends.cpu.native import NORM_ROWS
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
+from runtime.ops.elementwise import ReluGrad
 from runtime.ops.linear import as_rows
+from runtime.ops.normalization import LayerNorm, LayerNormGrad
 from runtime.ops.random import Dropout, RandomUniform
 from runtime.ops.recurrent import LstmGates, LstmGatesGrad
 from runtime.ops.reductions import SumOfSquares
 from runtime.ops.search import LogSoftmaxTopK
+from runtime.ops.softmax import Softmax
 
 
 @overrides(LstmGates)
@@ -35,12 +39,62 @@ def _lstm_gates_grad(op: LstmGatesGrad, binding: Binding) -> Kernel:
 
 @overrides(Dropout)
 def _dropout(op: Dropout, binding: Binding) -> Kernel:
-    def dropout(x: Array, key: Array) -> Array:
-        out = empty(x.shape)
-        binding.native.dropout(contiguous(x), int(key), op.rate, 1 / (1 - op.rate), out)
+    def dropout(x: Array, key: Array, addend: Array = None) -> Array:
+        out, addend = empty(x.shape), None if addend is None else contiguous(addend)
+        binding.native.dropout(
+            contiguous(x), addend, op.relu, int(key), op.rate, 1 / (1 - op.rate), out
+        )
         return out
 
     return dropout
+
+
+@overrides(ReluGrad)
+def _relu_grad(op: ReluGrad, binding: Binding) -> Kernel:
+    def relu_grad(y: Array, dy: Array) -> Array:
+        out = empty(y.shape)
+        binding.native.relu_gradient(contiguous(y), contiguous(dy), op.scale, out)
+        return out
+
+    return relu_grad
+
+
+@overrides(LayerNorm)
+def _layer_norm(op: LayerNorm, binding: Binding) -> Kernel:
+    def layer_norm(x: Array, gamma: Array, beta: Array) -> Array:
+        out = empty(x.shape)
+        binding.native.layer_norm(
+            contiguous(x), contiguous(gamma), contiguous(beta), op.epsilon, out
+        )
+        return out
+
+    return layer_norm
+
+
+@overrides(LayerNormGrad)
+def _layer_norm_grad(op: LayerNormGrad, binding: Binding) -> Kernel:
+    def layer_norm_grad(x: Array, gamma: Array, dy: Array) -> tuple[Array, ...]:
+        x, gamma, dy = map(contiguous, (x, gamma, dy))
+        dx, sums = empty(x.shape), empty((2, len(gamma)))
+        partials = empty((-(-len(as_rows(x)) // NORM_ROWS), sums.size))
+        binding.native.layer_norm_gradient(x, gamma, dy, op.epsilon, dx, partials)
+        binding.native.sum_rows(partials, None, sums)
+        return dx, *sums
+
+    return layer_norm_grad
+
+
+@overrides(Softmax)
+def _softmax(op: Softmax, binding: Binding) -> Kernel:
+    def softmax(logits: Array) -> Array:
+        """The gradient of the cross-entropy against a target of all zeros."""
+        out = empty(logits.shape)
+        out[...] = logits
+        rows = len(as_rows(out))
+        binding.native.cross_entropy(out, np.zeros(rows, np.int64), empty((rows,)), 0, 0, True, 1)
+        return out
+
+    return softmax
 
 
 @overrides(RandomUniform)

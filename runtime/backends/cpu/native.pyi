@@ -8,17 +8,17 @@ from typing import Any
 
 _Array = Any
 
+NORM_ROWS: int
+
 def instruction_sets() -> list[str]: ...
 def allocate(size: int, /) -> Any: ...
 def memory_in_use() -> tuple[int, int]: ...
 
 class Kernels:
+    threads: int
     def __init__(self, instruction_set: str, threads: int, /) -> None: ...
     def packed_size(self, depth: int, units: int, /) -> int: ...
     def pack(self, matrix: _Array, panels: _Array, /) -> None: ...
-    def multiply(
-        self, x: _Array, panels: _Array, units: int, bias: _Array, addend: _Array, out: _Array, /
-    ) -> None: ...
     def multiply_batches(self, a: _Array, b: _Array, out: _Array, /) -> None: ...
     def lstm(
         self, gates: _Array, c: _Array, forget_bias: float, new_c: _Array, new_h: _Array, /
@@ -48,12 +48,62 @@ class Kernels:
     def log_softmax_top_k(
         self, logits: _Array, k: int, values: _Array, indices: _Array, /
     ) -> None: ...
-    def dropout(self, x: _Array, key: int, rate: float, scale: float, out: _Array, /) -> None: ...
     def uniform(self, key: int, low: float, width: float, out: _Array, /) -> None: ...
     def sum_of_squares(self, x: _Array, /) -> float: ...
     def sum_rows(self, x: _Array, addend: _Array, out: _Array, /) -> None: ...
     def add_scaled(self, a: _Array, b: _Array, scale: float, out: _Array, /) -> None: ...
     def add_rows(self, table: _Array, indices: _Array, rows: _Array, scale: float, /) -> None: ...
+    def multiply(
+        self,
+        format: int,
+        x: _Array,
+        panels: _Array,
+        units: int,
+        bias: _Array,
+        addend: _Array,
+        relu: bool,
+        row_statistics: _Array,
+        column_scales: _Array,
+        out: _Array,
+        /,
+    ) -> None: ...
+    def to_bfloat16(self, x: _Array, by_columns: bool, words: _Array, /) -> None: ...
+    def to_int8(self, x: _Array, words: _Array, statistics: _Array, /) -> None: ...
+    def attend(
+        self,
+        q: _Array,
+        k: _Array,
+        v: _Array,
+        lengths: _Array,
+        heads: int,
+        causal: bool,
+        dropout: float,
+        key: int,
+        dout: _Array,
+        /,
+        *results: _Array,
+    ) -> None: ...
+    def attend_by_table(
+        self, q: _Array, k: _Array, v: _Array, table: _Array, heads: int, out: _Array, /
+    ) -> None: ...
+    def layer_norm(
+        self, x: _Array, gamma: _Array, beta: _Array, epsilon: float, out: _Array, /
+    ) -> None: ...
+    def layer_norm_gradient(
+        self, x: _Array, gamma: _Array, dy: _Array, epsilon: float, dx: _Array, partials: _Array, /
+    ) -> None: ...
+    def dropout(
+        self,
+        x: _Array,
+        addend: _Array,
+        relu: bool,
+        key: int,
+        rate: float,
+        scale: float,
+        out: _Array,
+        /,
+    ) -> None: ...
+    def relu_gradient(self, y: _Array, dy: _Array, scale: float, out: _Array, /) -> None: ...
     def adam(
         self,
         weights: _Array,
@@ -61,6 +111,7 @@ class Kernels:
         v: _Array,
         gradient: _Array,
         indices: _Array,
+        lazy: bool,
         rate: float,
         scale: float,
         decay1: float,

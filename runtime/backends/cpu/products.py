@@ -6,6 +6,7 @@ import numpy as np
 
 from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides
 from runtime.backends.cpu.native import Kernels
+from runtime.backends.cpu.packed import Packed
 from runtime.backends.reference import Kernel
 from runtime.graph import dtypes
 from runtime.graph.opdef import Array
@@ -16,32 +17,18 @@ from runtime.ops.state import ReadVariable
 from runtime.passes.program import Auxiliary, Node, Value
 
 
-class Packed:
-    """A [depth, units] matrix, laid out in the order that the product reads it."""
-
-    def __init__(self, native: Kernels, matrix: Array) -> None:
-        self._native = native
-        self.depth, self.units = matrix.shape
-        self._panels = empty((native.packed_size(*matrix.shape),))
-        native.pack(matrix, self._panels)
-
-    def multiply(self, x: Array, out: Array, bias: Array = None, addend: Array = None) -> Array:
-        """out = x·matrix + bias + addend. `x` may have any strides, and `addend` may be `out`."""
-        if x.shape[1] != self.depth:
-            raise ValueError(f"cannot multiply shapes {x.shape} and {(self.depth, self.units)}")
-        self._native.multiply(x, self._panels, self.units, bias, addend, out)
-        return out
-
-
 def _packed(binding: Binding, matrix: Value, transposed: bool) -> Value:
-    """Adds a node that packs `matrix`. A variable is packed once for each of its versions."""
+    """Adds a node that packs `matrix`. A variable is packed once for each of its versions.
+
+    A program that updates variables keeps nothing: it would hold memory only to drop it.
+    """
     native, source = binding.native, matrix.producer
 
     def pack(array: Array) -> Packed:
-        return Packed(native, array.T if transposed else array)
+        return Packed(native, array.T if transposed else array, binding.compute_type)
 
     node = Node(Auxiliary("Pack", transposed), [matrix], binding.node.source, kernel=pack)
-    if source and isinstance(source.definition, ReadVariable):
+    if source and isinstance(source.definition, ReadVariable) and not binding.has_updates:
         cell = source.inputs[0].known
         node.kernel = lambda array: cell.derive(array, node.definition, pack)
     binding.preceding.append(node)
@@ -56,7 +43,7 @@ def _linear(op: Linear, binding: Binding) -> Kernel:
     def linear(x: Array, kernel: Packed, *extras: Array) -> Array:
         bias, addend = op.extras(tuple(map(contiguous, extras)))
         rows = x if x.ndim == 2 else as_rows(contiguous(x))
-        return kernel.multiply(rows, empty((*x.shape[:-1], kernel.units)), bias, addend)
+        return kernel.multiply(rows, empty((*x.shape[:-1], kernel.units)), bias, addend, op.relu)
 
     return linear
 
@@ -84,7 +71,9 @@ def _outer_sum(op: OuterSum, binding: Binding) -> Kernel:
         a, b = op.as_matrices(contiguous(a)), op.as_matrices(contiguous(b))
         if op.batch_axes:
             return _multiply_batches(binding.native, a.swapaxes(-1, -2), b)
-        return Packed(binding.native, b).multiply(a.T, empty((a.shape[1], b.shape[1])))
+        return Packed(binding.native, b, binding.gradient_type).multiply(
+            a.T, empty((a.shape[1], b.shape[1]))
+        )
 
     return outer_sum
 
@@ -133,7 +122,7 @@ def _cross_entropy_loss(op: CrossEntropyLoss, binding: Binding) -> Kernel:
                 scratch, labels[rows], losses[rows], *op.targets(classes), True, scale
             )
             backward.multiply(scratch, dx[rows])
-            Packed(native, x[rows]).multiply(
+            Packed(native, x[rows], binding.gradient_type).multiply(
                 scratch.T, dkernel, addend=None if is_first else dkernel
             )
             native.sum_rows(scratch, None if is_first else dbias, dbias)

@@ -36,7 +36,7 @@ def _apply_adam(op: ApplyAdam, binding: Binding) -> Kernel:
         state = weights.value, m.value, v.value
         settings = float(rate), float(scale), 1 - op.beta1, 1 - op.beta2, op.epsilon
         rows = None if indices is None else np.ascontiguousarray(indices, np.int64)
-        binding.native.adam(*state, contiguous(gradient), rows, *settings)
+        binding.native.adam(*state, contiguous(gradient), rows, op.lazy, *settings)
         for cell in (weights, m, v):
             cell.changed()
 

@@ -44,8 +44,9 @@ def record(command, name, work):
         "greedy": run("infer", "--features_file", "source.txt").stdout,
         "score": run(*score).stdout,
     }
-    losses = re.findall(r"loss = ([\d.]+), step = (\d+)", run("train").stderr)
-    expected["losses"] = "".join(f"{step} {loss}\n" for loss, step in losses)
+    losses = re.findall(r"loss = ([\d.]+), step", run("train").stderr)
+    # While it accumulates gradients, it logs an update under the number of the one before.
+    expected["losses"] = "".join(f"{step} {loss}\n" for step, loss in enumerate(losses, 201))
     expected["score-after-training"] = run(*score).stdout
     (folder / "expected").mkdir()
     for stem, text in expected.items():

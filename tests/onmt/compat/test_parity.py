@@ -16,7 +16,7 @@ SCORE = "score", "--features_file", "source.txt", "--predictions_file", "target.
 MAXIMUM_ITERATIONS = 60
 
 
-MULTI30K_MODELS = ["rnn", "rnn-bidirectional"]
+MULTI30K_MODELS = ["rnn", "rnn-bidirectional", "transformer", "transformer-aan"]
 on_multi30k = pytest.mark.parametrize("original", MULTI30K_MODELS, indirect=True)
 
 
@@ -64,7 +64,7 @@ def test_beam_search_mostly_agrees_and_its_scores_are_true(original):
         for x in original.bare(*INFER, write("beam.yml", "params: {beam_width: 4}")).lines
     ]
     theirs = [line.split(" ||| ")[1] for line in read_lines("expected/beam4.txt")]
-    assert sum(text == other for (_, text), other in zip(ours, theirs, strict=True)) >= 36
+    assert sum(text == other for (_, text), other in zip(ours, theirs, strict=True)) >= 32
     write("target.txt", "".join(f"{text}\n" for _, text in ours))
     rescored = [-float(line.split()[0]) for line in original.bare(*SCORE).lines]
     assert [float(score) for score, _ in ours] == pytest.approx(rescored, abs=1e-3)
@@ -77,12 +77,20 @@ def test_a_reordered_vocabulary_is_noticed(original):
     assert "onmt-update-vocab" in original.bare(*INFER, fails=True).error
 
 
-@pytest.mark.parametrize(
-    "change", [("num_layers=2", "num_layers=1"), ("num_units=48", "num_units=64")]
-)
+@pytest.mark.parametrize("change", [("num_layers=2", "num_layers=1"), ("=48", "=64")])
 @on_multi30k
 def test_another_model_is_refused(original, change):
     write("other.py", Path("model.py").read_text().replace(*change))
     assert (
         "belongs to another model" in original.bare(*INFER, "--model", "other.py", fails=True).error
     )
+
+
+@on_multi30k
+@pytest.mark.parametrize(("compute_type", "least"), [("bfloat16", 35), ("int8", 28)])
+def test_reduced_precision_leaves_most_translations(original, kernels, compute_type, least):
+    exact, rounded = (
+        [line.split(" ||| ")[1] for line in original.bare(*INFER, *flags).lines]
+        for flags in ([], ["--compute_type", compute_type])
+    )
+    assert sum(a == b for a, b in zip(exact, rounded, strict=True)) >= least

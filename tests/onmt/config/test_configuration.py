@@ -148,7 +148,7 @@ def test_another_optimizer_or_schedule_drops_the_automatic_arguments(project):
         "optimizer": "AdamOptimizer",
         "optimizer_params": {"beta2": 0.9},
         "decay_type": "noam_decay_v2",
-        "decay_params": {"model_dim": 8},
+        "decay_params": {"model_dim": 8, "warmup_steps": 9},
     }
     subclass = f"""
 class Automatic(onmt.models.SequenceToSequence):
@@ -187,7 +187,7 @@ def test_a_python_tag_is_refused_and_not_run(project):
         ({"data": {"train_labels_file": None}}, "data.train_labels_file is not set"),
         (
             {"data": {"train_features_file": ["a", "b"]}},
-            "names 2 files, but the model has one source",
+            "names 2 files, but this run takes one",
         ),
     ],
 )

@@ -1,4 +1,5 @@
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -6,14 +7,16 @@ import pytest
 from onmt.config.schema import Train
 from onmt.data.corpus import Corpus
 from onmt.data.epochs import Epochs, Position
-from onmt.data.prefetch import prefetch
+from onmt.data.prefetch import map_ahead
+from onmt.data.text_file import TextFile
 from onmt.text.vocabulary import load_vocabulary
 
 
 @pytest.fixture
 def corpus(project):
     return Corpus(
-        ["src.txt", "tgt.txt"], [load_vocabulary("src.vocab"), load_vocabulary("tgt.vocab")]
+        [TextFile("src.txt"), TextFile("tgt.txt")],
+        [load_vocabulary("src.vocab"), load_vocabulary("tgt.vocab")],
     )
 
 
@@ -51,18 +54,12 @@ def test_any_position_continues_the_same_stream(corpus):
         assert next(epochs.batches(position))[0].lines.tolist() == following.lines.tolist()
 
 
-def test_prefetch_keeps_the_order_runs_ahead_only_so_far_and_raises_in_turn():
-    made = []
-
-    def items():
-        for number in range(10):
-            made.append(number)
-            yield number
-        raise KeyError
-
-    stream = prefetch(items(), 3)
-    assert next(stream) == 0
-    assert len(made) <= 4
-    assert list(itertools.islice(stream, 9)) == list(range(1, 10))
-    with pytest.raises(KeyError):
+@pytest.mark.parametrize("threads", [1, 3])
+def test_working_ahead_keeps_the_order_goes_only_so_far_and_raises_in_turn(threads):
+    numbers = iter(range(10, -5, -1))
+    stream = map_ahead(lambda n: 1 / n, numbers, 3, threads)
+    assert next(stream) == 1 / 10
+    assert operator.length_hint(numbers) == 11
+    assert list(itertools.islice(stream, 9)) == [1 / n for n in range(9, 0, -1)]
+    with pytest.raises(ZeroDivisionError):
         next(stream)

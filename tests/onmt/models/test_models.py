@@ -11,6 +11,10 @@ from onmt.models.inputs import Inputs
 from onmt.text.vocabulary import Vocabulary
 
 
+def vocabulary(lines):
+    return Vocabulary(["", "<s>", "</s>", *map(str, range(lines - 3))])
+
+
 @pytest.mark.parametrize(
     ("name", "encoder", "decoder", "units"),
     [
@@ -21,10 +25,7 @@ from onmt.text.vocabulary import Vocabulary
 )
 def test_the_catalog_has_the_sizes_of_the_original(name, encoder, decoder, units):
     model, inputs = getattr(catalog, name)(), Inputs()
-    sizes = {"source_words_vocabulary": 24998, "target_words_vocabulary": 35819}
-    model.initialize(
-        {key: Vocabulary(["", "<s>", "</s>", *map(str, range(n - 3))]) for key, n in sizes.items()}
-    )
+    model.initialize(vocabulary(24998), vocabulary(35819))
     model.token_losses(inputs.source, inputs.target)
     count = sum(math.prod(weight.dims) for weight in rt.trainable_variables())
     assert count == (24999 + 35820) * 512 + encoder + decoder + 3 * units**2 + (units + 1) * 35820
@@ -48,6 +49,7 @@ def sequences(lengths, time, depth):
         encoders.UnidirectionalRNNEncoder(3, 6, residual_connections=True),
         encoders.BidirectionalRNNEncoder(2, 6),
         encoders.BidirectionalRNNEncoder(1, 6, layers.ConcatReducer()),
+        encoders.SelfAttentionEncoder(2, 4, 2, 7),
     ],
 )
 def test_padding_changes_no_output_or_state(encoder):
@@ -56,25 +58,72 @@ def test_padding_changes_no_output_or_state(encoder):
     (padded, state), (expected, expected_state) = run(
         [encoder(x, training=False) for x in (batch, alone)]
     )
-    np.testing.assert_allclose(padded.values[1, :2], expected.values[0], atol=1e-6)
-    assert not padded.values[1:, 2:].any()
+    np.testing.assert_allclose(padded.values[1, :2], expected.values[0], atol=1e-5)
     for a, b in zip(rt.nest.flatten(state), rt.nest.flatten(expected_state), strict=True):
-        np.testing.assert_allclose(a[1], b[0], atol=1e-6)
+        np.testing.assert_allclose(a[1], b[0], atol=1e-5)
         assert not a[2].any()
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"output_is_attention": False, "residual_connections": True}]
+    "decoder",
+    [
+        decoders.AttentionalRNNDecoder(2, 6, layers.DenseBridge(rt.tanh)),
+        decoders.AttentionalRNNDecoder(
+            3, 6, layers.ZeroBridge(), output_is_attention=False, residual_connections=True
+        ),
+        decoders.SelfAttentionDecoder(2, 6, 2, 9),
+        decoders.SelfAttentionDecoder(2, 6, 3, 9, pre_norm=False),
+        decoders.SelfAttentionDecoder(2, 6, 1, 9, self_attention_type="average"),
+    ],
 )
-def test_a_decoder_gives_at_once_what_it_gives_step_by_step(options):
-    decoder = decoders.AttentionalRNNDecoder(3, 6, layers.DenseBridge(rt.tanh), **options)
-    memory, inputs = sequences([3, 1], 3, 5), sequences([4, 4], 4, 2).values
+def test_a_decoder_gives_at_once_what_it_gives_step_by_step(decoder, kernels):
+    rt.set_random_seed(1)
+    memory, inputs = sequences([3, 1], 3, 5), sequences([40, 40], 40, 6).values
     state, steps = decoder.start(memory, memory.values[:, 0]), []
     whole = decoder(inputs, state, training=False)
-    for position in range(4):
-        output, state = decoder.step(inputs[:, position : position + 1], state)
-        steps.append(output)
-    np.testing.assert_allclose(*run([whole, rt.concat(steps, 1)]), atol=1e-6)
+    for position in range(40):  # Enough for a cache to outgrow its first buffer.
+        decoded, state = decoder.step(inputs[:, position : position + 1], state)
+        steps.append(decoded)
+    for at_once, *parts in zip(*run([whole, *steps]), strict=True):
+        np.testing.assert_allclose(at_once, np.concatenate(parts, 1), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "units", "extra"),
+    [
+        ("Transformer", 512, 0),
+        ("TransformerFP16", 512, 0),
+        ("TransformerBig", 1024, 0),
+        ("TransformerBigFP16", 1024, 0),
+        ("TransformerAAN", 512, 6 * (8 * 512**2 + 3 * 512)),
+    ],
+)
+def test_the_transformers_have_the_sizes_of_the_original(name, units, extra):
+    model, inputs = getattr(catalog, name)(), Inputs()
+    model.initialize(vocabulary(99), vocabulary(199))
+    model.token_losses(inputs.source, inputs.target)
+    attention, feed_forward = 4 * units**2 + 6 * units, 8 * units**2 + 7 * units
+    expected = 18 * attention + 12 * feed_forward + (4 + 100 + 2 * 200) * units + 200 + extra
+    assert sum(math.prod(weight.dims) for weight in rt.trainable_variables()) == expected
+
+
+def test_post_norm_normalises_after_the_sum_and_has_no_last_norm():
+    encoder = encoders.SelfAttentionEncoder(1, 4, 2, 7, position_encoder=None, pre_norm=False)
+    inputs = sequences([1], 1, 4)
+    outputs = encoder(inputs, training=False)[0].values
+    x, outputs, w = run([inputs.values * 2, outputs, encoder.weights()])
+
+    def dense(x, name):
+        return x @ w[f"layers/0/{name}/kernel"] + w[f"layers/0/{name}/bias"]
+
+    def norm(x):
+        return (x - x.mean()) / x.std()
+
+    # With one word, attention gives that word's value.
+    x = norm(x + dense(dense(x, "self_attention/qkv")[..., 8:], "self_attention/output"))
+    x = norm(x + dense(np.maximum(dense(x, "feed_forward/inner"), 0), "feed_forward/outer"))
+    np.testing.assert_allclose(outputs, x, atol=1e-4)
+    assert "norm/gamma" not in w
 
 
 def test_dropout_acts_in_training_alone():

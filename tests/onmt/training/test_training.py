@@ -176,7 +176,7 @@ def test_lines_come_by_steps_and_at_least_once_a_minute(monkeypatch, caplog):
     )
     for step in range(1, 12):
         monkeypatch.setattr(progress.time, "monotonic", lambda: 7.0 * step)  # noqa: B023
-        report(step, 1.5, batch, 7.0)
+        report(step, 1.5, [batch], 7.0)
     assert re.findall(r"step = (\d+)", caplog.text) == ["1", "8", "10"]
     assert caplog.messages[-4:] == [
         "loss = 1.5, step = 10 (14.000 sec)",

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 native = pytest.importorskip("runtime.backends.cpu.native", exc_type=ImportError)
 
 from runtime.backends.cpu.backend import empty  # noqa: E402
-from runtime.backends.cpu.products import Packed  # noqa: E402
+from runtime.backends.cpu.packed import Packed  # noqa: E402
 
 each_instruction_set = pytest.mark.parametrize("name", native.instruction_sets())
+each_type = pytest.mark.parametrize("compute_type", ["float32", "bfloat16", "int8"])
 LAYOUTS = [
     np.ascontiguousarray,
     np.asfortranarray,
@@ -24,26 +25,54 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
 
 
-def multiply(kernels, x, matrix, bias=None, addend=None):
+def rounded(x, compute_type):
+    """What a product should make of the rows of x."""
+    if compute_type == "bfloat16":
+        fractions, exponents = np.frexp(x.astype(float))
+        return np.ldexp(np.round(fractions * 256) / 256, exponents)
+    if compute_type == "int8":
+        factors = np.float32(127) / np.abs(x).max(1, keepdims=True, initial=1e-30)
+        return np.round(x.astype(float) * factors) / factors
+    return x.astype(float)
+
+
+def multiply(kernels, x, matrix, *extras, compute_type="float32", relu=False):
     out = np.full((len(x), matrix.shape[1]), np.nan, np.float32)
-    return Packed(kernels, matrix).multiply(x, out, bias, addend)
+    return Packed(kernels, matrix, compute_type).multiply(x, out, *extras, relu=relu)
 
 
 @each_instruction_set
+@each_type
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(
     rows=st.integers(0, 26) | st.sampled_from([119, 120, 121, 250]),
-    depth=st.integers(0, 9) | st.sampled_from([511, 512, 513, 1030]),
+    depth=st.integers(0, 9) | st.sampled_from([511, 512, 513, 1030, 2101]),
     units=st.integers(0, 66) | st.sampled_from([255, 257, 1024, 1100]),
     layouts=st.tuples(st.sampled_from(LAYOUTS), st.sampled_from(LAYOUTS)),
+    relu=st.booleans(),
     extras=st.booleans(),
     threads=st.integers(1, 3),
 )
-def test_products(name, rows, depth, units, layouts, extras, threads):
+def test_products(name, compute_type, relu, rows, depth, units, layouts, extras, threads):
     x, matrix = layouts[0](normal(rows, depth)), layouts[1](normal(depth, units, seed=1))
     extras = [normal(units), normal(rows, units, seed=2)] if extras else []
-    result = multiply(native.Kernels(name, threads), x, matrix, *extras)
-    np.testing.assert_allclose(result, x.astype(float) @ matrix + sum(extras), atol=3e-4)
+    result = multiply(
+        native.Kernels(name, threads), x, matrix, *extras, compute_type=compute_type, relu=relu
+    )
+    expected = rounded(x, compute_type) @ rounded(matrix.T, compute_type).T + sum(extras)
+    # Without a fused multiply-add, a value that lies on a tie may round to the other int8.
+    tolerance = 0.15 if compute_type == "int8" and name == "portable" else 5e-4
+    np.testing.assert_allclose(
+        result, np.maximum(expected, 0) if relu else expected, atol=tolerance
+    )
+    assert np.abs(result - expected)[expected > 0].sum() <= 1e-3 * result.size
+
+
+@each_instruction_set
+def test_int8_does_not_saturate(name):
+    x = np.ones((5, 4096), np.float32) * np.float32([[1], [-1], [1], [-1], [0]])
+    result = multiply(native.Kernels(name, 1), x, x.T, compute_type="int8")
+    np.testing.assert_allclose(result, x @ x.T, rtol=1e-5)
 
 
 @each_instruction_set
@@ -57,12 +86,16 @@ def test_batches_of_products(name, left, right, depth, units):
 
 
 @each_instruction_set
-def test_a_row_depends_on_neither_its_batch_nor_the_threads(name):
+@each_type
+def test_a_row_depends_on_neither_its_batch_nor_the_threads(name, compute_type):
     x, matrix, bias = normal(130, 700), normal(700, 1100), normal(1100)
-    whole = multiply(native.Kernels(name, 1), x, matrix, bias)
+    whole = multiply(native.Kernels(name, 1), x, matrix, bias, compute_type=compute_type)
     for threads, rows in [(2, slice(None)), (3, slice(5, 70)), (2, slice(129, None))]:
         np.testing.assert_array_equal(
-            multiply(native.Kernels(name, threads), x[rows], matrix, bias), whole[rows]
+            multiply(
+                native.Kernels(name, threads), x[rows], matrix, bias, compute_type=compute_type
+            ),
+            whole[rows],
         )
     sums = {native.Kernels(name, threads).sum_of_squares(matrix) for threads in (1, 2, 3)}
     assert list(sums) == [pytest.approx((matrix.astype(float) ** 2).sum(), rel=1e-5)]
@@ -105,17 +138,22 @@ def test_denormals_are_flushed_in_kernels_alone(name):
     [
         lambda k: k.pack(normal(4, 4), empty((3,))),
         lambda k: k.multiply(
-            normal(2, 4), empty((k.packed_size(4, 4),)), 4, None, None, empty((7,))
+            0, normal(2, 4), empty((k.packed_size(4, 4),)), 4, *[None] * 5, empty((7,))
         ),
-        lambda k: k.multiply(normal(2, 4), empty((0,)), -1, None, None, empty((0,))),
+        lambda k: k.multiply(0, normal(2, 4), empty((0,)), -1, *[None] * 5, empty((0,))),
         lambda k: k.multiply_batches(normal(2, 1, 3), normal(2, 4, 1), empty((2,))),
         lambda k: k.lstm(normal(2, 7), normal(2, 2), 1.0, empty((4,)), empty((4,))),
-        lambda k: k.dropout(np.zeros(3), 0, 0.5, 2.0, empty((3,))),
-        lambda k: k.dropout(normal(6)[::2], 0, 0.5, 2.0, empty((3,))),
+        lambda k: k.dropout(np.zeros(3), None, False, 0, 0.5, 2.0, empty((3,))),
+        lambda k: k.dropout(normal(6)[::2], None, False, 0, 0.5, 2.0, empty((3,))),
         lambda k: k.uniform(0, 0.0, 1.0, np.frombuffer(bytes(8), np.float32)),
         lambda k: k.log_softmax_top_k(normal(1, 2), 3, empty((3,)), empty((3,), np.int32)),
         lambda k: k.add_rows(normal(2, 2), np.int64([2]), normal(1, 2), 1.0),
-        lambda k: k.adam(*normal(3, 2, 2), normal(1, 2), np.int64([-1]), 1, 1, 1, 1, 1),
+        lambda k: k.adam(*normal(3, 2, 2), normal(1, 2), np.int64([-1]), False, 1, 1, 1, 1, 1),
+        lambda k: k.to_int8(normal(2, 5), empty((2, 1)), empty((2, 2))),
+        lambda k: k.attend(*normal(3, 1, 2, 4), np.int64([3]), 2, False, 0, 0, None, empty((8,))),
+        lambda k: k.attend(*normal(3, 1, 2, 4), np.int64([2]), 3, False, 0, 0, None, empty((8,))),
+        lambda k: k.attend_by_table(*normal(3, 1, 1, 4), np.int64([[1]]), 2, empty((4,))),
+        lambda k: k.layer_norm(normal(2, 4), normal(3), normal(4), 0.1, empty((8,))),
         lambda k: k.packed_size(2**62, 100),
     ],
 )

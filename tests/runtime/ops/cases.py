@@ -59,6 +59,27 @@ def masked_softmax(scores, lengths):
     return weights
 
 
+def attention(q, k, v, lengths, causal=False):
+    """With two heads."""
+    result, half = np.zeros_like(q), q.shape[-1] // 2
+    for b, i in np.ndindex(q.shape[:2]):
+        seen = min(lengths[b], i + 1) if causal else lengths[b]
+        for head in (slice(half), slice(half, None)):
+            scores = k[b, :seen, head] @ q[b, i, head] / half**0.5
+            result[b, i, head] = np.exp(log_probs(scores)) @ v[b, :seen, head]
+    return result
+
+
+def layer_norm(x, gamma, beta):
+    return (x - x.mean(-1, keepdims=True)) / (x.var(-1, keepdims=True) + 0.1) ** 0.5 * gamma + beta
+
+
+def appended_twice(append, table, a, b):
+    """Two appends to one table, of which the second must not disturb the first."""
+    table = append(table, a)
+    return append(table, a), append(table, b), table
+
+
 def smoothed_loss(x, kernel, bias, labels, scale):
     targets = np.full((len(x), len(bias)), 0.1 / (len(bias) - 1))
     targets[range(len(x)), labels] = 0.9
@@ -193,6 +214,43 @@ CASES = {
         lambda *x: rt.nn.cross_entropy_loss(*x, smoothing=0.1),
         smoothed_loss,
         [normal(3, 4), normal(21, 4), normal(21), ints(20, 0, 7), positive()],
+    ),
+    "sin and cos": Case(
+        lambda x: (rt.sin(x), rt.cos(x)), lambda x: (np.sin(x), np.cos(x)), [normal(5)]
+    ),
+    "cumsum": Case(lambda x: rt.cumsum(x, -1), lambda x: x.cumsum(-1), [normal(2, 4)]),
+    "softmax": Case(rt.nn.softmax, lambda x: np.exp(log_probs(x)), [normal(2, 2, 19)]),
+    "linear with relu": Case(
+        lambda x, w: rt.nn.linear(x, w, relu=True),
+        lambda x, w: np.maximum(x @ w, 0),
+        [normal(3, 4), normal(4, 5)],
+    ),
+    "layer norm": Case(
+        lambda *x: rt.nn.layer_norm(*x, 0.1),
+        layer_norm,
+        [normal(2, 17, 19), normal(19), normal(19)],
+    ),
+    "attention": Case(
+        lambda *x: rt.nn.attention(*x, heads=2),
+        attention,
+        [normal(3, 2, 6), normal(3, 19, 6), normal(3, 19, 6), ints(19, 0, 2)],
+    ),
+    "causal attention": Case(
+        lambda x, lengths: rt.nn.attention(*rt.split(x, [22] * 3, -1), lengths, 2, causal=True),
+        lambda x, lengths: attention(*np.split(x, 3, -1), lengths, causal=True),
+        [normal(2, 5, 66), ints(5, 3)],
+    ),
+    "cached attention": Case(
+        lambda *x: rt.nn.cached_attention(*x, heads=2),
+        lambda q, k, v, rows: attention(q[:, None], k[rows], v[rows], [3, 3])[:, 0],
+        [normal(2, 6), normal(5, 6), normal(5, 6), ints([0, 2, 3], [0, 1, 4])],
+        False,
+    ),
+    "append rows": Case(
+        lambda *x: appended_twice(rt.append_rows, *x),
+        lambda *x: appended_twice(lambda *both: np.vstack(both), *x),
+        [normal(1, 3), normal(2, 3), normal(2, 3)],
+        False,
     ),
     "top k": Case(lambda x: rt.nn.top_k(x, 3), lambda x: top_k(x, 3), [normal(2, 9)], False),
     "log-softmax top k": Case(

@@ -1,28 +1,22 @@
-// The kernels for AVX-512: 32 registers of 16 floats.
+// The kernels for AVX-512.
 #include "kernels.h"
 
 #ifdef __x86_64__
-#include <immintrin.h>
-#include <math.h>
-#include <string.h>
+#include "avx512.h"
+#include "x86.h"
+BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")
 
-#ifdef __clang__
-#pragma clang attribute push(                                                                      \
-    __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma"))), apply_to = function)
-#else
-#pragma GCC target("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma")
-#endif
+// As for AVX2, with a mask to move the sign.
+static inline __m512i dot_int8(__m512i x, __m512i w) {
+    __m512i signed_x = _mm512_mask_sub_epi8(x, _mm512_movepi8_mask(w), _mm512_setzero_si512(), x);
+    __m512i pairs = _mm512_maddubs_epi16(_mm512_abs_epi8(w), signed_x);
+    return _mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
+}
 
 #define KERNEL_TABLE avx512_kernels
-#define KERNEL_TABLE_NAME "avx512"
-#define LANES 16
-#define TILE_ROWS 12
-#define TILE_VECTORS 2
-#define MULTIPLY_ADD _mm512_fmadd_ps
-#define SQUARE_ROOT _mm512_sqrt_ps
+#define INT8_TILE_ROWS 8
+#define ADD_INT8_DOT(sum, x, w) (sum + (Mask)dot_int8((__m512i)x, (__m512i)w))
 #include "kernels/table.h"
 
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
+END_TARGET
 #endif

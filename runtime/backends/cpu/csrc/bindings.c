@@ -1,6 +1,8 @@
 // The methods of `Kernels`, as `native.pyi` declares them.
 #include "bindings.h"
 
+#include <string.h>
+
 #define METHOD(name) static PyObject *name(Kernels *self, PyObject *args)
 
 #define PARSE(...)                                                                                 \
@@ -46,15 +48,56 @@ METHOD(pack) {
 }
 
 METHOD(multiply) {
-    PyObject *x, *panels, *bias, *addend, *out;
-    Product p;
-    PARSE("OOnOOO", &x, &panels, &p.units, &bias, &addend, &out);
+    PyObject *x, *panels, *bias, *addend, *out, *row_statistics, *column_scales;
+    Product p = {0};
+    int format, relu;
+    PARSE("iOOnOOpOOO", &format, &x, &panels, &p.units, &bias, &addend, &relu, &row_statistics,
+          &column_scales, &out);
+    require(&a, 0 <= format && format < FORMAT_COUNT, "the format is unknown");
     p.x = take_matrix(&a, x, NULL, NULL);
     p.panels = take_floats(&a, panels, panels_size(&a, self, p.x.columns, p.units), READ).data;
     p.bias = take_floats(&a, bias, p.units, OPTIONAL).data;
     p.addend = take_floats(&a, addend, times(&a, p.x.rows, p.units), OPTIONAL).data;
+    p.relu = relu;
+    if (format == INT8) {
+        p.row_scales = take_floats(&a, row_statistics, times(&a, 2, p.x.rows), READ).data;
+        p.row_sums = a.failed ? NULL : p.row_scales + p.x.rows;
+        p.column_scales = take_floats(&a, column_scales, p.units, READ).data;
+    }
     p.out = take_floats(&a, out, times(&a, p.x.rows, p.units), WRITE).data;
-    RUN_KERNEL(multiply, p);
+    RUN_KERNEL(multiply[format], p);
+    return finish(&a);
+}
+
+// Takes a contiguous matrix, which is the transpose of x if `by_columns`.
+static void take_narrowing(Arguments *a, PyObject *x, PyObject *words, Index per_word,
+                           Narrowing *n) {
+    Array input = take_floats(a, x, ANY_SIZE, READ);
+    Index outer = input.first_axis, inner = input.last_axis;
+    require(a, times(a, outer, inner) == input.size, "a matrix has the wrong rank");
+    n->x = n->by_columns ? (Matrix){input.data, inner, outer, 1, inner}
+                         : (Matrix){input.data, outer, inner, inner, 1};
+    n->words = take_floats(a, words, n->x.rows * divide_up(n->x.columns, per_word), WRITE).data;
+}
+
+METHOD(to_bfloat16) {
+    PyObject *x, *words;
+    int by_columns;
+    PARSE("OpO", &x, &by_columns, &words);
+    Narrowing n = {.by_columns = by_columns};
+    take_narrowing(&a, x, words, 2, &n);
+    RUN_KERNEL(to_bfloat16, n);
+    return finish(&a);
+}
+
+METHOD(to_int8) {
+    PyObject *x, *words, *statistics;
+    PARSE("OOO", &x, &words, &statistics);
+    Narrowing n = {.by_columns = false};
+    take_narrowing(&a, x, words, 4, &n);
+    n.scales = take_floats(&a, statistics, 2 * n.x.rows, WRITE).data;
+    n.sums = a.failed ? NULL : n.scales + n.x.rows;
+    RUN_KERNEL(to_int8, n);
     return finish(&a);
 }
 
@@ -68,6 +111,110 @@ METHOD(multiply_batches) {
     require(&a, count == p.count && p.a.columns == p.b.rows, "the matrices' shapes do not match");
     p.out = take_floats(&a, out, times(&a, times(&a, count, p.a.rows), p.b.columns), WRITE).data;
     RUN_KERNEL(multiply_batches, p);
+    return finish(&a);
+}
+
+static Rows take_rows(Arguments *a, PyObject *object, Index shape[3]) {
+    Rows rows = {0};
+    Matrix m = take_matrix(a, object, &shape[0], &rows.batch_stride);
+    require(a, m.column_stride == 1 || m.columns < 2 || !m.rows || !shape[0],
+            "rows must be contiguous");
+    shape[1] = m.rows;
+    shape[2] = m.columns;
+    return (Rows){m.data, rows.batch_stride, m.row_stride};
+}
+
+// Takes q, k and v, and returns the number of q's elements. `stored` gets the shape of k.
+static Index take_heads(Arguments *a, PyObject *const qkv[3], Attention *t, Index stored[3]) {
+    Index q[3] = {0}, v[3] = {0};
+    t->q = take_rows(a, qkv[0], q);
+    t->k = take_rows(a, qkv[1], stored);
+    t->v = take_rows(a, qkv[2], v);
+    require(a, !memcmp(stored, v, sizeof v) && q[2] == v[2], "the shapes of q, k and v differ");
+    require(a, t->heads > 0 && q[2] % t->heads == 0, "the heads do not divide the depth");
+    t->batch = q[0];
+    t->queries = q[1];
+    t->head_depth = a->failed ? 0 : q[2] / t->heads;
+    return times(a, times(a, q[0], q[1]), q[2]);
+}
+
+// Runs forward if `dout` is None, and then `outputs` holds the one result.
+METHOD(attend) {
+    PyObject *qkv[3], *lengths, *dout, *outputs[3] = {NULL};
+    Attention t = {0};
+    unsigned long long key;
+    int causal;
+    PARSE("OOOOnpfKOO|OO", qkv, qkv + 1, qkv + 2, &lengths, &t.heads, &causal, &t.dropout, &key,
+          &dout, outputs, outputs + 1, outputs + 2);
+    Index stored[3] = {0}, size = take_heads(&a, qkv, &t, stored);
+    t.keys = stored[1];
+    t.causal = causal;
+    t.key = key;
+    require(&a, stored[0] == t.batch, "the shapes of q, k and v differ");
+    require(&a, t.keys <= MAX_KEYS, "attention takes at most 32768 keys");
+    t.lengths = take_indices(&a, lengths, t.batch, t.keys + 1).data;
+    if (dout == Py_None) {
+        t.out = take_floats(&a, outputs[0], size, WRITE).data;
+        RUN_KERNEL(attend, t);
+    } else {
+        require(&a, outputs[2] != NULL, "the gradient has three results");
+        Index stored_size = times(&a, times(&a, stored[0], stored[1]), stored[2]);
+        t.dout = take_floats(&a, dout, size, READ).data;
+        t.dq = take_floats(&a, outputs[0], size, WRITE).data;
+        t.dk = take_floats(&a, outputs[1], stored_size, WRITE).data;
+        t.dv = take_floats(&a, outputs[2], stored_size, WRITE).data;
+        RUN_KERNEL(attend_gradient, t);
+    }
+    return finish(&a);
+}
+
+METHOD(attend_by_table) {
+    PyObject *qkv[3], *table, *out;
+    Attention t = {0};
+    PARSE("OOOOnO", qkv, qkv + 1, qkv + 2, &table, &t.heads, &out);
+    Index stored[3] = {0}, size = take_heads(&a, qkv, &t, stored);
+    Array rows = take_indices(&a, table, ANY_SIZE, stored[1]);
+    t.table = rows.data;
+    t.keys = rows.last_axis;
+    t.k.batch_stride = t.v.batch_stride = 0;
+    require(&a, stored[0] == 1 && rows.size == times(&a, t.batch, t.keys),
+            "the table does not fit");
+    require(&a, t.keys <= MAX_KEYS, "attention takes at most 32768 keys");
+    t.out = take_floats(&a, out, size, WRITE).data;
+    RUN_KERNEL(attend, t);
+    return finish(&a);
+}
+
+// Takes what both directions read, and returns the size of x.
+static Index take_layer_norm(Arguments *a, PyObject *x, PyObject *gamma, PyObject *out,
+                             LayerNorm *l) {
+    Array rows = take_floats(a, x, ANY_SIZE, READ);
+    l->x = rows.data;
+    l->rows = row_count(rows);
+    l->depth = rows.last_axis;
+    l->gamma = take_floats(a, gamma, l->depth, READ).data;
+    l->out = take_floats(a, out, rows.size, WRITE).data;
+    return rows.size;
+}
+
+METHOD(layer_norm) {
+    PyObject *x, *gamma, *beta, *out;
+    LayerNorm l = {0};
+    PARSE("OOOfO", &x, &gamma, &beta, &l.epsilon, &out);
+    take_layer_norm(&a, x, gamma, out, &l);
+    l.beta = take_floats(&a, beta, l.depth, READ).data;
+    RUN_KERNEL(layer_norm, l);
+    return finish(&a);
+}
+
+METHOD(layer_norm_gradient) {
+    PyObject *x, *gamma, *dy, *dx, *partials;
+    LayerNorm l = {0};
+    PARSE("OOOfOO", &x, &gamma, &dy, &l.epsilon, &dx, &partials);
+    Index size = take_layer_norm(&a, x, gamma, dx, &l);
+    l.dy = take_floats(&a, dy, size, READ).data;
+    l.partials = take_floats(&a, partials, divide_up(l.rows, NORM_ROWS) * 2 * l.depth, WRITE).data;
+    RUN_KERNEL(layer_norm_gradient, l);
     return finish(&a);
 }
 
@@ -137,13 +284,18 @@ METHOD(log_softmax_top_k) {
 }
 
 METHOD(dropout) {
-    PyObject *x, *out;
+    PyObject *x, *addend, *out;
     unsigned long long key;
-    float rate, scale;
-    PARSE("OKffO", &x, &key, &rate, &scale, &out);
+    int relu;
+    Random r;
+    PARSE("OOpKffO", &x, &addend, &relu, &key, &r.offset, &r.scale, &out);
     Array input = take_floats(&a, x, ANY_SIZE, READ);
-    Random r = {input.size, input.data, key,
-                rate,       scale,      take_floats(&a, out, input.size, WRITE).data};
+    r.x = input.data;
+    r.count = input.size;
+    r.addend = take_floats(&a, addend, r.count, OPTIONAL).data;
+    r.out = take_floats(&a, out, r.count, WRITE).data;
+    r.relu = relu;
+    r.key = key;
     RUN_KERNEL(dropout, r);
     return finish(&a);
 }
@@ -154,7 +306,8 @@ METHOD(uniform) {
     float low, width;
     PARSE("KffO", &key, &low, &width, &out);
     Array result = take_floats(&a, out, ANY_SIZE, WRITE);
-    Random r = {result.size, NULL, key, low, width, result.data};
+    Random r = {
+        .count = result.size, .key = key, .offset = low, .scale = width, .out = result.data};
     RUN_KERNEL(uniform, r);
     return finish(&a);
 }
@@ -180,7 +333,7 @@ METHOD(sum_rows) {
     return finish(&a);
 }
 
-METHOD(add_scaled) {
+static PyObject *run_scaled(Kernels *self, PyObject *args, void (*kernel)(int, const ScaledSum *)) {
     PyObject *left, *right, *out;
     ScaledSum s;
     PARSE("OOfO", &left, &right, &s.scale, &out);
@@ -189,9 +342,12 @@ METHOD(add_scaled) {
     s.count = result.size;
     s.a = take_floats(&a, left, s.count, READ).data;
     s.b = take_floats(&a, right, s.count, READ).data;
-    RUN_KERNEL(add_scaled, s);
+    RUN(kernel(self->threads, &s));
     return finish(&a);
 }
+
+METHOD(add_scaled) { return run_scaled(self, args, self->table->add_scaled); }
+METHOD(relu_gradient) { return run_scaled(self, args, self->table->relu_gradient); }
 
 METHOD(add_rows) {
     PyObject *table_object, *indices_object, *rows_object;
@@ -234,9 +390,11 @@ static Index *list_rows(Arguments *a, Array indices, Adam *step) {
 METHOD(adam) {
     PyObject *weights, *m, *v, *gradient, *indices_object;
     Adam step = {0};
-    PARSE("OOOOOfffff", &weights, &m, &v, &gradient, &indices_object, &step.rate, &step.scale,
-          &step.decay1, &step.decay2, &step.epsilon);
+    int lazy;
+    PARSE("OOOOOpfffff", &weights, &m, &v, &gradient, &indices_object, &lazy, &step.rate,
+          &step.scale, &step.decay1, &step.decay2, &step.epsilon);
     Array table = take_floats(&a, weights, ANY_SIZE, WRITE);
+    step.lazy = lazy;
     step.weights = table.data;
     step.rows = table.first_axis;
     step.columns = row_size(table);
@@ -257,8 +415,27 @@ METHOD(adam) {
 #define ENTRY(name) {#name, (PyCFunction)name, METH_VARARGS, NULL}
 
 PyMethodDef kernel_methods[] = {
-    ENTRY(packed_size), ENTRY(pack),          ENTRY(multiply),       ENTRY(multiply_batches),
-    ENTRY(lstm),        ENTRY(lstm_gradient), ENTRY(cross_entropy),  ENTRY(log_softmax_top_k),
-    ENTRY(dropout),     ENTRY(uniform),       ENTRY(sum_of_squares), ENTRY(sum_rows),
-    ENTRY(add_scaled),  ENTRY(add_rows),      ENTRY(adam),           {0},
+    ENTRY(packed_size),
+    ENTRY(pack),
+    ENTRY(multiply),
+    ENTRY(multiply_batches),
+    ENTRY(to_bfloat16),
+    ENTRY(to_int8),
+    ENTRY(attend),
+    ENTRY(attend_by_table),
+    ENTRY(layer_norm),
+    ENTRY(layer_norm_gradient),
+    ENTRY(relu_gradient),
+    ENTRY(lstm),
+    ENTRY(lstm_gradient),
+    ENTRY(cross_entropy),
+    ENTRY(log_softmax_top_k),
+    ENTRY(dropout),
+    ENTRY(uniform),
+    ENTRY(sum_of_squares),
+    ENTRY(sum_rows),
+    ENTRY(add_scaled),
+    ENTRY(add_rows),
+    ENTRY(adam),
+    {0},
 };

@@ -16,12 +16,24 @@ typedef struct {
     float *panels;
 } Pack;
 
+typedef enum { FLOAT32, BFLOAT16, INT8, FORMAT_COUNT } Format;
+
+// Rounds a matrix into words along its rows. For int8, it also finds each row's scale, and the
+// sum of its quantized values.
+typedef struct {
+    Matrix x;
+    bool by_columns; // How both x and the words lie in memory.
+    float *words, *scales, *sums;
+} Narrowing;
+
 // out = x·panels + bias + addend. Both extras may be NULL, and `addend` may be `out`.
+// The elements of x and of the panels are words. Only int8 has scales and sums.
 typedef struct {
     Matrix x;
     const float *panels;
     Index units;
-    const float *bias, *addend;
+    const float *bias, *addend, *row_scales, *row_sums, *column_scales;
+    bool relu;
     float *out;
 } Product;
 
@@ -31,6 +43,37 @@ typedef struct {
     Index count, a_stride, b_stride;
     float *out;
 } Products;
+
+enum { MAX_KEYS = 1 << 15 };
+
+// [batch, rows, depth], of which only the depth must be contiguous.
+typedef struct {
+    const float *data;
+    Index batch_stride, row_stride;
+} Rows;
+
+// Query i of sequence b sees the first lengths[b] keys, or all if `lengths` is NULL, and if
+// `causal` none after i. With a `table` [batch, keys], its key j is row table[b, j] of k and v. The
+// forward kernel fills `out`; the gradient's fills dq, dk and dv. Those are contiguous.
+typedef struct {
+    Index batch, queries, keys, heads, head_depth;
+    Rows q, k, v;
+    const int64_t *lengths, *table;
+    bool causal;
+    float dropout;
+    uint64_t key;
+    const float *dout;
+    float *out, *dq, *dk, *dv;
+} Attention;
+
+// The gradient's kernel sums [dgamma; dbeta] over each NORM_ROWS rows into a row of `partials`.
+enum { NORM_ROWS = 32 };
+typedef struct {
+    Index rows, depth;
+    const float *x, *gamma, *beta, *dy;
+    float epsilon;
+    float *out, *partials;
+} LayerNorm;
 
 // The forward kernel fills `new_c` and `new_h`; the gradient's fills `dgates` and `dold_c`.
 typedef struct {
@@ -57,10 +100,12 @@ typedef struct {
     int32_t *indices;
 } TopK;
 
-// With u uniform in [0, 1): dropout gives (u >= offset) * x * scale, uniform u * scale + offset.
+// With u uniform in [0, 1), uniform gives u * scale + offset, and dropout gives
+// (u >= offset) * x * scale + addend, of the positive part of x if `relu`.
 typedef struct {
     Index count;
-    const float *x;
+    const float *x, *addend;
+    bool relu;
     uint64_t key;
     float offset, scale;
     float *out;
@@ -73,7 +118,7 @@ typedef struct {
     float *out;
 } RowSum;
 
-// out = a + scale * b
+// add_scaled gives a + scale * b, and relu_gradient (a > 0) * scale * b.
 typedef struct {
     Index count;
     const float *a, *b;
@@ -88,6 +133,7 @@ typedef struct {
     float *weights, *m, *v;
     const float *gradient;
     const Index *first, *next;
+    bool lazy; // Whether rows without a gradient stay as they are.
     float rate, scale, decay1, decay2, epsilon;
 } Adam;
 
@@ -95,13 +141,20 @@ typedef struct {
     const char *name;
     Index panel_columns;
     void (*pack)(int threads, const Pack *);
-    void (*multiply)(int threads, const Product *);
+    void (*multiply[FORMAT_COUNT])(int threads, const Product *);
+    void (*to_bfloat16)(int threads, const Narrowing *);
+    void (*to_int8)(int threads, const Narrowing *);
     void (*multiply_batches)(int threads, const Products *);
+    void (*attend)(int threads, const Attention *);
+    void (*attend_gradient)(int threads, const Attention *);
+    void (*layer_norm)(int threads, const LayerNorm *);
+    void (*layer_norm_gradient)(int threads, const LayerNorm *);
     void (*lstm)(int threads, const Lstm *);
     void (*lstm_gradient)(int threads, const Lstm *);
     void (*cross_entropy)(int threads, const CrossEntropy *);
     void (*log_softmax_top_k)(int threads, const TopK *);
     void (*dropout)(int threads, const Random *);
+    void (*relu_gradient)(int threads, const ScaledSum *);
     void (*uniform)(int threads, const Random *);
     double (*sum_of_squares)(int threads, const float *x, Index count);
     void (*sum_rows)(int threads, const RowSum *);
@@ -110,3 +163,9 @@ typedef struct {
 } KernelTable;
 
 extern const KernelTable avx512_kernels, avx2_kernels, portable_kernels;
+void multiply_avx512_vnni(int threads, const Product *);
+void multiply_avx512_bf16(int threads, const Product *);
+
+#if defined(__x86_64__) && (__GNUC__ >= 10 || __clang_major__ >= 10)
+#define HAS_BF16_INTRINSICS
+#endif

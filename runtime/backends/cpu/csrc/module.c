@@ -3,27 +3,44 @@
 #include "memory.h"
 
 #include <string.h>
+#include <structmember.h>
 
-// The tables that this processor can run, fastest first, and then NULL.
-static const KernelTable *usable[4];
+// The tables that this processor can run, slowest first.
+static KernelTable usable[5];
+static int usable_count;
+
+static KernelTable *add_table(const char *name, const KernelTable *like) {
+    usable[usable_count] = *like;
+    usable[usable_count].name = name;
+    return &usable[usable_count++];
+}
 
 static void find_usable_tables(void) {
-    const KernelTable **next = usable;
+    usable_count = 0;
+    add_table("portable", &portable_kernels);
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
-            *next++ = &avx512_kernels;
-        *next++ = &avx2_kernels;
-    }
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        return;
+    add_table("avx2", &avx2_kernels);
+    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
+        !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl"))
+        return;
+    KernelTable *table = add_table("avx512", &avx512_kernels);
+    if (!__builtin_cpu_supports("avx512vnni"))
+        return;
+    table = add_table("avx512_vnni", table);
+    table->multiply[INT8] = multiply_avx512_vnni;
+#ifdef HAS_BF16_INTRINSICS
+    if (__builtin_cpu_supports("avx512bf16"))
+        add_table("avx512_bf16", table)->multiply[BFLOAT16] = multiply_avx512_bf16;
 #endif
-    *next = &portable_kernels;
+#endif
 }
 
 static PyObject *instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     PyObject *names = PyList_New(0);
-    for (const KernelTable **table = usable; names && *table; table++) {
-        PyObject *name = PyUnicode_FromString((*table)->name);
+    for (int i = usable_count - 1; names && i >= 0; i--) {
+        PyObject *name = PyUnicode_FromString(usable[i].name);
         if (!name || PyList_Append(names, name) < 0)
             Py_CLEAR(names);
         Py_XDECREF(name);
@@ -36,24 +53,30 @@ static PyObject *new_kernels(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     int threads;
     if (!PyArg_ParseTuple(args, "si", &name, &threads))
         return NULL;
-    const KernelTable **table = usable;
-    while (*table && strcmp((*table)->name, name))
-        table++;
-    if (!*table || threads < 1)
+    int i = 0;
+    while (i < usable_count && strcmp(usable[i].name, name))
+        i++;
+    if (i == usable_count || threads < 1)
         return PyErr_Format(PyExc_ValueError, "cannot run %s kernels on %d threads", name, threads);
     Kernels *self = (Kernels *)type->tp_alloc(type, 0);
     if (self) {
-        self->table = *table;
+        self->table = &usable[i];
         self->threads = threads;
     }
     return (PyObject *)self;
 }
+
+static PyMemberDef members[] = {
+    {"threads", T_INT, offsetof(Kernels, threads), 0, "The most that one kernel may use."},
+    {0},
+};
 
 static PyTypeObject KernelsType = {
     .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "runtime.backends.cpu.native.Kernels",
     .tp_basicsize = sizeof(Kernels),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_methods = kernel_methods,
+    .tp_members = members,
     .tp_new = new_kernels,
 };
 
@@ -70,7 +93,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "native", .m_s
 PyMODINIT_FUNC PyInit_native(void) {
     find_usable_tables();
     PyObject *module = PyModule_Create(&definition);
-    if (module && (PyType_Ready(&BufferType) < 0 || PyModule_AddType(module, &KernelsType) < 0))
+    if (module && (PyType_Ready(&BufferType) < 0 || PyModule_AddType(module, &KernelsType) < 0 ||
+                   PyModule_AddIntMacro(module, NORM_ROWS) < 0))
         Py_CLEAR(module);
     return module;
 }

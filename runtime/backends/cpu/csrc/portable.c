@@ -5,7 +5,6 @@
 #include <string.h>
 
 #define KERNEL_TABLE portable_kernels
-#define KERNEL_TABLE_NAME "portable"
 #define LANES 4
 #ifdef __aarch64__ // 32 registers.
 #define TILE_ROWS 5

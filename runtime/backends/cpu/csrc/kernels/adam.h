@@ -21,12 +21,13 @@ static void adam_dense(const void *job, Index begin, Index end) {
 static void adam_sparse(const void *job, Index row, Index end) {
     const Adam a = *(const Adam *)job;
     for (; row < end; row++)
-        FOR_VECTORS(column, n, 0, a.columns, {
-            Vector sum = splat(0);
-            for (Index i = a.first[row]; i >= 0; i = a.next[i])
-                sum += load(a.gradient + i * a.columns + column, n);
-            adam_step(&a, row * a.columns + column, n, sum);
-        });
+        if (!a.lazy || a.first[row] >= 0)
+            FOR_VECTORS(column, n, 0, a.columns, {
+                Vector sum = splat(0);
+                for (Index i = a.first[row]; i >= 0; i = a.next[i])
+                    sum += load(a.gradient + i * a.columns + column, n);
+                adam_step(&a, row * a.columns + column, n, sum);
+            });
 }
 
 static void adam(int threads, const Adam *a) {

@@ -11,14 +11,6 @@ enum {
     PACK_COLUMNS = 256 // Columns in one piece of work.
 };
 
-typedef float Quad __attribute__((vector_size(16), aligned(4)));
-#ifdef __clang__
-#define SHUFFLE __builtin_shufflevector
-#else
-typedef int QuadIndices __attribute__((vector_size(16)));
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (QuadIndices){__VA_ARGS__})
-#endif
-
 // Where the panel at (row, column) starts. `depth` is that of its slice.
 INLINE Index panel_offset(Index units, Index row, Index column, Index depth) {
     return row * round_up(units, PANEL_COLUMNS) + column * depth;
@@ -74,7 +66,7 @@ static void pack_piece(const void *job, Index piece, Index end) {
     }
 }
 
-static void pack(int threads, const Pack *p) {
+static inline void pack(int threads, const Pack *p) {
     Index pieces =
         divide_up(p->matrix.rows, SLICE_DEPTH) * divide_up(p->matrix.columns, PACK_COLUMNS);
     parallel_for(threads, pieces, 1, pack_piece, p);

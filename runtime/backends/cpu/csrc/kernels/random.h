@@ -19,7 +19,9 @@ static void dropout_piece(const void *job, Index begin, Index end) {
     const Random r = *(const Random *)job;
     FOR_VECTORS(i, n, begin, end, {
         Mask kept = uniform_at(r.key, i) >= r.offset;
-        store(r.out + i, choose(kept, load(r.x + i, n) * r.scale, splat(0)), n);
+        Vector x = r.relu ? at_least(load(r.x + i, n), splat(0)) : load(r.x + i, n);
+        x = choose(kept, x * r.scale, splat(0));
+        store(r.out + i, r.addend ? x + load(r.addend + i, n) : x, n);
     });
 }
 

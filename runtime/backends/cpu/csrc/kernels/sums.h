@@ -1,9 +1,8 @@
-// Sums, each in an order that does not depend on the number of threads.
+// Sums and scalings, each in an order that does not depend on the number of threads.
 #pragma once
-#include "batches.h"
-#include "vector.h"
+#include "rows.h"
 
-enum { MAX_PARTIAL_SUMS = 1024, SUM_COLUMNS = 1024 };
+enum { MAX_PARTIAL_SUMS = 1024, SUM_COLUMNS = 256 };
 
 typedef struct {
     const float *x;
@@ -48,4 +47,16 @@ static void add_scaled_piece(const void *job, Index begin, Index end) {
 
 static void add_scaled(int threads, const ScaledSum *s) {
     parallel_for(threads, s->count, 2 * GRAIN, add_scaled_piece, s);
+}
+
+static void relu_gradient_piece(const void *job, Index begin, Index end) {
+    const ScaledSum s = *(const ScaledSum *)job;
+    FOR_VECTORS(i, n, begin, end, {
+        Mask is_active = load(s.a + i, n) > 0;
+        store(s.out + i, choose(is_active, load(s.b + i, n) * s.scale, splat(0)), n);
+    });
+}
+
+static void relu_gradient(int threads, const ScaledSum *s) {
+    parallel_for(threads, s->count, 2 * GRAIN, relu_gradient_piece, s);
 }

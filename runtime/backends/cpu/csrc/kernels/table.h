@@ -1,11 +1,15 @@
 // The one source of the kernels. Each instruction set's file includes it, after it has defined:
-//   KERNEL_TABLE, KERNEL_TABLE_NAME  the table to define
+//   KERNEL_TABLE                     the table to define
 //   LANES                            floats in a vector
 //   TILE_ROWS, TILE_VECTORS          the part of a product that the registers hold
 //   MULTIPLY_ADD, SQUARE_ROOT        on vectors
+// and, where it has better than the plain code in tile.h, ADD_INT8_DOT or ADD_BFLOAT16_DOT.
 #include "adam.h"
+#include "attention.h"
 #include "batches.h"
+#include "layer_norm.h"
 #include "lstm.h"
+#include "narrow.h"
 #include "pack.h"
 #include "product.h"
 #include "random.h"
@@ -13,16 +17,22 @@
 #include "sums.h"
 
 const KernelTable KERNEL_TABLE = {
-    .name = KERNEL_TABLE_NAME,
     .panel_columns = PANEL_COLUMNS,
     .pack = pack,
-    .multiply = multiply,
+    .multiply = {multiply_float32, multiply_bfloat16, multiply_int8},
+    .to_bfloat16 = to_bfloat16,
+    .to_int8 = to_int8,
     .multiply_batches = multiply_batches,
+    .attend = attend,
+    .attend_gradient = attend_gradient,
+    .layer_norm = layer_norm,
+    .layer_norm_gradient = layer_norm_gradient,
     .lstm = lstm,
     .lstm_gradient = lstm_gradient,
     .cross_entropy = cross_entropy,
     .log_softmax_top_k = log_softmax_top_k,
     .dropout = dropout,
+    .relu_gradient = relu_gradient,
     .uniform = uniform,
     .sum_of_squares = sum_of_squares,
     .sum_rows = sum_rows,

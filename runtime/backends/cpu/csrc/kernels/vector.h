@@ -2,11 +2,19 @@
 #pragma once
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 24")
 
 typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t Mask __attribute__((vector_size(LANES * sizeof(float))));
 typedef uint32_t Bits __attribute__((vector_size(LANES * sizeof(float))));
+
+typedef float Quad __attribute__((vector_size(16), aligned(4)));
+#ifdef __clang__
+#define SHUFFLE __builtin_shufflevector
+#else
+typedef int QuadIndices __attribute__((vector_size(16)));
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (QuadIndices){__VA_ARGS__})
+#endif
 
 enum {
     CACHE_LINE_FLOATS = 16,

@@ -1,0 +1,50 @@
+"""The Transformer's encoder (Vaswani and others, 2017)."""
+
+from typing import Any
+
+import runtime as rt
+from onmt.encoders.encoder import Encoder
+from onmt.layers.multi_head import SelfAttention
+from onmt.layers.position import SINUSOIDAL, SinusoidalPositionEncoder
+from onmt.layers.sequences import Sequences
+from onmt.layers.sublayers import Blueprint, FeedForward, LayerNorm
+
+
+class _Layer(rt.layers.Module):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.self_attention = SelfAttention(blueprint, causal=False)
+        self.feed_forward = FeedForward(blueprint)
+
+
+class SelfAttentionEncoder(Encoder):
+    """Its state is the mean of each layer's outputs."""
+
+    def __init__(
+        self,
+        num_layers: int,
+        num_units: int = 512,
+        num_heads: int = 8,
+        ffn_inner_dim: int = 2048,
+        dropout: float = 0.1,
+        attention_dropout: float = 0.1,
+        relu_dropout: float = 0.1,
+        position_encoder: SinusoidalPositionEncoder | None = SINUSOIDAL,
+        *,
+        pre_norm: bool = True,
+    ) -> None:
+        super().__init__()
+        rates = dropout, attention_dropout, relu_dropout
+        self.blueprint = Blueprint(
+            num_units, num_heads, ffn_inner_dim, *rates, position_encoder, pre_norm
+        )
+        self.layers = [_Layer(self.blueprint) for _ in range(num_layers)]
+        self.norm = LayerNorm()
+
+    def __call__(self, inputs: Sequences, training: bool) -> tuple[Sequences, Any]:
+        positions = rt.arange(rt.size_of(inputs.values, 1)) + 1
+        x, state = self.blueprint.prepare(inputs.values, positions, training), []
+        for layer in self.layers:
+            x = layer.feed_forward(layer.self_attention(x, inputs.lengths, training), training)
+            state.append(Sequences(x, inputs.lengths).mean())
+        return Sequences(self.norm(x) if self.blueprint.pre_norm else x, inputs.lengths), state

@@ -1,0 +1,107 @@
+"""A Transformer's attention sublayers."""
+
+from typing import Any, NamedTuple
+
+import runtime as rt
+from onmt.errors import UserError
+from onmt.layers.sequences import Sequences
+from onmt.layers.sublayers import Blueprint, Sublayer, TwoLayers
+
+
+class Cursor(NamedTuple):
+    """Where a decoder stands, when it goes step by step."""
+
+    position: rt.Tensor  # From 1.
+    # [sentences, hypotheses, position]: the rows of the caches that hold each one's words so far.
+    rows: rt.Tensor
+
+
+class SelfAttention(Sublayer):
+    def __init__(self, blueprint: Blueprint, causal: bool) -> None:
+        super().__init__(blueprint)
+        self.causal = causal
+        self.qkv = rt.layers.Dense(3 * blueprint.units)
+        self.output = rt.layers.Dense(blueprint.units)
+
+    def __call__(self, x: rt.Tensor, lengths: rt.Tensor, training: bool) -> rt.Tensor:
+        q, k, v = self._project(x)
+        rate = self.blueprint.attention_dropout if training else 0
+        context = rt.nn.attention(q, k, v, lengths, self.blueprint.heads, self.causal, rate)
+        return self.leave(x, context, training, self.output)
+
+    def start(self, batch: int | rt.Tensor) -> tuple[Any, Any]:
+        """What `step` carries: for each hypothesis, and append-only."""
+        nothing = rt.zeros([0, self.blueprint.units])
+        return (), (nothing, nothing)
+
+    def step(
+        self, x: rt.Tensor, cursor: Cursor, own: Any, caches: Any
+    ) -> tuple[rt.Tensor, Any, Any]:
+        q, *news = self._project(x)
+        k, v = (
+            rt.append_rows(cache, rt.reshape(new, [-1, new.depth]))
+            for cache, new in zip(caches, news, strict=True)
+        )
+        context = rt.nn.cached_attention(q, k, v, cursor.rows, self.blueprint.heads)
+        return self.leave(x, context, False, self.output), own, (k, v)
+
+    def _project(self, x: rt.Tensor) -> list[rt.Tensor]:
+        return rt.split(self.qkv(self.enter(x)), [self.blueprint.units] * 3, -1)
+
+
+class AverageAttention(TwoLayers):
+    """Gates each word with the mean of those up to it (Zhang, Xiong and Su, 2018)."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.gates = rt.layers.Dense(2 * blueprint.units, rt.sigmoid)
+
+    def enter(self, x: rt.Tensor) -> rt.Tensor:
+        if x.depth != self.blueprint.units:
+            raise UserError("Average attention needs a target embedding_size of num_units.")
+        return super().enter(x)
+
+    def __call__(self, x: rt.Tensor, lengths: rt.Tensor, training: bool) -> rt.Tensor:
+        z, counts = self.enter(x), rt.cast(rt.arange(rt.size_of(x, 1)) + 1, x.dtype)
+        return self._gate(x, z, rt.cumsum(z, 1) / counts[:, None], training)
+
+    def start(self, batch: int | rt.Tensor) -> tuple[Any, Any]:
+        return rt.zeros([batch, 1, self.blueprint.units]), ()
+
+    def step(
+        self, x: rt.Tensor, cursor: Cursor, total: Any, caches: Any
+    ) -> tuple[rt.Tensor, Any, Any]:
+        z = self.enter(x)
+        total += z
+        return self._gate(x, z, total / rt.cast(cursor.position, x.dtype), False), total, caches
+
+    def _gate(self, x: rt.Tensor, z: rt.Tensor, mean: rt.Tensor, training: bool) -> rt.Tensor:
+        y = self.outer(self.hidden(mean, training))
+        i, f = rt.split(self.gates(rt.concat([z, y], -1)), [y.depth] * 2, -1)
+        return self.leave(x, i * z + f * y, training)
+
+
+class SourceAttention(Sublayer):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.q = rt.layers.Dense(blueprint.units)
+        self.kv = rt.layers.Dense(2 * blueprint.units)
+        self.output = rt.layers.Dense(blueprint.units)
+
+    def project(self, memory: Sequences) -> Sequences:
+        """[keys; values], which every step and every hypothesis share."""
+        return Sequences(self.kv(memory.values), memory.lengths)
+
+    def __call__(
+        self, x: rt.Tensor, projected: Sequences, training: bool
+    ) -> tuple[rt.Tensor, rt.Tensor]:
+        """The result, and the weights of the first head, which cost nothing unless used."""
+        units, heads = self.blueprint.units, self.blueprint.heads
+        q, (k, v) = self.q(self.enter(x)), rt.split(projected.values, [units] * 2, -1)
+        rate = self.blueprint.attention_dropout if training else 0
+        context = rt.nn.attention(q, k, v, projected.lengths, heads, dropout=rate)
+        depth = units // heads
+        scores = rt.matmul(q[..., :depth], k[..., :depth], transpose_b=True) * depth**-0.5
+        return self.leave(x, context, training, self.output), rt.nn.masked_softmax(
+            scores, projected.lengths
+        )

@@ -1,0 +1,83 @@
+"""What a Transformer's sublayers share, and the feed-forward one."""
+
+from dataclasses import dataclass
+
+import runtime as rt
+from onmt.layers.position import SinusoidalPositionEncoder
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """The sizes and rates that all layers of a stack have."""
+
+    units: int
+    heads: int
+    inner_units: int
+    dropout: float
+    attention_dropout: float
+    relu_dropout: float
+    position_encoder: SinusoidalPositionEncoder | None
+    pre_norm: bool
+
+    def __post_init__(self) -> None:
+        if min(self.units, self.heads, self.inner_units) < 1 or self.units % self.heads:
+            raise ValueError("the sizes must be positive, and num_heads must divide num_units")
+        if not all(0 <= x < 1 for x in (self.dropout, self.attention_dropout, self.relu_dropout)):
+            raise ValueError("each dropout must be in [0, 1)")
+
+    def prepare(self, x: rt.Tensor, positions: rt.Tensor, training: bool) -> rt.Tensor:
+        """The first layer's input, from embeddings."""
+        x *= self.units**0.5
+        x = self.position_encoder(x, positions) if self.position_encoder else x
+        return rt.nn.dropout(x, rate=self.dropout if training else 0)
+
+
+class LayerNorm(rt.layers.Module):
+    def __call__(self, x: rt.Tensor) -> rt.Tensor:
+        gamma = self.variable("gamma", [x.depth], lambda shape: rt.fill(shape, 1.0))
+        return rt.nn.layer_norm(x, gamma, self.variable("beta", [x.depth], rt.zeros), 1e-12)
+
+
+class Sublayer(rt.layers.Module):
+    """x + dropout(F(norm(x))), or with post-norm, norm(x + dropout(F(x)))."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.blueprint = blueprint
+        self.norm = LayerNorm()
+
+    def enter(self, x: rt.Tensor) -> rt.Tensor:
+        """F's input."""
+        return self.norm(x) if self.blueprint.pre_norm else x
+
+    def leave(
+        self, x: rt.Tensor, y: rt.Tensor, training: bool, last: rt.layers.Dense | None = None
+    ) -> rt.Tensor:
+        """The result, where F gives y, or `last(y)`. An x of another depth is not added."""
+        rate = self.blueprint.dropout if training else 0
+        if x.depth != (last.units if last else y.depth):
+            y = rt.nn.dropout(last(y) if last else y, rate=rate)
+        elif rate:
+            y = rt.nn.dropout_add(last(y) if last else y, x, rate)
+        else:
+            y = last(y, addend=x) if last else x + y
+        return y if self.blueprint.pre_norm else self.norm(y)
+
+
+class TwoLayers(Sublayer):
+    """A sublayer that holds outer(dropout(relu(inner(x))))."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.inner = rt.layers.Dense(blueprint.inner_units)
+        self.outer = rt.layers.Dense(blueprint.units)
+
+    def hidden(self, x: rt.Tensor, training: bool) -> rt.Tensor:
+        if training and self.blueprint.relu_dropout:
+            return rt.nn.relu_dropout(self.inner(x), self.blueprint.relu_dropout)
+        return rt.nn.linear(x, *self.inner.parameters(x), relu=True)
+
+
+class FeedForward(TwoLayers):
+    def __call__(self, x: rt.Tensor, training: bool) -> rt.Tensor:
+        return self.leave(x, self.hidden(self.enter(x), training), training, self.outer)

@@ -1,0 +1,77 @@
+"""The Transformer."""
+
+from typing import Any
+
+import runtime as rt
+from onmt.config.merging import merge
+from onmt.decoders import SelfAttentionDecoder
+from onmt.encoders import SelfAttentionEncoder
+from onmt.inputters import WordEmbedder
+from onmt.layers.position import SINUSOIDAL, SinusoidalPositionEncoder
+from onmt.layers.sequences import Sequences
+from onmt.models.sequence_to_sequence import EmbeddingsSharingLevel, SequenceToSequence
+
+
+class Transformer(SequenceToSequence):
+    """`num_layers` is one depth, or the encoder's and the decoder's."""
+
+    def __init__(
+        self,
+        source_inputter: WordEmbedder,
+        target_inputter: WordEmbedder,
+        num_layers: int | tuple[int, int],
+        num_units: int,
+        num_heads: int,
+        ffn_inner_dim: int,
+        dropout: float = 0.1,
+        attention_dropout: float = 0.1,
+        relu_dropout: float = 0.1,
+        position_encoder: SinusoidalPositionEncoder | None = SINUSOIDAL,
+        decoder_self_attention_type: str = "scaled_dot",
+        share_embeddings: int = EmbeddingsSharingLevel.NONE,
+        share_encoders: bool = False,
+        alignment_file_key: str = "train_alignments",
+        name: str = "transformer",
+        *,
+        pre_norm: bool = True,
+    ) -> None:
+        encoder_layers, decoder_layers = (
+            (num_layers,) * 2 if isinstance(num_layers, int) else num_layers
+        )
+        rates = dropout, attention_dropout, relu_dropout
+        common = num_units, num_heads, ffn_inner_dim, *rates, position_encoder
+        encoder = SelfAttentionEncoder(encoder_layers, *common, pre_norm=pre_norm)
+        decoder = SelfAttentionDecoder(
+            decoder_layers, *common, decoder_self_attention_type, pre_norm=pre_norm
+        )
+        super().__init__(
+            source_inputter, target_inputter, encoder, decoder, share_embeddings, name=name
+        )
+        self.num_units = num_units
+
+    def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
+        params = {
+            "optimizer": "LazyAdamOptimizer",
+            "optimizer_params": {"beta1": 0.9, "beta2": 0.998},
+            "learning_rate": 2.0,
+            "decay_type": "noam_decay_v2",
+            "decay_params": {"model_dim": self.num_units, "warmup_steps": 8000},
+            "label_smoothing": 0.1,
+            "average_loss_in_time": True,
+        }
+        train = {
+            "batch_size": 3072,
+            "batch_type": "tokens",
+            "effective_batch_size": 25000,
+            "maximum_features_length": 100,
+            "maximum_labels_length": 100,
+            "keep_checkpoint_max": 8,
+            "average_last_checkpoints": 8,
+        }
+        return merge(super().auto_config(num_devices), {"params": params, "train": train})
+
+    def loss(
+        self, source: Sequences, target: Sequences, smoothing: float, per_token: bool
+    ) -> rt.Tensor:
+        with rt.layers.default_initializer(None):  # Always Glorot's, whatever `param_init` says.
+            return super().loss(source, target, smoothing, per_token)

@@ -1,0 +1,43 @@
+"""How a run uses the processor: its precision, and how it divides the cores."""
+
+import logging
+from typing import Any
+
+import runtime as rt
+from onmt.config.schema import Infer
+from onmt.models import SequenceToSequence
+from runtime.backends import has_fast_bfloat16
+
+logger = logging.getLogger(__name__)
+
+# Each batch at a time holds its own caches, and all take turns at Python's interpreter.
+MAX_SIDE_BY_SIDE = 8
+# A smaller batch is bound by reading the weights, which each batch at a time would do again.
+MIN_SIDE_BY_SIDE_SENTENCES = 8
+
+
+def open_session(model: SequenceToSequence, config: Any, compute_type: str | None) -> rt.Session:
+    """A session on a new graph. A float16 model gets bfloat16, if the processor gains from it."""
+    if compute_type is None and any(x.dtype is rt.float16 for x in model.inputters):
+        compute_type = "bfloat16" if has_fast_bfloat16() else "float32"
+        has = "has" if has_fast_bfloat16() else "has no"
+        logger.info("The model asks for float16, and this processor %s bfloat16 instructions.", has)
+    elif compute_type == "bfloat16" and not has_fast_bfloat16():
+        logger.warning("This processor has no bfloat16 instructions: only small batches will gain.")
+    session = rt.Session(graph=rt.Graph(), config=config, compute_type=compute_type or "float32")
+    backend = session.backend
+    logger.info(
+        "Using %s kernels on %d threads, in %s", backend.name, backend.threads, backend.compute_type
+    )
+    return session
+
+
+def batches_side_by_side(session: rt.Session, config: Any, infer: Infer) -> int:
+    """Whole batches on their own threads never wait for each other, as parts of one op do."""
+    threads = session.backend.threads
+    if config.inter_op_parallelism_threads > 0:
+        return int(min(config.inter_op_parallelism_threads, threads))
+    is_worthwhile = (
+        session.backend.name != "numpy" and infer.batch_size >= MIN_SIDE_BY_SIDE_SENTENCES
+    )
+    return min(threads, MAX_SIDE_BY_SIDE) if is_worthwhile else 1

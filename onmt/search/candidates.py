@@ -1,0 +1,75 @@
+"""The words that a search may continue each hypothesis with: the best, a sample or a forced one."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import runtime as rt
+from onmt.text.vocabulary import END_ID
+
+
+class Candidates(NamedTuple):
+    """Both are [sentences, hypotheses, count]. A word that is ruled out has -inf.
+
+    Ruling words out does not renormalise the others, so that scores stay the model's own.
+    """
+
+    log_probs: rt.Tensor
+    words: rt.Tensor
+
+    def ending_only_if(self, may_end: rt.Tensor | None) -> "Candidates":
+        if may_end is None:
+            return self
+        is_early = rt.equal(self.words, END_ID) & ~may_end
+        return self._replace(log_probs=rt.where(is_early, -math.inf, self.log_probs))
+
+
+def best_words(logits: rt.Tensor, count: int, may_end: rt.Tensor | None) -> Candidates:
+    """Includes the `count` best that are allowed."""
+    spare = may_end is not None
+    return Candidates(*rt.nn.log_softmax_top_k(logits, count + spare)).ending_only_if(may_end)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Draws one word among the `top_k` best, or among all if that is 0."""
+
+    top_k: int
+    temperature: float
+
+    def __call__(self, logits: rt.Tensor, may_end: rt.Tensor | None) -> Candidates:
+        if self.top_k:
+            # While </s> is ruled out, the spare candidate stands in for it if it is among the best.
+            options = best_words(logits, self.top_k, may_end)
+            log_probs, order = rt.nn.top_k(options.log_probs, self.top_k)
+            options = Candidates(log_probs, _pick(options.words, order))
+        else:
+            words = rt.broadcast_to(rt.arange(logits.depth), rt.shape(logits))
+            options = Candidates(logits - _log_normalizer(logits), words).ending_only_if(may_end)
+        # The maximum under Gumbel's noise is a draw from the softmax.
+        noise = -rt.log(-rt.log(rt.random_uniform(rt.shape(options.log_probs), 1e-20, 1)))
+        _, drawn = rt.nn.log_softmax_top_k(options.log_probs + self.temperature * noise, 1)
+        return Candidates(_pick(options.log_probs, drawn), _pick(options.words, drawn))
+
+
+def force(candidates: Candidates, logits: rt.Tensor, words: rt.Tensor) -> Candidates:
+    """Leaves only `words[s]` for sentence s, unless that is negative."""
+    words = words[:, None, None]
+    column = rt.broadcast_to(rt.maximum(words, 0), rt.shape(logits[..., :1]))
+    log_prob = _pick(logits, column) - _log_normalizer(logits)
+    only = rt.where(rt.equal(rt.arange(candidates.words.depth), 0), log_prob, -math.inf)
+    return Candidates(
+        rt.where(words < 0, candidates.log_probs, only),
+        rt.where(words < 0, candidates.words, words),
+    )
+
+
+def _log_normalizer(logits: rt.Tensor) -> rt.Tensor:
+    log_prob, best = rt.nn.log_softmax_top_k(logits, 1)
+    return _pick(logits, best) - log_prob
+
+
+def _pick(x: rt.Tensor, indices: rt.Tensor) -> rt.Tensor:
+    """result[s, h, i] = x[s, h, indices[s, h, i]]"""
+    picked = rt.batch_gather(rt.reshape(x, [-1, x.depth]), rt.reshape(indices, [-1, indices.depth]))
+    return rt.reshape(picked, rt.shape(indices))

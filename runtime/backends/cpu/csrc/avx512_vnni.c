@@ -1,0 +1,18 @@
+// The int8 product for AVX-512 with VNNI. It replaces that of the plain AVX-512 table.
+#include "kernels.h"
+
+#ifdef __x86_64__
+#include "avx512.h"
+#include "x86.h"
+BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni")
+
+// The instruction wants one side unsigned, and flipping each byte's top bit adds 128 to it.
+#define INT8_WEIGHT_OFFSET 128
+#define ADD_INT8_DOT(sum, x, w)                                                                    \
+    (Mask) _mm512_dpbusd_epi32((__m512i)sum, (__m512i)((Bits)w ^ 0x80808080u), (__m512i)x)
+#include "kernels/product.h"
+
+void multiply_avx512_vnni(int threads, const Product *p) { multiply_int8(threads, p); }
+
+END_TARGET
+#endif

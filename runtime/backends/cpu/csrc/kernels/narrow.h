@@ -1,0 +1,73 @@
+// Rounds floats to bfloat16 or int8, in the words that the product takes. Zeros fill the last word.
+// The compiler vectorizes these loops.
+#pragma once
+#include "vector.h"
+
+typedef uint32_t __attribute__((may_alias)) Word;
+typedef uint16_t __attribute__((may_alias)) HalfWord;
+
+// To the nearest, and on a tie to the even one.
+INLINE uint32_t bfloat16_bits(uint32_t bits) { return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16; }
+
+static void bfloat16_rows(const void *job, Index row, Index end) {
+    const Narrowing n = *(const Narrowing *)job;
+    for (; row < end; row++) {
+        const Word *restrict x = (const Word *)n.x.data + row * n.x.columns;
+        HalfWord *restrict out = (HalfWord *)n.words + row * round_up(n.x.columns, 2);
+        for (Index i = 0; i < n.x.columns; i++)
+            out[i] = (uint16_t)bfloat16_bits(x[i]);
+        if (n.x.columns % 2)
+            out[n.x.columns] = 0;
+    }
+}
+
+static void bfloat16_column_pairs(const void *job, Index pair, Index end) {
+    const Narrowing n = *(const Narrowing *)job;
+    for (; pair < end; pair++) {
+        const bool is_whole = 2 * pair + 1 < n.x.columns;
+        const Word *first = (const Word *)n.x.data + 2 * pair * n.x.rows;
+        const Word *second = is_whole ? first + n.x.rows : first;
+        const uint32_t keep = is_whole ? ~0u : 0;
+        Word *restrict out = (Word *)n.words + pair * n.x.rows;
+        for (Index i = 0; i < n.x.rows; i++)
+            out[i] = bfloat16_bits(first[i]) | (bfloat16_bits(second[i]) << 16 & keep);
+    }
+}
+
+static void to_bfloat16(int threads, const Narrowing *n) {
+    if (n->by_columns)
+        parallel_for(threads, divide_up(n->x.columns, 2), row_grain(n->x.rows),
+                     bfloat16_column_pairs, n);
+    else
+        parallel_for(threads, n->x.rows, row_grain(n->x.columns / 2), bfloat16_rows, n);
+}
+
+static void int8_rows(const void *job, Index row, Index end) {
+    const Narrowing q = *(const Narrowing *)job;
+    const Index depth = q.x.columns, padded = round_up(depth, 4);
+    for (; row < end; row++) {
+        const float *restrict x = q.x.data + row * depth;
+        int8_t *restrict out = (int8_t *)q.words + row * padded;
+        Vector largest = splat(1e-30f);
+        FOR_VECTORS(i, n, 0, depth,
+                    largest = at_least(largest, (Vector)((Bits)load(x + i, n) & 0x7FFFFFFFu)));
+        const float limit = max_lanes(largest), factor = 127 / limit;
+        int32_t sum = 0;
+        for (Index i = 0; i < depth; i++) {
+            // Adding this leaves the nearest whole number in the low bits.
+            union {
+                float value;
+                uint32_t bits;
+            } rounded = {x[i] * factor + 0x1.8p23f};
+            sum += out[i] = (int8_t)rounded.bits;
+        }
+        for (Index i = depth; i < padded; i++)
+            out[i] = 0;
+        q.scales[row] = limit / 127;
+        q.sums[row] = (float)sum;
+    }
+}
+
+static void to_int8(int threads, const Narrowing *n) {
+    parallel_for(threads, n->x.rows, row_grain(n->x.columns / 2), int8_rows, n);
+}

@@ -1,0 +1,86 @@
+// One vector against a list of rows: its dot product with each, and their weighted sum.
+#pragma once
+#include "vector.h"
+
+enum { IN_FLIGHT = 4 }; // Independent sums, to hide the latency of each.
+
+// Row j is at `data + stride * (table ? table[j] : j)`.
+typedef struct {
+    const float *data;
+    Index stride;
+    const int64_t *table;
+    Index count, depth;
+} RowList;
+
+INLINE const float *row_at(RowList rows, Index j) {
+    return rows.data + rows.stride * (rows.table ? rows.table[j] : j);
+}
+
+INLINE float dot(const float *a, const float *b, Index count) {
+    Vector sums[IN_FLIGHT] = {0};
+    Index k = 0;
+    for (; k + IN_FLIGHT * LANES <= count; k += IN_FLIGHT * LANES) {
+        UNROLL for (int i = 0; i < IN_FLIGHT; i++) {
+            sums[i] = multiply_add(load(a + k + i * LANES, LANES), load(b + k + i * LANES, LANES),
+                                   sums[i]);
+        }
+    }
+    Vector sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    FOR_VECTORS(i, n, k, count, sum = multiply_add(load(a + i, n), load(b + i, n), sum));
+    return sum_lanes(sum);
+}
+
+INLINE Quad fold_to_quad(Vector x) {
+    Quad sum = {x[0], x[1], x[2], x[3]};
+    UNROLL for (int i = 4; i < LANES; i += 4) sum += (Quad){x[i], x[i + 1], x[i + 2], x[i + 3]};
+    return sum;
+}
+
+// Four rows at a time, whose sums across lanes then share their shuffles.
+static void dot_each(const float *x, RowList rows, float *out) {
+    for (Index j = 0; j < rows.count; j += 4) {
+        const float *row[4];
+        UNROLL for (int i = 0; i < 4; i++) row[i] = row_at(rows, min_index(j + i, rows.count - 1));
+        Vector sums[4] = {0};
+        FOR_VECTORS(k, n, 0, rows.depth, {
+            Vector values = load(x + k, n);
+            UNROLL for (int i = 0; i < 4; i++) sums[i] =
+                multiply_add(values, load(row[i] + k, n), sums[i]);
+        });
+        Quad a = fold_to_quad(sums[0]), b = fold_to_quad(sums[1]);
+        Quad c = fold_to_quad(sums[2]), d = fold_to_quad(sums[3]);
+        Quad ab = SHUFFLE(a, b, 0, 4, 1, 5) + SHUFFLE(a, b, 2, 6, 3, 7);
+        Quad cd = SHUFFLE(c, d, 0, 4, 1, 5) + SHUFFLE(c, d, 2, 6, 3, 7);
+        Quad totals = SHUFFLE(ab, cd, 0, 1, 4, 5) + SHUFFLE(ab, cd, 2, 3, 6, 7);
+        if (j + 4 <= rows.count)
+            *(Quad *)(out + j) = totals;
+        else
+            for (Index i = 0; j + i < rows.count; i++)
+                out[j + i] = totals[i];
+    }
+}
+
+// The columns from `first` on: `vectors` of them, each `n` wide.
+INLINE void weigh_columns(const float *weights, Index step, RowList rows, bool adds, float *out,
+                          Index first, const int vectors, Index n) {
+    Vector sums[2 * IN_FLIGHT];
+    UNROLL for (int i = 0; i < vectors; i++) sums[i] =
+        adds ? load(out + first + i * LANES, n) : splat(0);
+    for (Index j = 0; j < rows.count; j++) {
+        const float *row = row_at(rows, j) + first;
+        UNROLL for (int i = 0; i < vectors; i++) {
+            sums[i] = multiply_add(splat(weights[j * step]), load(row + i * LANES, n), sums[i]);
+        }
+    }
+    UNROLL for (int i = 0; i < vectors; i++) store(out + first + i * LANES, sums[i], n);
+}
+
+// out = the sum of weights[j * step] * row j, plus what `out` held if `adds`.
+static void weigh_rows(const float *weights, Index step, RowList rows, bool adds, float *out) {
+    Index k = 0;
+    UNROLL for (int vectors = 2 * IN_FLIGHT; vectors > 1; vectors /= 2) {
+        for (; k + vectors * LANES <= rows.depth; k += vectors * LANES)
+            weigh_columns(weights, step, rows, adds, out, k, vectors, LANES);
+    }
+    FOR_VECTORS(i, n, k, rows.depth, weigh_columns(weights, step, rows, adds, out, i, 1, n));
+}

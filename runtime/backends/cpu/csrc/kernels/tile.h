@@ -1,0 +1,172 @@
+// The inner loop of the product: a few rows times one panel, summed in registers.
+//
+// Both sides are made of 32-bit words, each with one float, two bfloat16 values or four int8
+// values that follow each other in depth. So every format shares the packing and the blocking.
+#pragma once
+#include "pack.h"
+
+#ifndef INT8_TILE_ROWS
+#define INT8_TILE_ROWS TILE_ROWS
+#endif
+#ifndef INT8_WEIGHT_OFFSET
+#define INT8_WEIGHT_OFFSET 0
+#endif
+
+// The rows of a copy of x lie a line further apart than they need, to share no cache sets.
+enum { COPY_STRIDE = SLICE_DEPTH + CACHE_LINE_FLOATS };
+
+typedef struct {
+    Index depth, columns, out_stride;
+    const float *x, *panel, *bias, *addend;
+    const float *row_scales, *row_sums, *column_scales;
+    bool relu;
+    float *out;
+    const char *ahead; // The share of the next panel that this tile fetches.
+    Index ahead_step;
+} Tile;
+
+INLINE Vector splat_word(const float *source) {
+    uint32_t word;
+    memcpy(&word, source, sizeof word);
+    return (Vector)(word + (Bits){0});
+}
+
+INLINE Mask add_int8_dot(Mask sum, Mask x, Mask w) {
+#ifdef ADD_INT8_DOT
+    return ADD_INT8_DOT(sum, x, w);
+#else
+    typedef int16_t Halves __attribute__((vector_size(sizeof(Vector))));
+    Halves even_x = (Halves)((Bits)x << 8) >> 8, even_w = (Halves)((Bits)w << 8) >> 8;
+    Bits pairs = (Bits)(even_x * even_w + ((Halves)x >> 8) * ((Halves)w >> 8));
+    return sum + ((Mask)(pairs << 16) >> 16) + ((Mask)pairs >> 16);
+#endif
+}
+
+// Without an instruction for it, a word of bfloat16 is multiplied in two parts, each as a float.
+#ifdef ADD_BFLOAT16_DOT
+enum { BFLOAT16_PARTS = 1 };
+#else
+enum { BFLOAT16_PARTS = 2 };
+#define ADD_BFLOAT16_DOT(sum, x, w) multiply_add(x, w, sum)
+#endif
+
+INLINE Vector part_of(Vector words, Format format, int part) {
+    if (format != BFLOAT16 || BFLOAT16_PARTS == 1)
+        return words;
+    return (Vector)(part ? (Bits)words & 0xFFFF0000u : (Bits)words << 16);
+}
+
+INLINE Vector add_dot(Vector sum, Vector x, Vector w, Format format) {
+    if (format == INT8)
+        return (Vector)add_int8_dot((Mask)sum, (Mask)x, (Mask)w);
+    return format == BFLOAT16 ? (Vector)ADD_BFLOAT16_DOT(sum, x, w) : multiply_add(x, w, sum);
+}
+
+// Turns `n` sums of a row, from `column` on, into results.
+INLINE void finish_sums(const Tile *t, Vector sums, Index row, Index column, Index n,
+                        Format format) {
+    if (format == INT8) {
+        Mask whole = (Mask)sums;
+        if (INT8_WEIGHT_OFFSET && t->row_sums)
+            whole -= INT8_WEIGHT_OFFSET * (int32_t)t->row_sums[row];
+        sums = __builtin_convertvector(whole, Vector) *
+               (load(t->column_scales + column, n) * t->row_scales[row]);
+    }
+    if (t->bias)
+        sums += load(t->bias + column, n);
+    if (t->addend)
+        sums += load(t->addend + row * t->out_stride + column, n);
+    store(t->out + row * t->out_stride + column, t->relu ? at_least(sums, splat(0)) : sums, n);
+}
+
+static __attribute__((noinline, unused)) void finish_narrow_tile(const Tile *t, const Vector *sums,
+                                                                 Index rows, Format format) {
+    for (Index r = 0; r < rows; r++)
+        for (Index j = 0; j * LANES < t->columns; j++)
+            finish_sums(t, sums[r * TILE_VECTORS + j], r, j * LANES, t->columns - j * LANES,
+                        format);
+}
+
+// `by_step` tells how the copy of x lies: as [depth][TILE_ROWS], or else as [rows][COPY_STRIDE].
+INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, const Format format) {
+    const Index x_row = by_step ? 1 : COPY_STRIDE, x_step = by_step ? TILE_ROWS : 1;
+    const float *x = t->x, *panel = t->panel;
+    const char *ahead = t->ahead;
+    for (int r = 0; r < rows; r++) {
+        const float *out = t->out + r * t->out_stride;
+        const float *addend = t->addend ? t->addend + r * t->out_stride : out;
+        UNROLL for (int j = 0; j < PANEL_COLUMNS; j += CACHE_LINE_FLOATS) {
+            __builtin_prefetch(out + j, 1);
+            __builtin_prefetch(addend + j);
+        }
+        __builtin_prefetch(out + PANEL_COLUMNS - 1, 1);
+    }
+
+    Vector sums[TILE_ROWS * TILE_VECTORS];
+    UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) sums[i] = splat(0);
+    const int parts = format == BFLOAT16 ? BFLOAT16_PARTS : 1;
+    // Unrolled further, this loop makes the compiler spill sums.
+    for (Index k = t->depth; k; k--, x += x_step, panel += PANEL_COLUMNS, ahead += t->ahead_step) {
+        __builtin_prefetch(ahead, 0, 2);
+        UNROLL for (int part = 0; part < parts; part++) {
+            Vector w[TILE_VECTORS];
+            UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
+                w[j] = part_of(load(panel + j * LANES, LANES), format, part);
+            }
+            UNROLL for (int r = 0; r < rows; r++) {
+                Vector input = part_of(splat_word(x + r * x_row), format, part);
+                UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
+                    sums[r * TILE_VECTORS + j] =
+                        add_dot(sums[r * TILE_VECTORS + j], input, w[j], format);
+                }
+            }
+        }
+    }
+
+    // Going through memory costs little after so long a loop, and keeps the code small.
+    Vector spilled[TILE_ROWS * TILE_VECTORS];
+    UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) spilled[i] = sums[i];
+    if (t->columns < PANEL_COLUMNS) {
+        finish_narrow_tile(t, spilled, rows, format);
+        return;
+    }
+    const Tile tile = *t;
+    _Pragma("GCC unroll 1") for (int r = 0; r < rows; r++) {
+        UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
+            finish_sums(&tile, spilled[r * TILE_VECTORS + j], r, j * LANES, LANES, format);
+        }
+    }
+}
+
+// Each height and layout is compiled on its own, so that the sums stay in registers.
+INLINE void multiply_any_tile(const Tile *t, Index rows, bool by_step, const Format format) {
+#define HEIGHT(n)                                                                                  \
+    if (n <= (format == INT8 ? INT8_TILE_ROWS : TILE_ROWS) && rows == n)                           \
+    by_step ? multiply_tile(t, n, true, format) : multiply_tile(t, n, false, format)
+#define FOUR_HEIGHTS(n)                                                                            \
+    HEIGHT(n);                                                                                     \
+    HEIGHT(n + 1);                                                                                 \
+    HEIGHT(n + 2);                                                                                 \
+    HEIGHT(n + 3)
+    _Static_assert(TILE_ROWS <= 12, "each height needs its code");
+    FOUR_HEIGHTS(1);
+    FOUR_HEIGHTS(5);
+    FOUR_HEIGHTS(9);
+#undef FOUR_HEIGHTS
+#undef HEIGHT
+}
+
+typedef void (*TileKernel)(const Tile *, Index rows, bool by_step);
+
+static inline void float32_tile(const Tile *t, Index rows, bool by_step) {
+    multiply_any_tile(t, rows, by_step, FLOAT32);
+}
+
+static inline void bfloat16_tile(const Tile *t, Index rows, bool by_step) {
+    multiply_any_tile(t, rows, by_step, BFLOAT16);
+}
+
+// Quantized rows are always contiguous.
+static inline void int8_tile(const Tile *t, Index rows, __attribute__((unused)) bool by_step) {
+    multiply_any_tile(t, rows, false, INT8);
+}

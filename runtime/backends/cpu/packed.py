@@ -1,0 +1,60 @@
+"""A matrix that is ready for the native product, in float32, bfloat16 or int8."""
+
+from runtime.backends.cpu.backend import contiguous, empty
+from runtime.backends.cpu.native import Kernels
+from runtime.backends.reference import COMPUTE_TYPES
+from runtime.graph.opdef import Array
+
+
+class Packed:
+    """A [depth, units] matrix, laid out in the order that the product reads it.
+
+    With int8, each of its columns and each row that it multiplies has a scale of its own.
+    """
+
+    def __init__(self, native: Kernels, matrix: Array, compute_type: str = "float32") -> None:
+        self._native, self._type = native, compute_type
+        self._format = COMPUTE_TYPES.index(compute_type)
+        self.depth, self.units = matrix.shape
+        words, statistics = self._narrow(matrix.T)
+        self._scales = None if statistics is None else statistics[0]
+        self._panels = empty((native.packed_size(*words.T.shape),))
+        native.pack(words.T, self._panels)
+
+    def multiply(
+        self, x: Array, out: Array, bias: Array = None, addend: Array = None, relu: bool = False
+    ) -> Array:
+        """out = x·matrix + bias + addend. `x` may have any strides, and `addend` may be `out`."""
+        if x.shape[1] != self.depth:
+            raise ValueError(f"cannot multiply shapes {x.shape} and {(self.depth, self.units)}")
+        words, statistics = self._narrow(x)
+        self._native.multiply(
+            self._format,
+            words,
+            self._panels,
+            self.units,
+            bias,
+            addend,
+            relu,
+            statistics,
+            self._scales,
+            out,
+        )
+        return out
+
+    def _narrow(self, x: Array) -> tuple[Array, Array]:
+        """The rows of x as 32-bit words and, for int8, their scales and their sums."""
+        if self._type == "float32":
+            return x, None
+        rows, depth = x.shape
+        if self._type == "int8":
+            words, statistics = empty((rows, -(-depth // 4))), empty((2, rows))
+            self._native.to_int8(contiguous(x), words, statistics)
+            return words, statistics
+        shape, by_columns = (
+            (rows, -(-depth // 2)),
+            x.flags.f_contiguous and not x.flags.c_contiguous,
+        )
+        words = empty(shape[::-1] if by_columns else shape)
+        self._native.to_bfloat16(x.T if by_columns else contiguous(x), by_columns, words)
+        return words.T if by_columns else words, None

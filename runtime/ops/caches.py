@@ -1,0 +1,25 @@
+"""Appending to a table that only grows, such as a decoder's keys and values."""
+
+from typing import Any
+
+from runtime.graph.opdef import Array, OpDef, same_dtype
+from runtime.graph.tensor import Spec, Tensor
+
+
+class AppendRows(OpDef):
+    """A pure op, which a backend may run in place as long as no earlier value can tell."""
+
+    is_view = True
+
+    def infer(self, table: Tensor, rows: Tensor) -> Spec:
+        shape = [None, *table.dims[1:]]
+        rows.shape.merge_with(shape)
+        return Spec(same_dtype(table, rows), shape)
+
+    def compute(self, xp: Any, table: Array, rows: Array) -> Array:
+        return xp.concatenate([table, rows])
+
+
+def append_rows(table: Tensor, rows: Tensor) -> Tensor:
+    """`table` followed by `rows`. In a loop, it costs only as much as the new rows."""
+    return AppendRows()(table, rows)

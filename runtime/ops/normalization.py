@@ -1,0 +1,46 @@
+"""Layer normalization."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from runtime.graph.graph import Operation
+from runtime.graph.opdef import Array, OpDef, floating_dtype
+from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.linear import as_rows
+
+
+@dataclass(frozen=True)
+class Normalizing(OpDef, abstract=True):
+    epsilon: float
+
+    def normalize(self, xp: Any, x: Array) -> tuple[Array, Array]:
+        """Each row with mean 0 and variance 1, and the deviation that it had."""
+        deviation = xp.sqrt(x.var(-1, keepdims=True) + self.epsilon)
+        return (x - x.mean(-1, keepdims=True)) / deviation, deviation
+
+
+class LayerNorm(Normalizing):
+    def infer(self, x: Tensor, gamma: Tensor, beta: Tensor) -> Spec:
+        gamma.shape.merge_with(beta.shape).merge_with([x.depth])
+        return Spec(floating_dtype(x, gamma, beta), x.shape)
+
+    def compute(self, xp: Any, x: Array, gamma: Array, beta: Array) -> Array:
+        return self.normalize(xp, x)[0] * gamma + beta
+
+    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
+        return LayerNormGrad(self.epsilon).outputs(*op.inputs[:2], dy)
+
+
+class LayerNormGrad(Normalizing):
+    def infer(self, x: Tensor, gamma: Tensor, dy: Tensor) -> list[Spec]:
+        return [x.spec, gamma.spec, gamma.spec]
+
+    def compute(self, xp: Any, x: Array, gamma: Array, dy: Array) -> tuple[Array, ...]:
+        (normal, deviation), g = self.normalize(xp, x), dy * gamma
+        dx = g - g.mean(-1, keepdims=True) - normal * (g * normal).mean(-1, keepdims=True)
+        return dx / deviation, as_rows(dy * normal).sum(0), as_rows(dy).sum(0)
+
+
+def layer_norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> Tensor:
+    """(x - mean) / √(variance + epsilon) * gamma + beta, along the last axis."""
+    return LayerNorm(epsilon)(x, gamma, beta)

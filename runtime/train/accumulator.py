@@ -1,0 +1,22 @@
+"""Adds up the gradients of several batches, for one update."""
+
+from collections.abc import Sequence
+
+from runtime.graph.tensor import Tensor
+from runtime.ops.shaping import zeros_like
+from runtime.train.optimizers import GradientDescentOptimizer, GradientPair
+from runtime.variables import Variable
+
+
+class GradientAccumulator:
+    """Run each of `resets`, then `add` for each batch; `sums` then holds (total, variable)."""
+
+    def __init__(self, pairs: Sequence[GradientPair], scale: float | Tensor = 1.0) -> None:
+        totals = [
+            Variable(zeros_like(w), trainable=False, name=f"{w.op.name}/sum") for _, w in pairs
+        ]
+        self.sums: list[GradientPair] = [(t, w) for t, (_, w) in zip(totals, pairs, strict=True)]
+        self.resets = [total.initializer for total in totals]
+        # A step up the gradient adds it in place, whether it is dense or sparse.
+        steps = [(dw, t) for t, (dw, _) in zip(totals, pairs, strict=True)]
+        self.add = GradientDescentOptimizer(-1.0).apply_gradients(steps, scale=scale)

@@ -1,0 +1,92 @@
+"""Measures onmt and then its peers on the same work, and prints a table for each benchmark."""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import decoding
+import training
+from processes import run
+from workbench import HERE, Workbench
+
+import runtime as rt
+from runtime.backends import has_fast_bfloat16
+
+ROOT = HERE.parent.parent
+PEERS = ["torch==2.13.0", "ctranslate2~=4.9", "numpy"]
+
+
+def benchmarks(original: str | None) -> dict[str, Callable[[Workbench], dict[str, float]]]:
+    return {
+        "start": lambda _: {"Seconds for `onmt-main --help`": run("onmt-main", "--help").seconds},
+        "train-rnn": lambda b: training.measure(b, "NMTSmall", "float32", original),
+        "train-transformer": lambda b: training.measure(b, "Transformer", "float32"),
+        "train-rnn-bfloat16": lambda b: training.measure(b, "NMTSmall", "bfloat16"),
+        "train-transformer-bfloat16": lambda b: training.measure(b, "Transformer", "bfloat16"),
+        "batches": lambda b: decoding.measure(b, "float32", 32, 128),
+        "batches-int8": lambda b: decoding.measure(b, "int8", 32, 128),
+        "sentences": lambda b: decoding.measure(b, "float32", 1, 16),
+        "sentences-int8": lambda b: decoding.measure(b, "int8", 1, 16),
+        "lengths": decoding.measure_lengths,
+    }
+
+
+def install_peers() -> Path:
+    python = ROOT / ".venv-peers/bin/python"
+    if not python.exists():
+        run(sys.executable, "-m", "venv", python.parent.parent)
+    run(python, "-m", "pip", "install", "--quiet", *PEERS)
+    return python
+
+
+def print_table(name: str, rounds: list[dict[str, float]]) -> None:
+    print(f"\n| {name} | Median | Each round |\n|---|---|---|")
+    for label in rounds[0]:
+        values = [figures[label] for figures in rounds]
+        median, *each = (
+            f"{x:,.0f}" if x >= 20 else f"{x:.2f}" for x in (statistics.median(values), *values)
+        )
+        print(f"| {label} | {median} | {' / '.join(each)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+    add, names = parser.add_argument, list(benchmarks(None))
+    add(
+        "--data",
+        type=Path,
+        default=ROOT.parent / "shared/data/toy-ende",
+        help="the toy-ende folder",
+    )
+    add("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
+    add("--rounds", type=int, default=3)
+    add(
+        "--peers",
+        metavar="PYTHON",
+        help="a Python with PyTorch and CTranslate2 (default: install them)",
+    )
+    add(
+        "--original", metavar="ONMT_MAIN", help="OpenNMT-tf's onmt-main, to train NMTSmall with too"
+    )
+    args = parser.parse_args()
+    if not (args.data / "src-train.txt").is_file():
+        parser.error(f"{args.data} has no src-train.txt; give the toy-ende folder as --data")
+
+    backend = rt.Session().backend
+    print(f"{backend.name} kernels on {backend.threads} threads")
+    with tempfile.TemporaryDirectory() as work:
+        bench = Workbench(args.data, Path(work), args.peers or install_peers())
+        for name in args.only:
+            if "bfloat16" in name and not has_fast_bfloat16():
+                print(f"\n{name}: not measured, since the processor has no bfloat16 instructions")
+            else:
+                print_table(
+                    name, [benchmarks(args.original)[name](bench) for _ in range(args.rounds)]
+                )
+
+
+if __name__ == "__main__":
+    main()
