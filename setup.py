@@ -15,6 +15,7 @@ native = Extension(
         "-g0",
         "-pthread",
         "-fno-math-errno",
+        "-fno-trapping-math",
         "-fvisibility=hidden",
         "-Wall",
         "-Wextra",

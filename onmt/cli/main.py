@@ -7,6 +7,12 @@ from onmt import __version__
 from onmt.cli.console import Parser, at_least
 
 RUN_TYPES = ["train_and_eval", "train", "eval", "infer", "score"]
+_RUNS_OF_FLAGS = {
+    "features_file": ["infer", "score"],
+    "predictions_file": ["infer", "score"],
+    "prefix_file": ["infer"],
+    "log_prediction_time": ["infer"],
+}
 
 
 def _parser() -> Parser:
@@ -120,6 +126,9 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error(f"{args.run} needs --features_file")
     if args.run == "score" and not args.predictions_file:
         parser.error("score needs --predictions_file")
+    for flag, runs in _RUNS_OF_FLAGS.items():
+        if getattr(args, flag) and args.run not in runs:
+            parser.error(f"--{flag} is for {' and '.join(runs)} only")
     return args
 
 

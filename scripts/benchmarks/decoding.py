@@ -48,7 +48,10 @@ def measure(
     bench: Workbench, compute_type: str, batch_size: int, sentences: int
 ) -> dict[str, float]:
     source = first_sentences(bench, sentences)
+    has_ceiling = compute_type == "float32" and batch_size > 1
+    rate = gemm_rate() if has_ceiling else 0
     speed = translate(bench, source, compute_type, batch_size, OUTPUT_LENGTH)
+    rate = max(rate, gemm_rate() if has_ceiling else 0)
     work = source, compute_type, batch_size, BEAM_WIDTH, OUTPUT_LENGTH
     peer_speed, _ = bench.peer("ctranslate2_decoding.py", *work)
     figures = {
@@ -56,9 +59,9 @@ def measure(
         "CTranslate2, tokens/s": peer_speed,
         "onmt / CTranslate2": speed / peer_speed,
     }
-    if compute_type == "float32" and batch_size > 1:
+    if has_ceiling:
         sources_per_target = len(source.read_bytes().split()) / (sentences * OUTPUT_LENGTH)
-        ceiling = gemm_rate() / bench.forward_flops("Transformer", sources_per_target, BEAM_WIDTH)
+        ceiling = rate / bench.forward_flops("Transformer", sources_per_target, BEAM_WIDTH)
         figures["onmt, % of the ceiling"] = 100 * speed / ceiling
         figures["CTranslate2, % of the ceiling"] = 100 * peer_speed / ceiling
     return figures

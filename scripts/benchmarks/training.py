@@ -6,7 +6,7 @@ from processes import Finished
 from workbench import Workbench, gemm_rate
 
 WARM_UP_STEPS = 2
-TIMED_STEPS = {"NMTSmall": 30, "Transformer": 10}
+TIMED_STEPS = {"NMTSmall": 30, "Transformer": 8}
 
 
 def train(

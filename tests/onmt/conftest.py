@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.onmt.project import Project
+from tests.onmt.project import TRANSFORMER, Project, write
 
 
 @pytest.fixture
@@ -29,4 +29,14 @@ def trained(project, trained_directory):
         project.train(steps=400, params={"learning_rate": 0.002}, train={"batch_size": 100})
         shutil.copytree("run", trained_directory)
     shutil.copytree(trained_directory, "run", dirs_exist_ok=True)
+    return project
+
+
+@pytest.fixture(params=["recurrent", "transformer", "average attention"])
+def each_model(request, project):
+    """A model of each family in run/, trained only far enough to end its sentences."""
+    if request.param != "recurrent":
+        kind = "scaled_dot" if request.param == "transformer" else "average"
+        write("model.py", TRANSFORMER.replace("64,", f"64, decoder_self_attention_type='{kind}'"))
+    project.train(steps=60)
     return project

@@ -62,13 +62,13 @@ class Kernels:
         bias: _Array,
         addend: _Array,
         relu: bool,
-        row_statistics: _Array,
-        column_scales: _Array,
+        row_scales: _Array,
+        column_statistics: _Array,
         out: _Array,
         /,
     ) -> None: ...
     def to_bfloat16(self, x: _Array, by_columns: bool, words: _Array, /) -> None: ...
-    def to_int8(self, x: _Array, words: _Array, statistics: _Array, /) -> None: ...
+    def to_int8(self, x: _Array, words: _Array, scales: _Array, sums: _Array, /) -> None: ...
     def attend(
         self,
         q: _Array,

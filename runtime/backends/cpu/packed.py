@@ -16,8 +16,7 @@ class Packed:
         self._native, self._type = native, compute_type
         self._format = COMPUTE_TYPES.index(compute_type)
         self.depth, self.units = matrix.shape
-        words, statistics = self._narrow(matrix.T)
-        self._scales = None if statistics is None else statistics[0]
+        words, self._statistics = self._narrow(matrix.T, is_weights=True)
         self._panels = empty((native.packed_size(*words.T.shape),))
         native.pack(words.T, self._panels)
 
@@ -27,7 +26,7 @@ class Packed:
         """out = x·matrix + bias + addend. `x` may have any strides, and `addend` may be `out`."""
         if x.shape[1] != self.depth:
             raise ValueError(f"cannot multiply shapes {x.shape} and {(self.depth, self.units)}")
-        words, statistics = self._narrow(x)
+        words, scales = self._narrow(x, is_weights=False)
         self._native.multiply(
             self._format,
             words,
@@ -36,20 +35,21 @@ class Packed:
             bias,
             addend,
             relu,
-            statistics,
-            self._scales,
+            scales,
+            self._statistics,
             out,
         )
         return out
 
-    def _narrow(self, x: Array) -> tuple[Array, Array]:
-        """The rows of x as 32-bit words and, for int8, their scales and their sums."""
+    def _narrow(self, x: Array, is_weights: bool) -> tuple[Array, Array]:
+        """The rows of x as 32-bit words and, for int8, their scales, then the sums of weights."""
         if self._type == "float32":
             return x, None
         rows, depth = x.shape
         if self._type == "int8":
-            words, statistics = empty((rows, -(-depth // 4))), empty((2, rows))
-            self._native.to_int8(contiguous(x), words, statistics)
+            words, statistics = empty((rows, -(-depth // 4))), empty((1 + is_weights, rows))
+            sums = statistics[1] if is_weights else None
+            self._native.to_int8(contiguous(x), words, statistics[0], sums)
             return words, statistics
         shape, by_columns = (
             (rows, -(-depth // 2)),

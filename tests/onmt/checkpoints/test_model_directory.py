@@ -44,10 +44,10 @@ def test_pruning_a_copy_never_deletes_from_the_original(trained):
 
 def test_without_a_checkpoint_nothing_runs_on_random_weights(project):
     files = "--features_file", "src.txt", "--predictions_file", "tgt.txt"
-    for run_type in ("eval", "infer", "score"):
+    for run_type, flags in {"eval": (), "infer": files, "score": files}.items():
         assert (
             "There is no checkpoint at run"
-            in project.run(run_type, "--model", "model.py", *files, fails=True).error
+            in project.run(run_type, "--model", "model.py", *flags, fails=True).error
         )
     assert "There is no model in run" in project.run("eval", fails=True).error
     assert not Path("run").exists()

@@ -23,6 +23,7 @@ def test_help_has_an_example_and_imports_nothing_heavy(command):
     ("words", "status", "message"),
     [
         ("train", 2, "train needs --config"),
+        ("eval --config data.yml --features_file x", 2, "is for infer and score only"),
         ("infer --config data.yml", 2, "infer needs --features_file"),
         ("train --config data.yml --model model.py --model_type NMTSmall", 2, "not allowed with"),
         ("train --config data.yml --model_type Tiny", 1, "It has NMTBig, NMTMedium, NMTSmall"),

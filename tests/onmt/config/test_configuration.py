@@ -1,4 +1,6 @@
+import dataclasses
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -7,7 +9,9 @@ import yaml
 from onmt.config import load_config
 from onmt.config.checking import check, to_config
 from onmt.config.merging import merge_over_defaults
+from onmt.config.schema import Config
 from onmt.models.catalog import NMTSmall
+from tests.conftest import ROOT
 from tests.onmt.project import CONFIG, MODEL, write
 
 
@@ -202,3 +206,10 @@ def test_run_dir_and_data_dir(project):
         "--run_dir", "runs", "--data_dir", "corpus", data={"source_embedding": {"trainable": True}}
     )
     assert Path("runs/run/model.ckpt-2.index").exists()
+
+
+def test_the_manual_has_every_key():
+    manual = (ROOT / "docs/configuration.md").read_text("utf-8")
+    sections = [field.type for field in dataclasses.fields(Config)[1:]]
+    keys = {field.name for section in sections for field in dataclasses.fields(section)}
+    assert keys - set(re.findall(r"[`.](\w+)`", manual)) == set()

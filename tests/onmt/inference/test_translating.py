@@ -32,31 +32,31 @@ def test_order_holds_across_windows_and_files(trained):
     assert read_lines("out") == ["C B A", "D"] * 120 + ["F E"]
 
 
-def test_a_line_alone_and_beside_a_long_one(trained, kernels):
+def test_a_line_alone_and_beside_a_long_one(each_model, kernels):
     options = {"params": BEAM, "infer": {"with_scores": True, "n_best": 4}}
     alone, beside = (
-        trained.infer(text, **options) for text in ("a b\n", "a b\n" + "c d " * 20 + "\n")
+        each_model.infer(text, **options) for text in ("a b\n", "a b\n" + "c d " * 20 + "\n")
     )
     assert [(float(line.split()[0]), line.split(" ||| ")[1]) for line in alone.lines] == scored(
         beside
     )[:4]
 
 
-def test_n_best(trained):
-    best, four = (trained.infer(params=BEAM, infer={"n_best": n}).lines for n in (1, 4))
+def test_n_best(each_model):
+    best, four = (each_model.infer(params=BEAM, infer={"n_best": n}).lines for n in (1, 4))
     assert four[::4] == best
     assert all(len(set(four[i : i + 4])) == 4 for i in range(0, len(four), 4))
-    assert trained.infer(params={**BEAM, "num_hypotheses": 0}).lines == four
+    assert each_model.infer(params={**BEAM, "num_hypotheses": 0}).lines == four
     assert (
         "infer.n_best is 5, but params.beam_width is 4"
-        in trained.infer(params=BEAM, infer={"n_best": 5}, fails=True).error
+        in each_model.infer(params=BEAM, infer={"n_best": 5}, fails=True).error
     )
 
 
-def test_score_agrees_with_every_printed_hypothesis(trained):
-    found = scored(trained.infer(params=BEAM, infer={"with_scores": True, "n_best": 4}))
+def test_score_agrees_with_every_printed_hypothesis(each_model):
+    found = scored(each_model.infer(params=BEAM, infer={"with_scores": True, "n_best": 4}))
     sources = "".join(f"{line}\n" * 4 for line in read_lines("src-test.txt"))
-    lines = trained.score(sources, "".join(f"{text}\n" for _, text in found)).lines
+    lines = each_model.score(sources, "".join(f"{text}\n" for _, text in found)).lines
     assert [(-float(line.split()[0]), line.split(" ||| ")[1]) for line in lines] == found
 
 
@@ -103,3 +103,10 @@ def test_a_pipe_in_and_a_reader_that_leaves(trained):
         assert child.stdout.readline() == "B A\n"
         child.stdout.close()
         assert (child.wait(), child.stderr.read()) == (0, "")
+
+
+def test_lengths_9_1_5_1_come_out_in_order_when_bucketed(each_model):
+    lines = ["a b c d e f g a b\n", "c\n", "d e f g a\n", "e\n"]
+    together = each_model.infer("".join(lines), infer={"batch_size": 2, "bucket_width": 2}).lines
+    assert together == [each_model.infer(line).lines[0] for line in lines]
+    assert len(set(together)) > 2

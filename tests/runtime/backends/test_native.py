@@ -25,14 +25,15 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
 
 
-def rounded(x, compute_type):
+def rounded(x, compute_type, is_weights=False):
     """What a product should make of the rows of x."""
     if compute_type == "bfloat16":
         fractions, exponents = np.frexp(x.astype(float))
         return np.ldexp(np.round(fractions * 256) / 256, exponents)
     if compute_type == "int8":
-        factors = np.float32(127) / np.abs(x).max(1, keepdims=True, initial=1e-30)
-        return np.round(x.astype(float) * factors) / factors
+        bounded = np.hstack([x, x[:, :-1:2] + x[:, 1::2]]) if is_weights else x
+        factors = np.float32(127) / np.abs(bounded).max(1, keepdims=True, initial=1e-30)
+        return np.round(x * factors).astype(float) / factors
     return x.astype(float)
 
 
@@ -59,20 +60,15 @@ def test_products(name, compute_type, relu, rows, depth, units, layouts, extras,
     result = multiply(
         native.Kernels(name, threads), x, matrix, *extras, compute_type=compute_type, relu=relu
     )
-    expected = rounded(x, compute_type) @ rounded(matrix.T, compute_type).T + sum(extras)
-    # Without a fused multiply-add, a value that lies on a tie may round to the other int8.
-    tolerance = 0.15 if compute_type == "int8" and name == "portable" else 5e-4
-    np.testing.assert_allclose(
-        result, np.maximum(expected, 0) if relu else expected, atol=tolerance
-    )
-    assert np.abs(result - expected)[expected > 0].sum() <= 1e-3 * result.size
+    expected = rounded(x, compute_type) @ rounded(matrix.T, compute_type, True).T + sum(extras)
+    np.testing.assert_allclose(result, np.maximum(expected, 0) if relu else expected, atol=1e-3)
 
 
 @each_instruction_set
 def test_int8_does_not_saturate(name):
     x = np.ones((5, 4096), np.float32) * np.float32([[1], [-1], [1], [-1], [0]])
     result = multiply(native.Kernels(name, 1), x, x.T, compute_type="int8")
-    np.testing.assert_allclose(result, x @ x.T, rtol=1e-5)
+    np.testing.assert_allclose(result, x @ x.T, rtol=0.01, atol=1e-6)
 
 
 @each_instruction_set
@@ -149,7 +145,7 @@ def test_denormals_are_flushed_in_kernels_alone(name):
         lambda k: k.log_softmax_top_k(normal(1, 2), 3, empty((3,)), empty((3,), np.int32)),
         lambda k: k.add_rows(normal(2, 2), np.int64([2]), normal(1, 2), 1.0),
         lambda k: k.adam(*normal(3, 2, 2), normal(1, 2), np.int64([-1]), False, 1, 1, 1, 1, 1),
-        lambda k: k.to_int8(normal(2, 5), empty((2, 1)), empty((2, 2))),
+        lambda k: k.to_int8(normal(2, 5), empty((2, 1)), empty((2,)), None),
         lambda k: k.attend(*normal(3, 1, 2, 4), np.int64([3]), 2, False, 0, 0, None, empty((8,))),
         lambda k: k.attend(*normal(3, 1, 2, 4), np.int64([2]), 3, False, 0, 0, None, empty((8,))),
         lambda k: k.attend_by_table(*normal(3, 1, 1, 4), np.int64([[1]]), 2, empty((4,))),

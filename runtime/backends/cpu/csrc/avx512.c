@@ -6,15 +6,12 @@
 #include "x86.h"
 BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")
 
-// As for AVX2, with a mask to move the sign.
 static inline __m512i dot_int8(__m512i x, __m512i w) {
-    __m512i signed_x = _mm512_mask_sub_epi8(x, _mm512_movepi8_mask(w), _mm512_setzero_si512(), x);
-    __m512i pairs = _mm512_maddubs_epi16(_mm512_abs_epi8(w), signed_x);
-    return _mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
+    return _mm512_madd_epi16(_mm512_maddubs_epi16(x, w), _mm512_set1_epi16(1));
 }
 
 #define KERNEL_TABLE avx512_kernels
-#define INT8_TILE_ROWS 8
+#define INT8_TILE_ROWS 6
 #define ADD_INT8_DOT(sum, x, w) (sum + (Mask)dot_int8((__m512i)x, (__m512i)w))
 #include "kernels/table.h"
 

@@ -48,11 +48,11 @@ METHOD(pack) {
 }
 
 METHOD(multiply) {
-    PyObject *x, *panels, *bias, *addend, *out, *row_statistics, *column_scales;
+    PyObject *x, *panels, *bias, *addend, *out, *row_scales, *statistics;
     Product p = {0};
     int format, relu;
-    PARSE("iOOnOOpOOO", &format, &x, &panels, &p.units, &bias, &addend, &relu, &row_statistics,
-          &column_scales, &out);
+    PARSE("iOOnOOpOOO", &format, &x, &panels, &p.units, &bias, &addend, &relu, &row_scales,
+          &statistics, &out);
     require(&a, 0 <= format && format < FORMAT_COUNT, "the format is unknown");
     p.x = take_matrix(&a, x, NULL, NULL);
     p.panels = take_floats(&a, panels, panels_size(&a, self, p.x.columns, p.units), READ).data;
@@ -60,9 +60,9 @@ METHOD(multiply) {
     p.addend = take_floats(&a, addend, times(&a, p.x.rows, p.units), OPTIONAL).data;
     p.relu = relu;
     if (format == INT8) {
-        p.row_scales = take_floats(&a, row_statistics, times(&a, 2, p.x.rows), READ).data;
-        p.row_sums = a.failed ? NULL : p.row_scales + p.x.rows;
-        p.column_scales = take_floats(&a, column_scales, p.units, READ).data;
+        p.row_scales = take_floats(&a, row_scales, p.x.rows, READ).data;
+        p.column_scales = take_floats(&a, statistics, times(&a, 2, p.units), READ).data;
+        p.column_sums = a.failed ? NULL : p.column_scales + p.units;
     }
     p.out = take_floats(&a, out, times(&a, p.x.rows, p.units), WRITE).data;
     RUN_KERNEL(multiply[format], p);
@@ -91,12 +91,12 @@ METHOD(to_bfloat16) {
 }
 
 METHOD(to_int8) {
-    PyObject *x, *words, *statistics;
-    PARSE("OOO", &x, &words, &statistics);
+    PyObject *x, *words, *scales, *sums;
+    PARSE("OOOO", &x, &words, &scales, &sums);
     Narrowing n = {.by_columns = false};
     take_narrowing(&a, x, words, 4, &n);
-    n.scales = take_floats(&a, statistics, 2 * n.x.rows, WRITE).data;
-    n.sums = a.failed ? NULL : n.scales + n.x.rows;
+    n.scales = take_floats(&a, scales, n.x.rows, WRITE).data;
+    n.sums = take_floats(&a, sums, n.x.rows, WRITE | OPTIONAL).data;
     RUN_KERNEL(to_int8, n);
     return finish(&a);
 }

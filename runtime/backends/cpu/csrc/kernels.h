@@ -18,8 +18,9 @@ typedef struct {
 
 typedef enum { FLOAT32, BFLOAT16, INT8, FORMAT_COUNT } Format;
 
-// Rounds a matrix into words along its rows. For int8, it also finds each row's scale, and the
-// sum of its quantized values.
+// Rounds a matrix into words along its rows. For int8, it also finds each row's scale.
+// Weights, which have `sums`, stay signed and get each row's sum; inputs have INT8_OFFSET added.
+enum { INT8_OFFSET = 128 };
 typedef struct {
     Matrix x;
     bool by_columns; // How both x and the words lie in memory.
@@ -32,7 +33,7 @@ typedef struct {
     Matrix x;
     const float *panels;
     Index units;
-    const float *bias, *addend, *row_scales, *row_sums, *column_scales;
+    const float *bias, *addend, *row_scales, *column_scales, *column_sums;
     bool relu;
     float *out;
 } Product;

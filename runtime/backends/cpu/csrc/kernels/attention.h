@@ -52,12 +52,21 @@ INLINE Vector dropout_factors(const Attention *t, Index pair, Index query, Index
     return choose(kept, splat(1 / (1 - t->dropout)), splat(0));
 }
 
+// A head's rows lie too far apart for the processor to foresee them.
+INLINE void prefetch_rows(RowList rows) {
+    for (Index j = 0; j < rows.count; j++)
+        for (Index k = 0; k < rows.depth; k += CACHE_LINE_FLOATS)
+            __builtin_prefetch(row_at(rows, j) + k, 0, 2);
+}
+
 // A pair is one head of one sequence.
 static void attend_pairs(const void *job, Index pair, Index end) {
     const Attention *t = job;
     _Alignas(64) float weights[MAX_KEYS];
     for (; pair < end; pair++) {
         Index b = pair / t->heads, h = pair % t->heads;
+        prefetch_rows(head_rows(t, t->k, b, h, visible_keys(t, b, t->keys)));
+        prefetch_rows(head_rows(t, t->v, b, h, visible_keys(t, b, t->keys)));
         for (Index i = 0; i < t->queries; i++) {
             Index count = visible_keys(t, b, i);
             attention_weights(t, b, h, i, count, weights);
@@ -103,6 +112,9 @@ static void attend_gradient_pairs(const void *job, Index pair, Index end) {
     const Index depth = t->heads * t->head_depth;
     for (; pair < end; pair++) {
         Index b = pair / t->heads, h = pair % t->heads;
+        prefetch_rows(head_rows(t, t->k, b, h, t->keys));
+        prefetch_rows(head_rows(t, t->v, b, h, t->keys));
+        prefetch_rows(head_rows(t, t->q, b, h, t->queries));
         for (Index first = 0; first == 0 || first < t->queries; first += chunk) {
             Index count = min_index(chunk, t->queries - first);
             for (Index i = 0; i < count; i++)

@@ -42,29 +42,34 @@ static void to_bfloat16(int threads, const Narrowing *n) {
         parallel_for(threads, n->x.rows, row_grain(n->x.columns / 2), bfloat16_rows, n);
 }
 
+// Without VNNI, processors add each two neighbouring products in 16 bits. An input is at most 255,
+// so that is safe if the two weights add up to at most 128, which costs about half a bit of them.
+static float largest_pair(const float *x, Index depth) {
+    float largest = 0;
+    for (Index i = 0; i + 1 < depth; i += 2)
+        largest = fabsf(x[i] + x[i + 1]) > largest ? fabsf(x[i] + x[i + 1]) : largest;
+    return largest;
+}
+
 static void int8_rows(const void *job, Index row, Index end) {
     const Narrowing q = *(const Narrowing *)job;
     const Index depth = q.x.columns, padded = round_up(depth, 4);
+    const uint32_t offset = q.sums ? 0 : INT8_OFFSET;
     for (; row < end; row++) {
         const float *restrict x = q.x.data + row * depth;
         int8_t *restrict out = (int8_t *)q.words + row * padded;
-        Vector largest = splat(1e-30f);
+        Vector largest = splat(1e-30f + (q.sums ? largest_pair(x, depth) : 0));
         FOR_VECTORS(i, n, 0, depth,
                     largest = at_least(largest, (Vector)((Bits)load(x + i, n) & 0x7FFFFFFFu)));
         const float limit = max_lanes(largest), factor = 127 / limit;
         int32_t sum = 0;
-        for (Index i = 0; i < depth; i++) {
-            // Adding this leaves the nearest whole number in the low bits.
-            union {
-                float value;
-                uint32_t bits;
-            } rounded = {x[i] * factor + 0x1.8p23f};
-            sum += out[i] = (int8_t)rounded.bits;
-        }
+        for (Index i = 0; i < depth; i++)
+            sum += out[i] = (int8_t)((int32_t)rintf(x[i] * factor) + offset);
         for (Index i = depth; i < padded; i++)
             out[i] = 0;
         q.scales[row] = limit / 127;
-        q.sums[row] = (float)sum;
+        if (q.sums)
+            q.sums[row] = (float)sum;
     }
 }
 

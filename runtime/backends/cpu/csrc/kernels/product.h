@@ -9,7 +9,7 @@
 #include "tile.h"
 
 enum {
-    BLOCK_ROWS = 120,
+    BLOCK_ROWS = (128 + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS,
     BLOCK_COLUMNS = 1024,
     MIN_THREAD_WORK = 1 << 18, // Multiplications, or their worth in loads.
 };
@@ -76,15 +76,13 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
             t.columns = min_index(PANEL_COLUMNS, right - column);
             t.bias = p->bias && !k ? p->bias + column : NULL;
             t.column_scales = p->column_scales ? p->column_scales + column : NULL;
+            t.column_sums = p->column_sums && !k ? p->column_sums + column : NULL;
             for (Index r = 0; r < rows; r += b->tile_rows) {
                 Index corner = (row + r) * p->units + column;
                 t.x = copy + r * COPY_STRIDE;
                 t.addend = addend ? addend + corner : NULL;
                 t.out = p->out + corner;
-                if (p->row_scales) {
-                    t.row_scales = p->row_scales + row + r;
-                    t.row_sums = k ? NULL : p->row_sums + row + r;
-                }
+                t.row_scales = p->row_scales ? p->row_scales + row + r : NULL;
                 b->kernel(&t, min_index(b->tile_rows, rows - r), by_step);
                 t.ahead += t.depth * t.ahead_step;
             }

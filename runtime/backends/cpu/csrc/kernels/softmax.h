@@ -63,6 +63,8 @@ INLINE void insert_sorted(float *values, int32_t *indices, Index last, float val
     indices[last] = (int32_t)index;
 }
 
+enum { TOP_K_BLOCK = 128 };
+
 static void top_k_rows(const void *job, Index row, Index end) {
     const TopK t = *(const TopK *)job;
     for (; row < end; row++) {
@@ -71,12 +73,14 @@ static void top_k_rows(const void *job, Index row, Index end) {
         int32_t *indices = t.indices + row * t.k;
         for (Index i = 0; i < t.k; i++)
             insert_sorted(values, indices, i, logits[i], i);
-        FOR_VECTORS(i, n, t.k, t.classes, {
-            if (any(load_or(logits + i, n, -INFINITY) > values[t.k - 1]))
-                for (Index j = i; j < i + n; j++)
+        // Once the list is good, few blocks hold anything better than its last entry.
+        for (Index first = t.k; first < t.classes; first += TOP_K_BLOCK) {
+            Index count = min_index(TOP_K_BLOCK, t.classes - first);
+            if (row_max(logits + first, count) > values[t.k - 1])
+                for (Index j = first; j < first + count; j++)
                     if (logits[j] > values[t.k - 1])
                         insert_sorted(values, indices, t.k - 1, logits[j], j);
-        });
+        }
         float max = values[0], log_total = logf(sum_exponentials(logits, t.classes, max, NULL));
         for (Index i = 0; i < t.k; i++)
             values[i] = values[i] - max - log_total;

@@ -3,7 +3,8 @@
 //   LANES                            floats in a vector
 //   TILE_ROWS, TILE_VECTORS          the part of a product that the registers hold
 //   MULTIPLY_ADD, SQUARE_ROOT        on vectors
-// and, where it has better than the plain code in tile.h, ADD_INT8_DOT or ADD_BFLOAT16_DOT.
+// and, where it has better than the plain code, MAXIMUM and MINIMUM (which give their second
+// operand for a NaN), ADD_INT8_DOT or ADD_BFLOAT16_DOT.
 #include "adam.h"
 #include "attention.h"
 #include "batches.h"

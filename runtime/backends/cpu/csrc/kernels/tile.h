@@ -8,9 +8,6 @@
 #ifndef INT8_TILE_ROWS
 #define INT8_TILE_ROWS TILE_ROWS
 #endif
-#ifndef INT8_WEIGHT_OFFSET
-#define INT8_WEIGHT_OFFSET 0
-#endif
 
 // The rows of a copy of x lie a line further apart than they need, to share no cache sets.
 enum { COPY_STRIDE = SLICE_DEPTH + CACHE_LINE_FLOATS };
@@ -18,7 +15,7 @@ enum { COPY_STRIDE = SLICE_DEPTH + CACHE_LINE_FLOATS };
 typedef struct {
     Index depth, columns, out_stride;
     const float *x, *panel, *bias, *addend;
-    const float *row_scales, *row_sums, *column_scales;
+    const float *row_scales, *column_scales, *column_sums;
     bool relu;
     float *out;
     const char *ahead; // The share of the next panel that this tile fetches.
@@ -31,13 +28,15 @@ INLINE Vector splat_word(const float *source) {
     return (Vector)(word + (Bits){0});
 }
 
+// The bytes of x are unsigned, and no two neighbouring products overflow 16 bits: see narrow.h.
 INLINE Mask add_int8_dot(Mask sum, Mask x, Mask w) {
 #ifdef ADD_INT8_DOT
     return ADD_INT8_DOT(sum, x, w);
 #else
     typedef int16_t Halves __attribute__((vector_size(sizeof(Vector))));
-    Halves even_x = (Halves)((Bits)x << 8) >> 8, even_w = (Halves)((Bits)w << 8) >> 8;
-    Bits pairs = (Bits)(even_x * even_w + ((Halves)x >> 8) * ((Halves)w >> 8));
+    Halves even_x = (Halves)x & 0xFF, odd_x = (Halves)(x >> 8) & 0xFF;
+    Halves even_w = (Halves)((Bits)w << 8) >> 8, odd_w = (Halves)w >> 8;
+    Bits pairs = (Bits)(even_x * even_w + odd_x * odd_w);
     return sum + ((Mask)(pairs << 16) >> 16) + ((Mask)pairs >> 16);
 #endif
 }
@@ -67,8 +66,9 @@ INLINE void finish_sums(const Tile *t, Vector sums, Index row, Index column, Ind
                         Format format) {
     if (format == INT8) {
         Mask whole = (Mask)sums;
-        if (INT8_WEIGHT_OFFSET && t->row_sums)
-            whole -= INT8_WEIGHT_OFFSET * (int32_t)t->row_sums[row];
+        if (t->column_sums)
+            whole -= (Mask)((Bits) __builtin_convertvector(load(t->column_sums + column, n), Mask) *
+                            INT8_OFFSET);
         sums = __builtin_convertvector(whole, Vector) *
                (load(t->column_scales + column, n) * t->row_scales[row]);
     }

@@ -76,15 +76,13 @@ INLINE Vector choose(Mask mask, Vector a, Vector b) {
 }
 
 // Both keep a NaN in `x`.
+#ifdef MAXIMUM
+INLINE Vector at_least(Vector x, Vector low) { return MAXIMUM(low, x); }
+INLINE Vector at_most(Vector x, Vector high) { return MINIMUM(high, x); }
+#else
 INLINE Vector at_least(Vector x, Vector low) { return choose(x < low, low, x); }
 INLINE Vector at_most(Vector x, Vector high) { return choose(x > high, high, x); }
-
-INLINE bool any(Mask mask) {
-    uint64_t words[LANES / 2], all = 0;
-    memcpy(words, &mask, sizeof mask);
-    UNROLL for (int i = 0; i < LANES / 2; i++) all |= words[i];
-    return all;
-}
+#endif
 
 INLINE float sum_lanes(Vector x) {
     UNROLL for (int width = LANES / 2; width; width /= 2) {
