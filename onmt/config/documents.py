@@ -65,6 +65,8 @@ def _describe(error: yaml.MarkedYAMLError, path: str | Path, lines: list[str]) -
     problem = f"{error.problem}."
     if "'\\t'" in problem:
         problem = "it has a tab. Use spaces instead."
+    elif blank := next((i for i, line in enumerate(lines, 1) if "\u00a0" in line), None):
+        problem += f" Line {blank} has a no-break space, which YAML does not take for a space."
     elif isinstance(error, yaml.constructor.ConstructorError) and "tag" in problem:
         tag = re.search(r"!\S+", lines[number])
         problem = f"the tag {tag.group() if tag else ''} is not allowed. Give a plain value."

@@ -27,6 +27,8 @@ def read_raw_lines(path: str | Path) -> Iterator[bytes]:
 
 def decode_line(raw: bytes, path: str | Path, number: int) -> str:
     """The text of line `number`, counted from 1, without its ending."""
+    if number == 1 and not raw.endswith(b"\n") and raw.count(b"\r") > 1:
+        raise UserError(f"{path}:1: its lines end in CR alone. Save it with LF or CRLF endings.")
     try:
         return raw.decode("utf-8-sig").rstrip("\r\n")
     except UnicodeDecodeError:

@@ -19,6 +19,8 @@ def lay_out(name, directory):
     """Copies a model and the files that all models share into one folder."""
     for source in ("corpus", name):
         shutil.copytree(ORIGINALS / source, directory, dirs_exist_ok=True)
+    if (directory / "run").is_dir():
+        shutil.copy(directory / "model.py", directory / "run/model_description.py")
     with (directory / "config.yml").open("a") as config:
         config.write((directory / "params.yml").read_text())
 
@@ -35,7 +37,7 @@ def record(command, name, work):
     lay_out(name, work)
     run("train", "--model", "model.py", steps=200)
     (folder / "run").mkdir()
-    for pattern in ("checkpoint", "model_description.py", "*-200.index", "*-200.data*"):
+    for pattern in ("checkpoint", "*-200.index", "*-200.data*"):
         for path in (work / "run").glob(pattern):
             shutil.copy(path, folder / "run")
 

@@ -81,6 +81,7 @@ def test_a_file_as_editors_save_it(project, saved):
             "train: {batch_size: 8}\neval: {}\ntrain: {}\n",
             "c.yml:3: train is already set on line 1",
         ),
+        ("model_dir:\u00a0run\neval:\n", "Line 1 has a no-break space"),
         ("- a list\n", "c.yml:1: expected lines of the form `key: value`"),
         ("a: &a {b: *a}\n", "c.yml:1: cannot read"),
     ],

@@ -56,8 +56,13 @@ def test_n_best(each_model):
 def test_score_agrees_with_every_printed_hypothesis(each_model):
     found = scored(each_model.infer(params=BEAM, infer={"with_scores": True, "n_best": 4}))
     sources = "".join(f"{line}\n" * 4 for line in read_lines("src-test.txt"))
-    lines = each_model.score(sources, "".join(f"{text}\n" for _, text in found)).lines
-    assert [(-float(line.split()[0]), line.split(" ||| ")[1]) for line in lines] == found
+    targets = "".join(f"{text}\n" for _, text in found)
+    lines = each_model.score(sources, targets, score={"with_token_level": True}).lines
+    for line, (score, text) in zip(lines, found, strict=True):
+        total, scored_text, each = line.split(" ||| ")
+        # One that was cut off has no </s>, which only the total includes.
+        loss = sum(map(float, each.split())) if len(text.split()) == 20 else float(total)
+        assert (-loss, scored_text) == (score, text)
 
 
 def test_token_level_scores_leave_out_the_end_and_keep_unknown_words(trained):

@@ -102,6 +102,12 @@ def test_a_broken_gzip_file_is_named(project, content):
     assert "Cannot read x.gz" in error
 
 
+def test_a_file_whose_lines_all_end_in_cr_is_not_taken_for_one_line(trained):
+    assert (
+        "input.txt:1: its lines end in CR alone" in trained.infer("a b\rc\rd e\r", fails=True).error
+    )
+
+
 def test_a_missing_file_is_named(project):
     assert (
         "Cannot read nowhere: No such file"

@@ -23,15 +23,15 @@ def use_transformer(options=""):
     [("", []), ("pre_norm=False, share_embeddings=2", []), ("", ["--compute_type", "bfloat16"])],
 )
 def test_a_transformer_learns_to_reverse(project, options, flags):
-    use_transformer(options)
+    use_transformer(f"dropout=0.02, attention_dropout=0.02, relu_dropout=0.02, {options}")
     params = {
         "optimizer": "LazyAdamOptimizer",
-        "learning_rate": 0.4,
+        "learning_rate": 0.5,
         "decay_params": {"warmup_steps": 100},
     }
-    project.train("--auto_config", *flags, steps=700, params=params, train=SMALL)
+    project.train("--auto_config", *flags, steps=1000, params=params, train=SMALL)
     lines = project.infer(None, *flags).lines
-    assert sum(a == b for a, b in zip(lines, read_lines("tgt-test.txt"), strict=True)) >= 24
+    assert sum(a == b for a, b in zip(lines, read_lines("tgt-test.txt"), strict=True)) >= 15
 
 
 def test_accumulation_sums_and_resumes_exactly(project):

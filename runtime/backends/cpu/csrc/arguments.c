@@ -10,7 +10,7 @@ void require(Arguments *a, bool condition, const char *complaint) {
     }
 }
 
-Index times(Arguments *a, Index x, Index y) {
+Index size_product(Arguments *a, Index x, Index y) {
     Index product;
     require(a, !__builtin_mul_overflow(x, y, &product) && x >= 0 && y >= 0,
             "a size is out of range");

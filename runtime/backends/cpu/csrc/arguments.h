@@ -31,7 +31,7 @@ Array take_indices(Arguments *, PyObject *, Index size, Index limit);
 Matrix take_matrix(Arguments *, PyObject *, Index *count, Index *stride);
 
 // a * b, which must not overflow.
-Index times(Arguments *, Index a, Index b);
+Index size_product(Arguments *, Index a, Index b);
 void require(Arguments *, bool condition, const char *complaint);
 
 // Releases the buffers. Returns None, or NULL if anything failed.

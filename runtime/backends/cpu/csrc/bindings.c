@@ -24,7 +24,7 @@
 
 static Index panels_size(Arguments *a, const Kernels *self, Index depth, Index units) {
     require(a, 0 <= units && units <= INT32_MAX, "a size is out of range");
-    return times(a, depth, a->failed ? 0 : round_up(units, self->table->panel_columns));
+    return size_product(a, depth, a->failed ? 0 : round_up(units, self->table->panel_columns));
 }
 
 static Index row_size(Array table) { return table.first_axis ? table.size / table.first_axis : 0; }
@@ -57,14 +57,14 @@ METHOD(multiply) {
     p.x = take_matrix(&a, x, NULL, NULL);
     p.panels = take_floats(&a, panels, panels_size(&a, self, p.x.columns, p.units), READ).data;
     p.bias = take_floats(&a, bias, p.units, OPTIONAL).data;
-    p.addend = take_floats(&a, addend, times(&a, p.x.rows, p.units), OPTIONAL).data;
+    p.addend = take_floats(&a, addend, size_product(&a, p.x.rows, p.units), OPTIONAL).data;
     p.relu = relu;
     if (format == INT8) {
         p.row_scales = take_floats(&a, row_scales, p.x.rows, READ).data;
-        p.column_scales = take_floats(&a, statistics, times(&a, 2, p.units), READ).data;
+        p.column_scales = take_floats(&a, statistics, size_product(&a, 2, p.units), READ).data;
         p.column_sums = a.failed ? NULL : p.column_scales + p.units;
     }
-    p.out = take_floats(&a, out, times(&a, p.x.rows, p.units), WRITE).data;
+    p.out = take_floats(&a, out, size_product(&a, p.x.rows, p.units), WRITE).data;
     RUN_KERNEL(multiply[format], p);
     return finish(&a);
 }
@@ -74,7 +74,7 @@ static void take_narrowing(Arguments *a, PyObject *x, PyObject *words, Index per
                            Narrowing *n) {
     Array input = take_floats(a, x, ANY_SIZE, READ);
     Index outer = input.first_axis, inner = input.last_axis;
-    require(a, times(a, outer, inner) == input.size, "a matrix has the wrong rank");
+    require(a, size_product(a, outer, inner) == input.size, "a matrix has the wrong rank");
     n->x = n->by_columns ? (Matrix){input.data, inner, outer, 1, inner}
                          : (Matrix){input.data, outer, inner, inner, 1};
     n->words = take_floats(a, words, n->x.rows * divide_up(n->x.columns, per_word), WRITE).data;
@@ -109,7 +109,9 @@ METHOD(multiply_batches) {
     p.a = take_matrix(&a, left, &p.count, &p.a_stride);
     p.b = take_matrix(&a, right, &count, &p.b_stride);
     require(&a, count == p.count && p.a.columns == p.b.rows, "the matrices' shapes do not match");
-    p.out = take_floats(&a, out, times(&a, times(&a, count, p.a.rows), p.b.columns), WRITE).data;
+    p.out = take_floats(&a, out, size_product(&a, size_product(&a, count, p.a.rows), p.b.columns),
+                        WRITE)
+                .data;
     RUN_KERNEL(multiply_batches, p);
     return finish(&a);
 }
@@ -135,7 +137,7 @@ static Index take_heads(Arguments *a, PyObject *const qkv[3], Attention *t, Inde
     t->batch = q[0];
     t->queries = q[1];
     t->head_depth = a->failed ? 0 : q[2] / t->heads;
-    return times(a, times(a, q[0], q[1]), q[2]);
+    return size_product(a, size_product(a, q[0], q[1]), q[2]);
 }
 
 // Runs forward if `dout` is None, and then `outputs` holds the one result.
@@ -158,7 +160,7 @@ METHOD(attend) {
         RUN_KERNEL(attend, t);
     } else {
         require(&a, outputs[2] != NULL, "the gradient has three results");
-        Index stored_size = times(&a, times(&a, stored[0], stored[1]), stored[2]);
+        Index stored_size = size_product(&a, size_product(&a, stored[0], stored[1]), stored[2]);
         t.dout = take_floats(&a, dout, size, READ).data;
         t.dq = take_floats(&a, outputs[0], size, WRITE).data;
         t.dk = take_floats(&a, outputs[1], stored_size, WRITE).data;
@@ -177,7 +179,7 @@ METHOD(attend_by_table) {
     t.table = rows.data;
     t.keys = rows.last_axis;
     t.k.batch_stride = t.v.batch_stride = 0;
-    require(&a, stored[0] == 1 && rows.size == times(&a, t.batch, t.keys),
+    require(&a, stored[0] == 1 && rows.size == size_product(&a, t.batch, t.keys),
             "the table does not fit");
     require(&a, t.keys <= MAX_KEYS, "attention takes at most 32768 keys");
     t.out = take_floats(&a, out, size, WRITE).data;
@@ -277,8 +279,8 @@ METHOD(log_softmax_top_k) {
     t.rows = row_count(rows);
     t.classes = rows.last_axis;
     require(&a, 1 <= t.k && t.k <= t.classes && t.classes <= INT32_MAX, "k is out of range");
-    t.values = take_floats(&a, values, times(&a, t.rows, t.k), WRITE).data;
-    t.indices = take_int32s(&a, indices, times(&a, t.rows, t.k), WRITE).data;
+    t.values = take_floats(&a, values, size_product(&a, t.rows, t.k), WRITE).data;
+    t.indices = take_int32s(&a, indices, size_product(&a, t.rows, t.k), WRITE).data;
     RUN_KERNEL(log_softmax_top_k, t);
     return finish(&a);
 }
@@ -356,7 +358,8 @@ METHOD(add_rows) {
     Array table = take_floats(&a, table_object, ANY_SIZE, WRITE);
     Array indices = take_indices(&a, indices_object, ANY_SIZE, table.first_axis);
     Index columns = row_size(table);
-    const float *rows = take_floats(&a, rows_object, times(&a, indices.size, columns), READ).data;
+    const float *rows =
+        take_floats(&a, rows_object, size_product(&a, indices.size, columns), READ).data;
     // One row after another, since two of them may have the same index.
     RUN(for (Index i = 0; i < indices.size; i++) {
         float *row = (float *)table.data + ((const int64_t *)indices.data)[i] * columns;
@@ -406,7 +409,8 @@ METHOD(adam) {
         gradient_rows = indices.size;
         lists = list_rows(&a, indices, &step);
     }
-    step.gradient = take_floats(&a, gradient, times(&a, gradient_rows, step.columns), READ).data;
+    step.gradient =
+        take_floats(&a, gradient, size_product(&a, gradient_rows, step.columns), READ).data;
     RUN_KERNEL(adam, step);
     PyMem_Free(lists);
     return finish(&a);
