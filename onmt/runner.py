@@ -123,6 +123,8 @@ class Runner:
         """Scores the translations in `predictions_file`, to a file or to standard output."""
         ensemble, prefixes, config = self._load(checkpoint_path)
         paths = [_only(features_file, "--features_file"), predictions_file]
+        if paths == ["-", "-"]:
+            raise UserError("Only one of the two files can be standard input.")
         corpus = self._corpus(*("/dev/stdin" if path == "-" else path for path in paths))
         with self._session() as session:
             scoring = Scoring(ensemble, bool(config.score.with_alignments))
@@ -135,7 +137,7 @@ class Runner:
             raise UserError("int8 is for inference only. Train in float32 or bfloat16.")
         settings = self._configure(self._given)
         config = to_config(settings)
-        directory = ModelDirectory(required(config.model_dir, "model_dir"))
+        directory = ModelDirectory(required(config.model_dir or None, "model_dir"))
         weights = (
             find_checkpoint(_only(checkpoint_path, "--checkpoint_path"))
             if checkpoint_path
@@ -194,7 +196,7 @@ class Runner:
     def _output(
         self, path: PathLike | None, inputs: Sequence[PathLike]
     ) -> contextlib.AbstractContextManager[TextIO]:
-        if path is None:
+        if path is None or path == "-":
             return contextlib.nullcontext(sys.stdout)
         files = ["/dev/stdin" if x == "-" else x for x in inputs]
         return open_output(path, [*files, *(v.path for v in self._model.vocabularies)])

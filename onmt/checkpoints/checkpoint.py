@@ -127,5 +127,5 @@ class Checkpoint:
                 )
                 raise UserError(
                     f"{self.prefix} belongs to another model: {name} is {theirs} there, and {ours} "
-                    "in this one. Leave out --model_type and --model, or use a new model_dir."
+                    "in this one. Use the model that it was trained with, or start anew without it."
                 )

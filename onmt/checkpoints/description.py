@@ -19,8 +19,15 @@ def catalog_model(name: str) -> SequenceToSequence:
             f"The catalog has no model named {name}. It has {', '.join(catalog.__all__)}."
         )
     model: SequenceToSequence = getattr(catalog, name)()
-    model.description = f"from onmt.models import catalog\nmodel = catalog.{name}\n".encode()
     return model
+
+
+def source_of(model: SequenceToSequence) -> bytes | None:
+    """None for a custom model that was built by a program, and not loaded from its file."""
+    name = type(model).__name__
+    if model.description is None and type(model) is getattr(catalog, name, None):
+        return f"from onmt.models import catalog\nmodel = catalog.{name}\n".encode()
+    return model.description
 
 
 def catalog_name(description: bytes) -> str | None:

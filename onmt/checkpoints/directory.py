@@ -4,12 +4,14 @@ import contextlib
 import fcntl
 import logging
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import runtime as rt
 from onmt.checkpoints.checkpoint import Checkpoint, Record, write_checkpoint
+from onmt.checkpoints.description import source_of
 from onmt.config.documents import read_yaml, to_yaml
 from onmt.errors import UserError
 from onmt.models import SequenceToSequence
@@ -27,14 +29,16 @@ class ModelDirectory:
         self._assets = self.path / "assets"
         self._settings = self._assets / "config.yml"
 
-    @classmethod
-    def of_checkpoint(cls, checkpoint_path: str | Path) -> "ModelDirectory":
-        """The directory that `--checkpoint_path` names, or that holds the prefix that it names."""
-        path = Path(checkpoint_path)
-        return cls(path if path.is_dir() else path.parent)
+    def checkpoints(self) -> list[Path]:
+        """Oldest first: those that it lists or, without a list, those that it holds."""
+        found = (
+            re.fullmatch(r"model\.ckpt-(\d+)\.index", x.name) for x in self.path.glob("*.index")
+        )
+        steps = sorted(int(match[1]) for match in found if match)
+        return list_checkpoints(self.path) or [self.path / f"model.ckpt-{step}" for step in steps]
 
     def latest(self) -> Path | None:
-        return next(reversed(list_checkpoints(self.path)), None)
+        return next(reversed(self.checkpoints()), None)
 
     def settings(self) -> dict[str, Any]:
         """The configuration of the last training, naming the directory's own vocabularies."""
@@ -86,8 +90,13 @@ class ModelDirectory:
         stored = {**settings, "data": {**settings["data"], **names}}
         del stored["model_dir"]
         files[self._settings] = to_yaml(stored).encode()
-        if model.description:
-            files[self.description] = model.description
+        if description := source_of(model):
+            older = self.description.read_bytes() if self.description.is_file() else description
+            if older != description and (latest := self.latest()):
+                kept = self._assets / f"{latest.name}.model_description.py"
+                logger.warning("The model's description has changed. The old one is now %s.", kept)
+                files = {kept: older, **files}
+            files[self.description] = description
         for path, content in files.items():
             with replacing(path) as file:
                 file.write(content)
@@ -105,7 +114,7 @@ class ModelDirectory:
         prefix = self.path / f"model.ckpt-{step}"
         try:
             write_checkpoint(prefix, session, variables, record)
-            prefixes = [p for p in list_checkpoints(self.path) if p != prefix] + [prefix]
+            prefixes = [p for p in self.checkpoints() if p != prefix] + [prefix]
             kept = prefixes[-keep:] if keep else prefixes
             record_checkpoints(self.path, kept)
         except OSError as error:
@@ -120,17 +129,16 @@ class ModelDirectory:
 def find_checkpoint(path: str | Path) -> Path:
     """The prefix that `path` is, or the latest one if it is a directory."""
     path = Path(path)
-    prefix = ModelDirectory(path).latest() if path.is_dir() else path
-    if prefix and prefix.suffix.startswith(
-        (".index", ".data-", ".meta")
-    ):  # As a shell completes it.
-        prefix = prefix.with_suffix("")
-    if not prefix or not index_path(prefix).is_file():
+    if path.is_dir() and (latest := ModelDirectory(path).latest()):
+        return latest
+    if path.suffix.startswith((".index", ".data-", ".meta")):  # As a shell completes it.
+        path = path.with_suffix("")
+    if not index_path(path).is_file():
         raise UserError(
-            f"There is no checkpoint at {prefix or path}. "
+            f"There is no checkpoint at {path}. "
             "Train first, or correct model_dir or --checkpoint_path."
         )
-    return prefix
+    return path
 
 
 @contextlib.contextmanager
@@ -140,7 +148,7 @@ def reading(prefix: Path) -> Iterator[None]:
         yield
     except (rt.errors.DataLossError, rt.errors.NotFoundError) as error:
         advice = "No other checkpoint there is whole."
-        for other in reversed(list_checkpoints(prefix.parent)):
+        for other in reversed(ModelDirectory(prefix.parent).checkpoints()):
             with contextlib.suppress(rt.errors.OpError):
                 if other != prefix:
                     Checkpoint(other).verify()

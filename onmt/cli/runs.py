@@ -10,14 +10,14 @@ from google.protobuf import text_format
 
 import runtime as rt
 from onmt.checkpoints.description import catalog_model, catalog_name, model_from_file
-from onmt.checkpoints.directory import ModelDirectory
+from onmt.checkpoints.directory import ModelDirectory, find_checkpoint
 from onmt.cli.console import console
 from onmt.config.checking import required
 from onmt.config.merging import load_config
 from onmt.errors import UserError
 from onmt.models import SequenceToSequence
 from onmt.runner import Runner
-from onmt.text.lines import read_lines
+from onmt.text.lines import read_lines, refuse_to_overwrite
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +25,9 @@ logger = logging.getLogger(__name__)
 def run(args: Namespace) -> None:
     with console(args.log_level, expected=(rt.errors.OpError,)):
         config = _config(args)
+        if args.run == "infer" and args.predictions_file:
+            read = [*args.config, args.model, args.session_config]
+            refuse_to_overwrite(args.predictions_file, filter(None, read))
         runner = Runner(
             _model(args, config),
             config,
@@ -75,9 +78,9 @@ def _under(directory: str, value: Any) -> Any:
 
 def _model(args: Namespace, config: dict[str, Any]) -> SequenceToSequence:
     """The model that the flags name, or else the one that is described beside the checkpoints."""
-    places = [ModelDirectory(str(config["model_dir"]))] if "model_dir" in config else []
+    places = [ModelDirectory(str(config["model_dir"]))] if config.get("model_dir") else []
     if args.checkpoint_path:
-        beside = ModelDirectory.of_checkpoint(args.checkpoint_path[0])
+        beside = ModelDirectory(find_checkpoint(args.checkpoint_path[0]).parent)
         places.insert(len(places) if args.run.startswith("train") else 0, beside)
     required(places or None, "model_dir")
     described = next((place for place in places if place.description.is_file()), None)

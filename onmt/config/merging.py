@@ -47,10 +47,10 @@ def merge_over_defaults(defaults: Mapping[str, Any], config: Mapping[str, Any]) 
 
 
 def load_config(
-    config_paths: Iterable[str | Path], config: Mapping[str, Any] | None = None
+    config_paths: str | Path | Iterable[str | Path], config: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """Merges YAML files over `config`, from left to right."""
     merged = merge({}, config or {})
-    for path in config_paths:
+    for path in [config_paths] if isinstance(config_paths, str | Path) else config_paths:
         merged = merge(merged, read_yaml(path))
     return merged

@@ -14,8 +14,8 @@ class Bounds(NamedTuple):
 
 
 _INFINITY = float("inf")
-Count = Annotated[int, Bounds(0, 2**31, "0 or more")]
-Positive = Annotated[int, Bounds(1, 2**31, "1 or more")]
+Count = Annotated[int, Bounds(0, 10**9 + 1, "from 0 to 1e9")]
+Positive = Annotated[int, Bounds(1, 10**9 + 1, "from 1 to 1e9")]
 Step = Annotated[int, Bounds(0, 2**63, "0 or more")]
 Amount = Annotated[float, Bounds(0, _INFINITY, "0 or more")]
 Scale = Annotated[float, Bounds(1e-30, _INFINITY, "above 0")]

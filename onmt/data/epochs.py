@@ -74,6 +74,8 @@ class Epochs:
         )
 
     def _turns(self, start: Position) -> Iterator[tuple[np.ndarray, Position]]:
+        if start.batch and start.batch >= len(self.plan(start.epoch)):  # The settings have changed.
+            start = Position(start.epoch + 1)
         for epoch in [start.epoch] if self._train.single_pass else itertools.count(start.epoch):
             plan = self.plan(epoch)
             for index in range(start.batch if epoch == start.epoch else 0, len(plan)):

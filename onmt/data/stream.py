@@ -1,7 +1,6 @@
 """Standard input, read in pieces so that a typed line is answered at once."""
 
 import os
-import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +9,7 @@ from onmt.errors import UserError
 from onmt.text.lines import decode_line, split_words
 
 NAME = "<stdin>"
+_STANDARD_INPUT = 0
 _READ_BYTES = 1 << 20
 MAX_LINE_BYTES = 4 << 20
 
@@ -36,7 +36,7 @@ class ReceivedLines:
 def read_standard_input() -> Iterator[ReceivedLines]:
     """Each time, all the whole lines that have arrived. It waits only while there are none."""
     count, rest = 0, b""
-    while data := os.read(sys.stdin.fileno(), _READ_BYTES):
+    while data := os.read(_STANDARD_INPUT, _READ_BYTES):
         *lines, rest = (rest + data).split(b"\n")
         if lines:
             yield ReceivedLines(lines, count)

@@ -5,6 +5,7 @@ from typing import Any
 
 import runtime as rt
 from onmt.decoders.decoder import Decoded, Decoder, DecoderState
+from onmt.errors import require_part
 from onmt.layers.attention import LuongAttention
 from onmt.layers.bridges import Bridge
 from onmt.layers.cell_stack import CellClass, CellStack
@@ -28,6 +29,7 @@ class AttentionalRNNDecoder(Decoder):
         super().__init__()
         if bridge is None:
             raise ValueError("the decoder needs a bridge, such as bridge=onmt.layers.CopyBridge()")
+        require_part("bridge", bridge, Bridge)
         self.bridge = bridge
         self.cells = CellStack(num_layers, num_units, cell_class, dropout, residual_connections)
         self.attention = (attention_mechanism_class or LuongAttention)(num_units)

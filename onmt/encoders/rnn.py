@@ -4,6 +4,7 @@ from typing import Any
 
 import runtime as rt
 from onmt.encoders.encoder import Encoder
+from onmt.errors import require_part
 from onmt.layers.cell_stack import CellClass, CellStack
 from onmt.layers.reducers import ConcatReducer, Reducer, SumReducer
 from onmt.layers.sequences import Sequences
@@ -44,6 +45,7 @@ class BidirectionalRNNEncoder(Encoder):
     ) -> None:
         super().__init__()
         self.reducer = reducer or SumReducer()
+        require_part("reducer", self.reducer, Reducer)
         if isinstance(reducer, ConcatReducer):
             if num_units % 2:
                 raise ValueError("num_units must be even to use the ConcatReducer")

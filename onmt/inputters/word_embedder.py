@@ -1,5 +1,6 @@
 """A learned vector for each word."""
 
+import operator
 from typing import Any
 
 import runtime as rt
@@ -31,7 +32,7 @@ class WordEmbedder(rt.layers.Module):
             raise unsupported("A tokenizer in a model")
         if dtype not in (rt.float32, rt.float16):
             raise unsupported(f"A model of type {dtype}")
-        if embedding_size < 1 or not 0 <= dropout < 1:
+        if operator.index(embedding_size) < 1 or not 0 <= dropout < 1:
             raise ValueError("embedding_size must be positive, and dropout in [0, 1)")
         self.vocabulary_file_key = vocabulary_file_key
         self.embedding_size = embedding_size

@@ -1,5 +1,6 @@
 """Layers of recurrent cells, with dropout and residual connections between them."""
 
+import operator
 from collections.abc import Callable
 
 import runtime as rt
@@ -19,7 +20,7 @@ class CellStack(rt.layers.Module):
         residual_connections: bool,
     ) -> None:
         super().__init__()
-        if num_layers < 1 or num_units < 1 or not 0 <= dropout < 1:
+        if num_layers < 1 or operator.index(num_units) < 1 or not 0 <= dropout < 1:
             raise ValueError("num_layers and num_units must be positive, and dropout in [0, 1)")
         self.layers = [(cell_class or LSTMCell)(num_units) for _ in range(num_layers)]
         self.dropout = dropout

@@ -1,5 +1,6 @@
 """What a Transformer's sublayers share, and the feed-forward one."""
 
+import operator
 from dataclasses import dataclass
 
 import runtime as rt
@@ -20,7 +21,8 @@ class Blueprint:
     pre_norm: bool
 
     def __post_init__(self) -> None:
-        if min(self.units, self.heads, self.inner_units) < 1 or self.units % self.heads:
+        sizes = map(operator.index, (self.units, self.heads, self.inner_units))
+        if min(sizes) < 1 or self.units % self.heads:
             raise ValueError("the sizes must be positive, and num_heads must divide num_units")
         if not all(0 <= x < 1 for x in (self.dropout, self.attention_dropout, self.relu_dropout)):
             raise ValueError("each dropout must be in [0, 1)")

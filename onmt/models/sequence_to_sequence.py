@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import runtime as rt
 from onmt.decoders.decoder import Decoded, Decoder, DecoderState
 from onmt.encoders.encoder import Encoder
-from onmt.errors import UserError
+from onmt.errors import UserError, require_part
 from onmt.inputters.word_embedder import WordEmbedder
 from onmt.layers.output import OutputLayer
 from onmt.layers.sequences import Sequences
@@ -28,7 +28,7 @@ class Prediction(NamedTuple):
 class SequenceToSequence(rt.layers.Module):
     """Sources and targets are ids without <s> or </s>: the model adds those to the target."""
 
-    # The source code that builds this model, if it came from a file or from the catalog.
+    # The source code that builds this model, if it came from a file.
     description: bytes | None = None
 
     def __init__(
@@ -43,6 +43,10 @@ class SequenceToSequence(rt.layers.Module):
         name: str = "seq2seq",
     ) -> None:
         super().__init__()
+        require_part("source_inputter", source_inputter, WordEmbedder)
+        require_part("target_inputter", target_inputter, WordEmbedder)
+        require_part("encoder", encoder, Encoder)
+        require_part("decoder", decoder, Decoder)
         self.source_inputter = source_inputter
         self.target_inputter = target_inputter
         self.encoder = encoder

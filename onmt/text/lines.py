@@ -46,10 +46,20 @@ def split_words(line: str) -> list[str]:
     return line.split()
 
 
+def refuse_to_overwrite(output: str | Path, inputs: Iterable[str | Path]) -> None:
+    files = filter(os.path.isfile, inputs) if os.path.isfile(output) else ()
+    if any(os.path.samefile(output, path) for path in files):
+        raise UserError(
+            f"{output} is also an input, and would be overwritten. Choose another name."
+        )
+
+
 def open_output(path: str | Path, inputs: Iterable[str | Path]) -> TextIO:
     """Opens a text file to write, in the form that its name promises, unless it is an input."""
-    if os.path.isfile(path) and any(os.path.samefile(path, other) for other in inputs):
-        raise UserError(f"{path} is also an input, and would be overwritten. Choose another name.")
-    if is_compressed(path):
-        return gzip.open(path, "wt", encoding="utf-8", newline="\n")
-    return open(path, "w", encoding="utf-8", newline="\n")
+    refuse_to_overwrite(path, inputs)
+    try:
+        if is_compressed(path):
+            return gzip.open(path, "wt", encoding="utf-8", newline="\n")
+        return open(path, "w", encoding="utf-8", newline="\n")
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from None

@@ -94,20 +94,20 @@ class Trainer:
             fresh = [step, *rt.trainable_variables(), *slots]
         for variable in fresh:  # One by one, so that only one value is ever held twice.
             session.run(variable.initializer, {rt.run_counter(): 0})
-        self._directory.describe(self._model, settings)
+        if not (self._resumed and self._is_finished()):
+            self._directory.describe(self._model, settings)
         if not self._resumed:
             self._save()
 
     def run(self, epochs: Epochs, evaluator: Evaluator | None) -> dict[str, float] | None:
         """Trains to the last step. Returns the metrics there, if there is an evaluator."""
         train = self._config.train
-        last = math.inf if train.train_steps is None else train.train_steps
-        if self._step >= last:
+        if self._is_finished():
             logger.warning(
                 "Nothing to train: the checkpoint is at step %d, and train.train_steps is %d. "
                 "Raise it to train on.",
                 self._step,
-                last,
+                train.train_steps,
             )
             return None
         loss = math.nan
@@ -122,7 +122,7 @@ class Trainer:
                 self._step, self._position = self._step + 1, group[-1][1]
                 loss = self._update(self._session, batches, self._step)
                 report(self._step, loss, batches, time.perf_counter() - began)
-                if signals or self._step >= last:
+                if signals or self._is_finished():
                     break
                 if self._is_time_to_save():
                     self._save()
@@ -138,6 +138,10 @@ class Trainer:
         metrics = evaluator(self._session, self._step) if evaluator else None
         logger.info("Loss for final step: %.8g.", loss)
         return metrics
+
+    def _is_finished(self) -> bool:
+        last = self._config.train.train_steps
+        return last is not None and self._step >= last
 
     def _is_time_to_save(self) -> bool:
         train = self._config.train

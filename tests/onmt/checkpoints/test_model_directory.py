@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from onmt.checkpoints import description
+from onmt.models import catalog
 from runtime.io.bundle import write_bundle
 from tests.onmt.project import MODEL, tensors, write
 
@@ -102,3 +103,31 @@ def test_a_newer_format_is_refused(trained):
     stored["onmt/record"] = np.frombuffer(json.dumps(record).encode(), np.uint8)
     write_bundle("run/model.ckpt-400", stored.items())
     assert "newer version of onmt" in trained.infer(fails=True).error
+
+
+def test_checkpoints_that_lost_their_list_are_resumed_and_not_overwritten(trained):
+    os.remove("run/checkpoint")
+    assert "Restoring parameters from run/model.ckpt-400" in trained.train(steps=401).log
+    assert Path("run/checkpoint").read_text().count("all_model_checkpoint_paths") == 4
+
+
+def test_a_deleted_latest_checkpoint_points_to_the_last_good_one(trained):
+    os.remove("run/model.ckpt-400.index")
+    assert "last good checkpoint is run/model.ckpt-250" in trained.infer(fails=True).error
+
+
+def test_a_changed_description_with_the_same_weights_loses_nothing(trained):
+    write("model.py", MODEL.replace("0.1", "0.2"))
+    before = contents("run")
+    trained.train(steps=400)
+    assert contents("run") == before
+    assert "description has changed" in trained.train(steps=401).log
+    assert Path("run/assets/model.ckpt-400.model_description.py").read_text() == MODEL
+    assert "0.2" in Path("run/model_description.py").read_text()
+
+
+def test_a_catalog_model_that_a_program_built_is_described():
+    assert (
+        description.catalog_name(description.source_of(catalog.TransformerAAN()))
+        == "TransformerAAN"
+    )

@@ -59,8 +59,10 @@ def test_a_model_file_of_the_original_trains_and_no_package_appears(project):
             MODEL.replace("Decoder(1, 32", "Decoder(1, 24"),
             "CopyBridge needs states of the same sizes",
         ),
+        (MODEL.replace("CopyBridge()", "CopyBridge"), "instance of Bridge: write CopyBridge()"),
+        (MODEL.replace("(1, 32", "(1, 32.0"), "model.py:7: TypeError: 'float' object"),
     ],
-    ids=["unsupported", "syntax", "no model", "no bridge", "bridge sizes"],
+    ids=["unsupported", "syntax", "no model", "no bridge", "bridge sizes", "class", "float"],
 )
 def test_a_mistake_is_one_line(project, source, message):
     write("model.py", source)

@@ -232,3 +232,6 @@ def test_an_input_is_never_overwritten(trained):
         ).error
     )
     assert read_lines("src.txt") == before
+    flags = "--predictions_file", "data.yml"
+    assert "also an input" in trained.infer(None, *flags, fails=True).error
+    assert trained.infer("a b", "--predictions_file", "-").lines == ["B A"]

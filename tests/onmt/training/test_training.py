@@ -184,3 +184,9 @@ def test_lines_come_by_steps_and_at_least_once_a_minute(monkeypatch, caplog):
         "target_words/sec: 3",
         "global_step/sec: 0.142857",
     ]
+
+
+def test_a_pass_after_the_batches_have_grown_is_a_whole_one(project):
+    project.train(steps=5)
+    project.train(steps=None, train={"single_pass": True, "batch_size": 200, "bucket_width": None})
+    assert steps_on_disk() == [0, 5, 8]
