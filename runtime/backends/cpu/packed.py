@@ -47,7 +47,7 @@ class Packed:
             return x, None
         rows, depth = x.shape
         if self._type == "int8":
-            words, statistics = empty((rows, -(-depth // 4))), empty((1 + is_weights, rows))
+            words, statistics = empty((rows, 2 * -(-depth // 8))), empty((1 + is_weights, rows))
             sums = statistics[1] if is_weights else None
             self._native.to_int8(contiguous(x), words, statistics[0], sums)
             return words, statistics

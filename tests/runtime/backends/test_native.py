@@ -31,8 +31,13 @@ def rounded(x, compute_type, is_weights=False):
         fractions, exponents = np.frexp(x.astype(float))
         return np.ldexp(np.round(fractions * 256) / 256, exponents)
     if compute_type == "int8":
-        bounded = np.hstack([x, x[:, :-1:2] + x[:, 1::2]]) if is_weights else x
-        factors = np.float32(127) / np.abs(bounded).max(1, keepdims=True, initial=1e-30)
+        factors = np.float32(127) / np.abs(x).max(1, keepdims=True, initial=1e-30)
+        if is_weights:  # Bounded by the sums of four, in the order that the kernel adds them.
+            padded = np.pad(x, [(0, 0), (0, -x.shape[1] % 8)])
+            a, b, c, d = (padded.reshape(-1, 2, 2, 2)[:, i // 2, :, i % 2] for i in range(4))
+            sums = (abs(a) + abs(b) + abs(c) + abs(d) + abs(a + b + c + d)) / 2
+            sums = sums.reshape(len(x), padded.shape[1] // 4)
+            factors = np.float32(126) / sums.max(1, keepdims=True, initial=1e-30)
         return np.round(x * factors).astype(float) / factors
     return x.astype(float)
 
@@ -68,7 +73,7 @@ def test_products(name, compute_type, relu, rows, depth, units, layouts, extras,
 def test_int8_does_not_saturate(name):
     x = np.ones((5, 4096), np.float32) * np.float32([[1], [-1], [1], [-1], [0]])
     result = multiply(native.Kernels(name, 1), x, x.T, compute_type="int8")
-    np.testing.assert_allclose(result, x @ x.T, rtol=0.01, atol=1e-6)
+    np.testing.assert_allclose(result, x @ x.T, rtol=0.02, atol=1e-6)
 
 
 @each_instruction_set

@@ -5,10 +5,6 @@
 #include "x86.h"
 BEGIN_TARGET("avx2,fma")
 
-static inline __m256i dot_int8(__m256i x, __m256i w) {
-    return _mm256_madd_epi16(_mm256_maddubs_epi16(x, w), _mm256_set1_epi16(1));
-}
-
 #define KERNEL_TABLE avx2_kernels
 #define LANES 8
 #define TILE_ROWS 6
@@ -18,7 +14,8 @@ static inline __m256i dot_int8(__m256i x, __m256i w) {
 #define MAXIMUM _mm256_max_ps
 #define MINIMUM _mm256_min_ps
 #define SQUARE_ROOT _mm256_sqrt_ps
-#define ADD_INT8_DOT(sum, x, w) (sum + (Mask)dot_int8((__m256i)x, (__m256i)w))
+#define BYTE_PRODUCTS(x, w) _mm256_maddubs_epi16((__m256i)x, (__m256i)w)
+#define WIDEN(halves) _mm256_madd_epi16((__m256i)halves, _mm256_set1_epi16(1))
 #include "kernels/table.h"
 
 END_TARGET

@@ -6,13 +6,10 @@
 #include "x86.h"
 BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")
 
-static inline __m512i dot_int8(__m512i x, __m512i w) {
-    return _mm512_madd_epi16(_mm512_maddubs_epi16(x, w), _mm512_set1_epi16(1));
-}
-
 #define KERNEL_TABLE avx512_kernels
 #define INT8_TILE_ROWS 6
-#define ADD_INT8_DOT(sum, x, w) (sum + (Mask)dot_int8((__m512i)x, (__m512i)w))
+#define BYTE_PRODUCTS(x, w) _mm512_maddubs_epi16((__m512i)x, (__m512i)w)
+#define WIDEN(halves) _mm512_madd_epi16((__m512i)halves, _mm512_set1_epi16(1))
 #include "kernels/table.h"
 
 END_TARGET

@@ -6,7 +6,7 @@
 #include "x86.h"
 BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni")
 
-#define ADD_INT8_DOT(sum, x, w) (Mask) _mm512_dpbusd_epi32((__m512i)sum, (__m512i)x, (__m512i)w)
+#define ADD_INT8_DOT(sum, x, w) (Mask) _mm512_dpbusd_epi32((__m512i)(sum), (__m512i)x, (__m512i)w)
 #include "kernels/product.h"
 
 void multiply_avx512_vnni(int threads, const Product *p) { multiply_int8(threads, p); }

@@ -70,14 +70,16 @@ METHOD(multiply) {
 }
 
 // Takes a contiguous matrix, which is the transpose of x if `by_columns`.
-static void take_narrowing(Arguments *a, PyObject *x, PyObject *words, Index per_word,
+static void take_narrowing(Arguments *a, PyObject *x, PyObject *words, Format format,
                            Narrowing *n) {
     Array input = take_floats(a, x, ANY_SIZE, READ);
     Index outer = input.first_axis, inner = input.last_axis;
     require(a, size_product(a, outer, inner) == input.size, "a matrix has the wrong rank");
     n->x = n->by_columns ? (Matrix){input.data, inner, outer, 1, inner}
                          : (Matrix){input.data, outer, inner, inner, 1};
-    n->words = take_floats(a, words, n->x.rows * divide_up(n->x.columns, per_word), WRITE).data;
+    // int8 comes in pairs of words.
+    Index width = format == INT8 ? 2 * divide_up(n->x.columns, 8) : divide_up(n->x.columns, 2);
+    n->words = take_floats(a, words, n->x.rows * width, WRITE).data;
 }
 
 METHOD(to_bfloat16) {
@@ -85,7 +87,7 @@ METHOD(to_bfloat16) {
     int by_columns;
     PARSE("OpO", &x, &by_columns, &words);
     Narrowing n = {.by_columns = by_columns};
-    take_narrowing(&a, x, words, 2, &n);
+    take_narrowing(&a, x, words, BFLOAT16, &n);
     RUN_KERNEL(to_bfloat16, n);
     return finish(&a);
 }
@@ -94,7 +96,7 @@ METHOD(to_int8) {
     PyObject *x, *words, *scales, *sums;
     PARSE("OOOO", &x, &words, &scales, &sums);
     Narrowing n = {.by_columns = false};
-    take_narrowing(&a, x, words, 4, &n);
+    take_narrowing(&a, x, words, INT8, &n);
     n.scales = take_floats(&a, scales, n.x.rows, WRITE).data;
     n.sums = take_floats(&a, sums, n.x.rows, WRITE | OPTIONAL).data;
     RUN_KERNEL(to_int8, n);

@@ -42,32 +42,45 @@ static void to_bfloat16(int threads, const Narrowing *n) {
         parallel_for(threads, n->x.rows, row_grain(n->x.columns / 2), bfloat16_rows, n);
 }
 
-// Without VNNI, processors add each two neighbouring products in 16 bits. An input is at most 255,
-// so that is safe if the two weights add up to at most 128, which costs about half a bit of them.
-static float largest_pair(const float *x, Index depth) {
-    float largest = 0;
-    for (Index i = 0; i + 1 < depth; i += 2)
-        largest = fabsf(x[i] + x[i + 1]) > largest ? fabsf(x[i] + x[i + 1]) : largest;
+// Without VNNI, four products are added up in 16 bits: two neighbours, and the two a word further
+// on. An input is at most 255, so that is safe if the four weights of either sign add up to at most
+// 128, or 126 before rounding. This returns the largest such sum; it costs weights under one bit.
+static float largest_group(const float *x, Index depth) {
+    float largest = 1e-30f;
+    for (Index first = 0; first < depth; first += first % 4 ? 6 : 2) {
+        float sum = 0, size = 0;
+        UNROLL for (int i = 0; i < 4; i++) {
+            Index at = first + i / 2 * 4 + i % 2;
+            sum += at < depth ? x[at] : 0;
+            size += at < depth ? fabsf(x[at]) : 0;
+        }
+        float one_sign = (size + fabsf(sum)) / 2;
+        largest = one_sign > largest ? one_sign : largest;
+    }
     return largest;
+}
+
+INLINE float largest_size(const float *x, Index depth) {
+    Vector largest = splat(1e-30f);
+    FOR_VECTORS(i, n, 0, depth,
+                largest = at_least(largest, (Vector)((Bits)load(x + i, n) & 0x7FFFFFFFu)));
+    return max_lanes(largest);
 }
 
 static void int8_rows(const void *job, Index row, Index end) {
     const Narrowing q = *(const Narrowing *)job;
-    const Index depth = q.x.columns, padded = round_up(depth, 4);
+    const Index depth = q.x.columns, padded = round_up(depth, 8);
     const uint32_t offset = q.sums ? 0 : INT8_OFFSET;
     for (; row < end; row++) {
         const float *restrict x = q.x.data + row * depth;
         int8_t *restrict out = (int8_t *)q.words + row * padded;
-        Vector largest = splat(1e-30f + (q.sums ? largest_pair(x, depth) : 0));
-        FOR_VECTORS(i, n, 0, depth,
-                    largest = at_least(largest, (Vector)((Bits)load(x + i, n) & 0x7FFFFFFFu)));
-        const float limit = max_lanes(largest), factor = 127 / limit;
+        const float factor = q.sums ? 126 / largest_group(x, depth) : 127 / largest_size(x, depth);
         int32_t sum = 0;
         for (Index i = 0; i < depth; i++)
             sum += out[i] = (int8_t)((int32_t)rintf(x[i] * factor) + offset);
         for (Index i = depth; i < padded; i++)
             out[i] = 0;
-        q.scales[row] = limit / 127;
+        q.scales[row] = 1 / factor;
         if (q.sums)
             q.sums[row] = (float)sum;
     }

@@ -4,7 +4,7 @@
 //   TILE_ROWS, TILE_VECTORS          the part of a product that the registers hold
 //   MULTIPLY_ADD, SQUARE_ROOT        on vectors
 // and, where it has better than the plain code, MAXIMUM and MINIMUM (which give their second
-// operand for a NaN), ADD_INT8_DOT or ADD_BFLOAT16_DOT.
+// operand for a NaN), BYTE_PRODUCTS and WIDEN.
 #include "adam.h"
 #include "attention.h"
 #include "batches.h"

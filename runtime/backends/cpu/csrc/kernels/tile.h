@@ -28,16 +28,29 @@ INLINE Vector splat_word(const float *source) {
     return (Vector)(word + (Bits){0});
 }
 
-// The bytes of x are unsigned, and no two neighbouring products overflow 16 bits: see narrow.h.
-INLINE Mask add_int8_dot(Mask sum, Mask x, Mask w) {
-#ifdef ADD_INT8_DOT
-    return ADD_INT8_DOT(sum, x, w);
+typedef int16_t Halves __attribute__((vector_size(sizeof(Vector))));
+
+// Unsigned bytes of x times signed bytes of w, with each two neighbours added up.
+INLINE Halves byte_products(Vector x, Vector w) {
+#ifdef BYTE_PRODUCTS
+    return (Halves)BYTE_PRODUCTS(x, w);
 #else
-    typedef int16_t Halves __attribute__((vector_size(sizeof(Vector))));
-    Halves even_x = (Halves)x & 0xFF, odd_x = (Halves)(x >> 8) & 0xFF;
-    Halves even_w = (Halves)((Bits)w << 8) >> 8, odd_w = (Halves)w >> 8;
-    Bits pairs = (Bits)(even_x * even_w + odd_x * odd_w);
-    return sum + ((Mask)(pairs << 16) >> 16) + ((Mask)pairs >> 16);
+    Halves even_x = (Halves)x & 0xFF, odd_x = (Halves)((Bits)x >> 8) & 0xFF;
+    return even_x * ((Halves)((Bits)w << 8) >> 8) + odd_x * ((Halves)w >> 8);
+#endif
+}
+
+// Takes two words of each side. Their products stay in 16 bits for as long as narrow.h allows.
+INLINE Mask add_int8_dots(Mask sum, Vector x0, Vector w0, Vector x1, Vector w1) {
+#ifdef ADD_INT8_DOT
+    return ADD_INT8_DOT(ADD_INT8_DOT(sum, x0, w0), x1, w1);
+#else
+    Halves halves = byte_products(x0, w0) + byte_products(x1, w1);
+#ifdef WIDEN
+    return sum + (Mask)WIDEN(halves);
+#else
+    return sum + ((Mask)((Bits)halves << 16) >> 16) + ((Mask)halves >> 16);
+#endif
 #endif
 }
 
@@ -55,10 +68,37 @@ INLINE Vector part_of(Vector words, Format format, int part) {
     return (Vector)(part ? (Bits)words & 0xFFFF0000u : (Bits)words << 16);
 }
 
-INLINE Vector add_dot(Vector sum, Vector x, Vector w, Format format) {
-    if (format == INT8)
-        return (Vector)add_int8_dot((Mask)sum, (Mask)x, (Mask)w);
-    return format == BFLOAT16 ? (Vector)ADD_BFLOAT16_DOT(sum, x, w) : multiply_add(x, w, sum);
+// Adds the products of one word of depth to the sums of `rows` rows.
+INLINE void add_word(Vector *sums, const int rows, const float *x, Index x_row, const float *panel,
+                     const Format format) {
+    const int parts = format == BFLOAT16 ? BFLOAT16_PARTS : 1;
+    UNROLL for (int part = 0; part < parts; part++) {
+        Vector w[TILE_VECTORS];
+        UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
+            w[j] = part_of(load(panel + j * LANES, LANES), format, part);
+        }
+        UNROLL for (int r = 0; r < rows; r++) {
+            Vector input = part_of(splat_word(x + r * x_row), format, part);
+            UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
+                Vector *sum = &sums[r * TILE_VECTORS + j];
+                *sum = format == BFLOAT16 ? (Vector)ADD_BFLOAT16_DOT(*sum, input, w[j])
+                                          : multiply_add(input, w[j], *sum);
+            }
+        }
+    }
+}
+
+// The same for two words of int8.
+INLINE void add_int8_words(Vector *sums, const int rows, const float *x, const float *panel) {
+    UNROLL for (int r = 0; r < rows; r++) {
+        Vector x0 = splat_word(x + r * COPY_STRIDE), x1 = splat_word(x + r * COPY_STRIDE + 1);
+        UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
+            const float *w = panel + j * LANES;
+            Vector *sum = &sums[r * TILE_VECTORS + j];
+            *sum = (Vector)add_int8_dots((Mask)*sum, x0, load(w, LANES), x1,
+                                         load(w + PANEL_COLUMNS, LANES));
+        }
+    }
 }
 
 // Turns `n` sums of a row, from `column` on, into results.
@@ -104,23 +144,15 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
 
     Vector sums[TILE_ROWS * TILE_VECTORS];
     UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) sums[i] = splat(0);
-    const int parts = format == BFLOAT16 ? BFLOAT16_PARTS : 1;
+    const int words = format == INT8 ? 2 : 1;
     // Unrolled further, this loop makes the compiler spill sums.
-    for (Index k = t->depth; k; k--, x += x_step, panel += PANEL_COLUMNS, ahead += t->ahead_step) {
-        __builtin_prefetch(ahead, 0, 2);
-        UNROLL for (int part = 0; part < parts; part++) {
-            Vector w[TILE_VECTORS];
-            UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
-                w[j] = part_of(load(panel + j * LANES, LANES), format, part);
-            }
-            UNROLL for (int r = 0; r < rows; r++) {
-                Vector input = part_of(splat_word(x + r * x_row), format, part);
-                UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
-                    sums[r * TILE_VECTORS + j] =
-                        add_dot(sums[r * TILE_VECTORS + j], input, w[j], format);
-                }
-            }
-        }
+    for (Index k = t->depth / words; k; k--, x += words * x_step, panel += words * PANEL_COLUMNS) {
+        UNROLL for (int i = 0; i < words; i++, ahead += t->ahead_step)
+            __builtin_prefetch(ahead, 0, 2);
+        if (format == INT8)
+            add_int8_words(sums, rows, x, panel);
+        else
+            add_word(sums, rows, x, x_row, panel, format);
     }
 
     // Going through memory costs little after so long a loop, and keeps the code small.
