@@ -1,5 +1,6 @@
 """The Transformer's encoder (Vaswani and others, 2017)."""
 
+import functools
 from typing import Any
 
 import runtime as rt
@@ -45,6 +46,7 @@ class SelfAttentionEncoder(Encoder):
         positions = rt.arange(rt.size_of(inputs.values, 1)) + 1
         x, state = self.blueprint.prepare(inputs.values, positions, training), []
         for layer in self.layers:
-            x = layer.feed_forward(layer.self_attention(x, inputs.lengths, training), training)
+            attended = Sequences(layer.self_attention(x, inputs.lengths, training), inputs.lengths)
+            x = attended.map_unpadded(functools.partial(layer.feed_forward, training=training))
             state.append(Sequences(x, inputs.lengths).mean())
         return Sequences(self.norm(x) if self.blueprint.pre_norm else x, inputs.lengths), state

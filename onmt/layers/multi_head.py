@@ -88,20 +88,18 @@ class SourceAttention(Sublayer):
         self.kv = rt.layers.Dense(2 * blueprint.units)
         self.output = rt.layers.Dense(blueprint.units)
 
-    def project(self, memory: Sequences) -> Sequences:
-        """[keys; values], which every step and every hypothesis share."""
-        return Sequences(self.kv(memory.values), memory.lengths)
+    def project(self, memory: Sequences) -> list[rt.Tensor]:
+        """The keys, the values and their lengths, which every step and hypothesis share."""
+        return [*rt.split(self.kv(memory.values), [self.blueprint.units] * 2, -1), memory.lengths]
 
     def __call__(
-        self, x: rt.Tensor, projected: Sequences, training: bool
+        self, x: rt.Tensor, projected: list[rt.Tensor], training: bool
     ) -> tuple[rt.Tensor, rt.Tensor]:
         """The result, and the weights of the first head, which cost nothing unless used."""
         units, heads = self.blueprint.units, self.blueprint.heads
-        q, (k, v) = self.q(self.enter(x)), rt.split(projected.values, [units] * 2, -1)
+        q, (k, v, lengths) = self.q(self.enter(x)), projected
         rate = self.blueprint.attention_dropout if training else 0
-        context = rt.nn.attention(q, k, v, projected.lengths, heads, dropout=rate)
+        context = rt.nn.attention(q, k, v, lengths, heads, dropout=rate)
         depth = units // heads
         scores = rt.matmul(q[..., :depth], k[..., :depth], transpose_b=True) * depth**-0.5
-        return self.leave(x, context, training, self.output), rt.nn.masked_softmax(
-            scores, projected.lengths
-        )
+        return self.leave(x, context, training, self.output), rt.nn.masked_softmax(scores, lengths)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import runtime as rt
@@ -38,9 +39,17 @@ class Sequences(NamedTuple):
 
     def unpadded(self) -> rt.Tensor:
         """[positions, ...]: the values of the first sequence, then of the second, and so on."""
-        row = [rt.size_of(self.values, axis) for axis in range(2, len(self.values.dims))]
-        positions = rt.size_of(self.values, 0) * rt.size_of(self.values, 1)
-        return rt.gather(rt.reshape(self.values, [positions, *row]), rt.true_indices(self.mask()))
+        return rt.gather(self._flat(), rt.true_indices(self.mask()))
+
+    def map_unpadded(self, function: Callable[[rt.Tensor], rt.Tensor]) -> rt.Tensor:
+        """Applies a function of rows, which keeps their depth, and spends nothing on padding."""
+        rows = rt.true_indices(self.mask())
+        flat = rt.set_rows(rt.zeros_like(self._flat()), rows, function(self.unpadded()))
+        return rt.reshape(flat, rt.shape(self.values))
+
+    def _flat(self) -> rt.Tensor:
+        batch, time, *row = (rt.size_of(self.values, axis) for axis in range(len(self.values.dims)))
+        return rt.reshape(self.values, [batch * time, *row])
 
 
 def swap_batch_and_time(values: rt.Tensor) -> rt.Tensor:

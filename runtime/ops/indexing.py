@@ -159,7 +159,8 @@ class ReverseSequence(OpDef):
 
 def check_indices(indices: Array, size: int) -> None:
     """Refuses indices outside [0, size), of which NumPy would take the negative ones."""
-    if indices.size and not 0 <= indices.min() <= indices.max() < size:
+    # Read as unsigned, a negative index is a huge one, so one pass finds both faults.
+    if indices.size and indices.view(f"u{indices.itemsize}").max() >= size:
         raise IndexError(f"indices from {indices.min()} to {indices.max()} are not in [0, {size})")
 
 

@@ -22,7 +22,7 @@ class TopK(OpDef):
 
     def compute(self, xp: Any, x: Array) -> tuple[Array, Array]:
         order = xp.argsort(-x, -1, kind="stable")[..., : self.k]
-        return xp.take_along_axis(x, order, -1), order.astype(xp.int32)
+        return -xp.sort(-x, -1)[..., : self.k], order.astype(xp.int32)
 
 
 class LogSoftmaxTopK(TopK):

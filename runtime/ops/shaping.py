@@ -86,7 +86,7 @@ class Stack(OpDef):
         return Spec(same_dtype(*parts), [len(parts), *merged])
 
     def compute(self, xp: Any, *parts: Array) -> Array:
-        return xp.stack(parts)
+        return xp.stack(parts) if parts[0].ndim else xp.array(parts)  # Much faster, for sizes.
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
         return [dy[index] for index in range(len(op.inputs))]

@@ -5,11 +5,11 @@ NumPy would take a large result from the system each time, and pay a fault on ea
 
 import numpy as np
 
-from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides
+from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides, pooled_copy
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
 from runtime.ops.elementwise import Add, Elementwise, Mul
-from runtime.ops.indexing import AddRows, Gather, check_indices
+from runtime.ops.indexing import AddRows, Gather, SetRows, check_indices
 from runtime.ops.linear import as_rows
 from runtime.ops.losses import Scale
 from runtime.ops.reductions import Sum
@@ -96,9 +96,19 @@ def _gather(op: Gather, binding: Binding) -> Kernel:
 @overrides(AddRows)
 def _add_rows(op: AddRows, binding: Binding) -> Kernel:
     def add_rows(table: Array, indices: Array, rows: Array) -> Array:
-        out = empty(table.shape)
-        out[...] = table
+        out = pooled_copy(table)
         binding.native.add_rows(out, np.ascontiguousarray(indices, np.int64), contiguous(rows), 1.0)
         return out
 
     return add_rows
+
+
+@overrides(SetRows)
+def _set_rows(op: SetRows, binding: Binding) -> Kernel:
+    def set_rows(table: Array, indices: Array, rows: Array) -> Array:
+        check_indices(indices, len(table))
+        out = pooled_copy(table)
+        out[indices] = rows
+        return out
+
+    return set_rows

@@ -50,12 +50,14 @@ def empty(shape: tuple[int, ...], dtype: Any = _FLOAT32) -> Array:
     return np.ndarray(shape, dtype, native.allocate(math.prod(shape) * np.dtype(dtype).itemsize))
 
 
-def contiguous(x: Array) -> Array:
-    if x.flags.c_contiguous:
-        return x
+def pooled_copy(x: Array) -> Array:
     result = empty(x.shape, x.dtype)
     result[...] = x
     return result
+
+
+def contiguous(x: Array) -> Array:
+    return x if x.flags.c_contiguous else pooled_copy(x)
 
 
 class CpuBackend(Backend):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides
+from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides, pooled_copy
 from runtime.backends.cpu.native import NORM_ROWS
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
@@ -88,8 +88,7 @@ def _layer_norm_grad(op: LayerNormGrad, binding: Binding) -> Kernel:
 def _softmax(op: Softmax, binding: Binding) -> Kernel:
     def softmax(logits: Array) -> Array:
         """The gradient of the cross-entropy against a target of all zeros."""
-        out = empty(logits.shape)
-        out[...] = logits
+        out = pooled_copy(logits)
         rows = len(as_rows(out))
         binding.native.cross_entropy(out, np.zeros(rows, np.int64), empty((rows,)), 0, 0, True, 1)
         return out

@@ -57,22 +57,35 @@ INLINE Index part_start(Index size, Index unit, Index parts, Index i) {
     return min_index(size, divide_up(size, unit) * i / parts * unit);
 }
 
+// The panel that a block uses after the one at (k, column); or that one again, if it is the last.
+INLINE const float *next_panel(const Product *p, Index k, Index column, Index left, Index right) {
+    if (column + PANEL_COLUMNS < right) {
+        column += PANEL_COLUMNS;
+    } else if (k + SLICE_DEPTH < p->x.columns) {
+        k += SLICE_DEPTH;
+        column = left;
+    }
+    return p->panels + panel_offset(p->units, k, column, min_index(SLICE_DEPTH, p->x.columns - k));
+}
+
 static void multiply_block(const Blocks *b, Index row, Index rows, Index left, Index right) {
     const Product *p = b->product;
     _Alignas(64) float copy[BLOCK_ROWS * COPY_STRIDE];
     const bool by_step = p->x.row_stride == 1 && p->x.column_stride != 1 && !p->row_scales;
     const Index tiles = divide_up(rows, b->tile_rows), total_depth = p->x.columns;
     Tile t = {.out_stride = p->units};
-    t.ahead_step = divide_up(sizeof(float[PANEL_COLUMNS]), tiles);
+    const Index streams = tiles == 1 && rows < TILE_ROWS ? STREAMS : 1;
+    t.ahead_step = divide_up(sizeof(float[PANEL_COLUMNS]), LINES_PER_WORD * tiles * streams);
     // The first slice runs even if it is empty, since it starts the sums.
     for (Index k = 0; k == 0 || k < total_depth; k += SLICE_DEPTH) {
         t.depth = min_index(SLICE_DEPTH, total_depth - k);
         copy_block(&p->x, row, rows, k, t.depth, by_step, copy);
+        t.stream_stride = streams > 1 ? t.depth * sizeof(float[PANEL_COLUMNS]) / streams : 0;
         const float *addend = k ? p->out : p->addend;
         t.relu = p->relu && k + t.depth == total_depth;
         for (Index column = left; column < right; column += PANEL_COLUMNS) {
             t.panel = p->panels + panel_offset(p->units, k, column, t.depth);
-            t.ahead = (const char *)(t.panel + t.depth * PANEL_COLUMNS);
+            t.ahead = (const char *)next_panel(p, k, column, left, right);
             t.columns = min_index(PANEL_COLUMNS, right - column);
             t.bias = p->bias && !k ? p->bias + column : NULL;
             t.column_scales = p->column_scales ? p->column_scales + column : NULL;
@@ -84,7 +97,7 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
                 t.out = p->out + corner;
                 t.row_scales = p->row_scales ? p->row_scales + row + r : NULL;
                 b->kernel(&t, min_index(b->tile_rows, rows - r), by_step);
-                t.ahead += t.depth * t.ahead_step;
+                t.ahead += t.depth * LINES_PER_WORD * t.ahead_step;
             }
         }
     }

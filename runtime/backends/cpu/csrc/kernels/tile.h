@@ -12,6 +12,9 @@
 // The rows of a copy of x lie a line further apart than they need, to share no cache sets.
 enum { COPY_STRIDE = SLICE_DEPTH + CACHE_LINE_FLOATS };
 
+// Few rows are bound by memory, which delivers two streams faster than one.
+enum { STREAMS = 2, LINES_PER_WORD = (PANEL_COLUMNS + CACHE_LINE_FLOATS - 1) / CACHE_LINE_FLOATS };
+
 typedef struct {
     Index depth, columns, out_stride;
     const float *x, *panel, *bias, *addend;
@@ -19,7 +22,7 @@ typedef struct {
     bool relu;
     float *out;
     const char *ahead; // The share of the next panel that this tile fetches.
-    Index ahead_step;
+    Index ahead_step, stream_stride;
 } Tile;
 
 INLINE Vector splat_word(const float *source) {
@@ -147,8 +150,10 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
     const int words = format == INT8 ? 2 : 1;
     // Unrolled further, this loop makes the compiler spill sums.
     for (Index k = t->depth / words; k; k--, x += words * x_step, panel += words * PANEL_COLUMNS) {
-        UNROLL for (int i = 0; i < words; i++, ahead += t->ahead_step)
-            __builtin_prefetch(ahead, 0, 2);
+        UNROLL for (int i = 0; i < words * LINES_PER_WORD; i++, ahead += t->ahead_step) {
+            Index stream = rows < TILE_ROWS ? (k * words * LINES_PER_WORD + i) % STREAMS : 0;
+            __builtin_prefetch(ahead + stream * t->stream_stride, 0, 2);
+        }
         if (format == INT8)
             add_int8_words(sums, rows, x, panel);
         else
