@@ -31,11 +31,13 @@ class ModelDirectory:
 
     def checkpoints(self) -> list[Path]:
         """Oldest first: those that it lists or, without a list, those that it holds."""
+        if listed := list_checkpoints(self.path):
+            return listed
         found = (
             re.fullmatch(r"model\.ckpt-(\d+)\.index", x.name) for x in self.path.glob("*.index")
         )
         steps = sorted(int(match[1]) for match in found if match)
-        return list_checkpoints(self.path) or [self.path / f"model.ckpt-{step}" for step in steps]
+        return [self.path / f"model.ckpt-{step}" for step in steps]
 
     def latest(self) -> Path | None:
         return next(reversed(self.checkpoints()), None)

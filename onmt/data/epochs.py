@@ -1,6 +1,5 @@
 """The training batches: a function of the corpus, the settings, the seed and the epoch."""
 
-import itertools
 import logging
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -74,13 +73,16 @@ class Epochs:
         )
 
     def _turns(self, start: Position) -> Iterator[tuple[np.ndarray, Position]]:
-        if start.batch and start.batch >= len(self.plan(start.epoch)):  # The settings have changed.
-            start = Position(start.epoch + 1)
-        for epoch in [start.epoch] if self._train.single_pass else itertools.count(start.epoch):
+        epoch, first = start
+        while True:
             plan = self.plan(epoch)
-            for index in range(start.batch if epoch == start.epoch else 0, len(plan)):
+            for index in range(first, len(plan)):
                 is_last = index + 1 == len(plan)
                 yield plan[index], Position(epoch + 1) if is_last else Position(epoch, index + 1)
+            # After a change of settings, `first` may lie past the end. That was no pass.
+            if self._train.single_pass and first < len(plan):
+                return
+            epoch, first = epoch + 1, 0
 
 
 def _filter(corpus: Corpus, train: Train) -> np.ndarray:
