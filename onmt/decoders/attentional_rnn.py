@@ -47,16 +47,15 @@ class AttentionalRNNDecoder(Decoder):
             per_hypothesis=rt.nest.map_structure(lambda x: x[:, None], recurrent),
         )
 
-    def __call__(self, inputs: rt.Tensor, state: DecoderState, training: bool) -> Decoded:
+    def __call__(self, inputs: Sequences, state: DecoderState, training: bool) -> Decoded:
         def step(recurrent: Any, projected: rt.Tensor) -> tuple[Any, Decoded]:
             return self._recur(projected, state.per_sentence, recurrent, training)
 
-        projected = self._project(swap_batch_and_time(inputs)[:, :, None])
+        projected = self._project(swap_batch_and_time(inputs.values)[:, :, None])
         _, steps = rt.scan_with_state(step, projected, state.per_hypothesis)
-        sizes = rt.size_of(inputs, 0), rt.size_of(inputs, 1)
-        outputs, attention = (
-            rt.reshape(swap_batch_and_time(x), [*sizes, rt.size_of(x, 3)]) for x in steps
-        )
+        sizes = rt.size_of(inputs.values, 0), rt.size_of(inputs.values, 1)
+        padded = (rt.reshape(swap_batch_and_time(x), [*sizes, rt.size_of(x, 3)]) for x in steps)
+        outputs, attention = (Sequences(x, inputs.lengths).unpadded() for x in padded)
         return Decoded(rt.nn.dropout(outputs, rate=self.dropout if training else 0), attention)
 
     def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[Decoded, DecoderState]:

@@ -18,8 +18,10 @@ class DecoderState(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    outputs: rt.Tensor  # [sentences, time or hypotheses, depth]
-    attention: rt.Tensor  # [sentences, time or hypotheses, source time]
+    """Each leads with [positions] for whole sequences, or [sentences, hypotheses] for a step."""
+
+    outputs: rt.Tensor  # [..., depth]
+    attention: rt.Tensor  # [..., source time]
 
 
 class Decoder(rt.layers.Module):
@@ -29,8 +31,8 @@ class Decoder(rt.layers.Module):
         """The state before the first word, with one hypothesis for each sentence."""
         raise NotImplementedError
 
-    def __call__(self, inputs: rt.Tensor, state: DecoderState, training: bool) -> Decoded:
-        """The outputs for known inputs [sentences, time, depth]."""
+    def __call__(self, inputs: Sequences, state: DecoderState, training: bool) -> Decoded:
+        """The outputs for known inputs [sentences, time, depth], without those of the padding."""
         raise NotImplementedError
 
     def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[Decoded, DecoderState]:

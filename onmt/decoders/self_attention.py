@@ -54,23 +54,26 @@ class SelfAttentionDecoder(Decoder):
         own, caches = map(
             list, zip(*(x.self_attention.start(batch) for x in self.layers), strict=True)
         )
+        attentions = [layer.source_attention for layer in self.layers]
+        projected = [attention.project(memory) for attention in attentions]
+        reported_keys = memory.padded(attentions[-1].first_head(projected[-1][0]))
         return DecoderState(
-            per_sentence=[layer.source_attention.project(memory) for layer in self.layers],
+            per_sentence=(memory.spans(), reported_keys),
             per_hypothesis=(rt.zeros([batch, 1, 0], rt.int32), own),
-            append_only=(rt.constant(0), caches),
+            append_only=(rt.constant(0), caches, projected),
         )
 
-    def __call__(self, inputs: rt.Tensor, state: DecoderState, training: bool) -> Decoded:
-        time = rt.size_of(inputs, 1)
-        # No word sees those after it, and so none sees padding.
-        lengths = rt.fill([rt.size_of(inputs, 0)], time)
-        x = self.blueprint.prepare(inputs, rt.arange(time) + 1, training)
-        return self._stack(
-            x, lambda i, x: self.layers[i].self_attention(x, lengths, training), state, training
-        )
+    def __call__(self, inputs: Sequences, state: DecoderState, training: bool) -> Decoded:
+        def self_attend(i: int, x: rt.Tensor) -> rt.Tensor:
+            return self.layers[i].self_attention(x, inputs, training)
+
+        x = self.blueprint.prepare(inputs, training)
+        outputs, queries = self._stack(x, inputs.spans(), self_attend, state, training)
+        weights = _weights(inputs.padded(queries).values, state)
+        return Decoded(outputs, Sequences(weights, inputs.lengths).unpadded())
 
     def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[Decoded, DecoderState]:
-        (rows, own), (count, caches) = state.per_hypothesis, state.append_only
+        (rows, own), (count, caches, projected) = state.per_hypothesis, state.append_only
         own, caches = list(own), list(caches)
         sentences, hypotheses = rt.size_of(inputs, 0), rt.size_of(inputs, 1)
         new_rows = count + rt.arange(sentences * hypotheses)
@@ -81,22 +84,34 @@ class SelfAttentionDecoder(Decoder):
             x, own[i], caches[i] = self.layers[i].self_attention.step(x, cursor, own[i], caches[i])
             return x
 
-        x = self.blueprint.prepare(inputs, cursor.position[None], training=False)
-        decoded = self._stack(x, self_attend, state, training=False)
-        return decoded, DecoderState(
-            state.per_sentence, (rows, own), (count + sentences * hypotheses, caches)
+        x = self.blueprint.place(inputs, cursor.position[None])
+        spans = Sequences(inputs, rt.fill([sentences], hypotheses)).spans()
+        outputs, queries = self._stack(x, spans, self_attend, state, training=False)
+        return Decoded(outputs, _weights(queries, state)), DecoderState(
+            state.per_sentence, (rows, own), (count + sentences * hypotheses, caches, projected)
         )
 
     def _stack(
         self,
         x: rt.Tensor,
+        spans: rt.Tensor,
         self_attend: Callable[[int, rt.Tensor], rt.Tensor],
         state: DecoderState,
         training: bool,
-    ) -> Decoded:
+    ) -> tuple[rt.Tensor, rt.Tensor]:
+        """The outputs, and the queries of the head whose attention is reported."""
+        (source_spans, _), (*_, projected) = state.per_sentence, state.append_only
         for i, layer in enumerate(self.layers):
-            x, attention = layer.source_attention(
-                self_attend(i, x), state.per_sentence[i], training
+            x, queries = layer.source_attention(
+                self_attend(i, x), projected[i], (spans, source_spans), training
             )
             x = layer.feed_forward(x, training)
-        return Decoded(self.norm(x) if self.blueprint.pre_norm else x, attention)
+        outputs = self.norm(x) if self.blueprint.pre_norm else x
+        return outputs, layer.source_attention.first_head(queries)
+
+
+def _weights(queries: rt.Tensor, state: DecoderState) -> rt.Tensor:
+    """The reported attention, which costs nothing unless it is used."""
+    _, keys = state.per_sentence
+    scores = rt.matmul(queries, keys.values, transpose_b=True) * queries.depth**-0.5
+    return rt.nn.masked_softmax(scores, keys.lengths)

@@ -1,6 +1,5 @@
 """The Transformer's encoder (Vaswani and others, 2017)."""
 
-import functools
 from typing import Any
 
 import runtime as rt
@@ -43,10 +42,8 @@ class SelfAttentionEncoder(Encoder):
         self.norm = LayerNorm()
 
     def __call__(self, inputs: Sequences, training: bool) -> tuple[Sequences, Any]:
-        positions = rt.arange(rt.size_of(inputs.values, 1)) + 1
-        x, state = self.blueprint.prepare(inputs.values, positions, training), []
+        x, state = self.blueprint.prepare(inputs, training), []
         for layer in self.layers:
-            attended = Sequences(layer.self_attention(x, inputs.lengths, training), inputs.lengths)
-            x = attended.map_unpadded(functools.partial(layer.feed_forward, training=training))
-            state.append(Sequences(x, inputs.lengths).mean())
-        return Sequences(self.norm(x) if self.blueprint.pre_norm else x, inputs.lengths), state
+            x = layer.feed_forward(layer.self_attention(x, inputs, training), training)
+            state.append(inputs.padded(x).mean())
+        return inputs.padded(self.norm(x) if self.blueprint.pre_norm else x), state

@@ -1,5 +1,6 @@
-"""A Transformer's attention sublayers."""
+"""A Transformer's attention sublayers. Whole sequences come as the unpadded rows of a `layout`."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import runtime as rt
@@ -23,10 +24,10 @@ class SelfAttention(Sublayer):
         self.qkv = rt.layers.Dense(3 * blueprint.units)
         self.output = rt.layers.Dense(blueprint.units)
 
-    def __call__(self, x: rt.Tensor, lengths: rt.Tensor, training: bool) -> rt.Tensor:
-        q, k, v = self._project(x)
+    def __call__(self, x: rt.Tensor, layout: Sequences, training: bool) -> rt.Tensor:
+        (q, k, v), spans = self._project(x), layout.spans()
         rate = self.blueprint.attention_dropout if training else 0
-        context = rt.nn.attention(q, k, v, lengths, self.blueprint.heads, self.causal, rate)
+        context = rt.nn.attention(q, k, v, spans, spans, self.blueprint.heads, self.causal, rate)
         return self.leave(x, context, training, self.output)
 
     def start(self, batch: int | rt.Tensor) -> tuple[Any, Any]:
@@ -61,9 +62,10 @@ class AverageAttention(TwoLayers):
             raise UserError("Average attention needs a target embedding_size of num_units.")
         return super().enter(x)
 
-    def __call__(self, x: rt.Tensor, lengths: rt.Tensor, training: bool) -> rt.Tensor:
-        z, counts = self.enter(x), rt.cast(rt.arange(rt.size_of(x, 1)) + 1, x.dtype)
-        return self._gate(x, z, rt.cumsum(z, 1) / counts[:, None], training)
+    def __call__(self, x: rt.Tensor, layout: Sequences, training: bool) -> rt.Tensor:
+        z, counts = self.enter(x), rt.cast(rt.arange(rt.size_of(layout.values, 1)) + 1, x.dtype)
+        means = rt.cumsum(layout.padded(z).values, 1) / counts[:, None]
+        return self._gate(x, z, Sequences(means, layout.lengths).unpadded(), training)
 
     def start(self, batch: int | rt.Tensor) -> tuple[Any, Any]:
         return rt.zeros([batch, 1, self.blueprint.units]), ()
@@ -89,17 +91,17 @@ class SourceAttention(Sublayer):
         self.output = rt.layers.Dense(blueprint.units)
 
     def project(self, memory: Sequences) -> list[rt.Tensor]:
-        """The keys, the values and their lengths, which every step and hypothesis share."""
-        return [*rt.split(self.kv(memory.values), [self.blueprint.units] * 2, -1), memory.lengths]
+        """The keys and the values, without padding, which every step and hypothesis share."""
+        return rt.split(self.kv(memory.unpadded()), [self.blueprint.units] * 2, -1)
 
     def __call__(
-        self, x: rt.Tensor, projected: list[rt.Tensor], training: bool
+        self, x: rt.Tensor, projected: list[rt.Tensor], spans: Sequence[rt.Tensor], training: bool
     ) -> tuple[rt.Tensor, rt.Tensor]:
-        """The result, and the weights of the first head, which cost nothing unless used."""
-        units, heads = self.blueprint.units, self.blueprint.heads
-        q, (k, v, lengths) = self.q(self.enter(x)), projected
+        """The result, and the queries. `spans` are those of x, and those of the keys."""
+        q, (k, v), (own, source) = self.q(self.enter(x)), projected, spans
         rate = self.blueprint.attention_dropout if training else 0
-        context = rt.nn.attention(q, k, v, lengths, heads, dropout=rate)
-        depth = units // heads
-        scores = rt.matmul(q[..., :depth], k[..., :depth], transpose_b=True) * depth**-0.5
-        return self.leave(x, context, training, self.output), rt.nn.masked_softmax(scores, lengths)
+        context = rt.nn.attention(q, k, v, own, source, self.blueprint.heads, dropout=rate)
+        return self.leave(x, context, training, self.output), q
+
+    def first_head(self, x: rt.Tensor) -> rt.Tensor:
+        return x[..., : self.blueprint.units // self.blueprint.heads]

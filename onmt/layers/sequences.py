@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import runtime as rt
@@ -41,11 +40,16 @@ class Sequences(NamedTuple):
         """[positions, ...]: the values of the first sequence, then of the second, and so on."""
         return rt.gather(self._flat(), rt.true_indices(self.mask()))
 
-    def map_unpadded(self, function: Callable[[rt.Tensor], rt.Tensor]) -> rt.Tensor:
-        """Applies a function of rows, which keeps their depth, and spends nothing on padding."""
-        rows = rt.true_indices(self.mask())
-        flat = rt.set_rows(rt.zeros_like(self._flat()), rows, function(self.unpadded()))
-        return rt.reshape(flat, rt.shape(self.values))
+    def spans(self) -> rt.Tensor:
+        """[batch, 2]: the first position of each sequence in `unpadded`, and its length."""
+        return rt.transpose(rt.stack([rt.cumsum(self.lengths) - self.lengths, self.lengths]))
+
+    def padded(self, rows: rt.Tensor) -> Sequences:
+        """The inverse of `unpadded`, for other rows [positions, depth]. Padding gets zeros."""
+        batch, time = rt.size_of(self.values, 0), rt.size_of(self.values, 1)
+        zeros = rt.zeros([batch * time, rows.depth], rows.dtype)
+        flat = rt.set_rows(zeros, rt.true_indices(self.mask()), rows)
+        return Sequences(rt.reshape(flat, [batch, time, rows.depth]), self.lengths)
 
     def _flat(self) -> rt.Tensor:
         batch, time, *row = (rt.size_of(self.values, axis) for axis in range(len(self.values.dims)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import runtime as rt
 from onmt.layers.position import SinusoidalPositionEncoder
+from onmt.layers.sequences import Sequences
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,16 @@ class Blueprint:
         if not all(0 <= x < 1 for x in (self.dropout, self.attention_dropout, self.relu_dropout)):
             raise ValueError("each dropout must be in [0, 1)")
 
-    def prepare(self, x: rt.Tensor, positions: rt.Tensor, training: bool) -> rt.Tensor:
-        """The first layer's input, from embeddings."""
+    def place(self, x: rt.Tensor, positions: rt.Tensor) -> rt.Tensor:
+        """Scales embeddings, and tells them their positions, which count from 1."""
         x *= self.units**0.5
-        x = self.position_encoder(x, positions) if self.position_encoder else x
-        return rt.nn.dropout(x, rate=self.dropout if training else 0)
+        return self.position_encoder(x, positions) if self.position_encoder else x
+
+    def prepare(self, inputs: Sequences, training: bool) -> rt.Tensor:
+        """The first layer's input, [positions, depth]. No layer spends anything on padding."""
+        x = self.place(inputs.values, rt.arange(rt.size_of(inputs.values, 1)) + 1)
+        rows = Sequences(x, inputs.lengths).unpadded()
+        return rt.nn.dropout(rows, rate=self.dropout if training else 0)
 
 
 class LayerNorm(rt.layers.Module):

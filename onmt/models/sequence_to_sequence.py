@@ -117,6 +117,6 @@ class SequenceToSequence(rt.layers.Module):
         inputs = rt.concat([rt.fill(column, START_ID), target.values], 1)
         words = rt.where(target.mask(), target.values, END_ID)
         labels = rt.concat([words, rt.fill(column, END_ID)], 1)
-        decoded = self.decoder(self.target_inputter(inputs, training), state, training)
-        *parts, labels = (Sequences(x, target.lengths + 1).unpadded() for x in (*decoded, labels))
-        return Decoded(*parts), labels
+        embedded = Sequences(self.target_inputter(inputs, training), target.lengths + 1)
+        decoded = self.decoder(embedded, state, training)
+        return decoded, Sequences(labels, embedded.lengths).unpadded()

@@ -3,9 +3,18 @@
 NumPy would take a large result from the system each time, and pay a fault on each of its pages.
 """
 
+import math
+
 import numpy as np
 
-from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides, pooled_copy
+from runtime.backends.cpu.backend import (
+    Binding,
+    as_strided_rows,
+    contiguous,
+    empty,
+    overrides,
+    pooled_copy,
+)
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
 from runtime.ops.elementwise import Add, Elementwise, Mul
@@ -78,7 +87,13 @@ def _concat(op: Concat, binding: Binding) -> Kernel:
     def concat(*parts: Array) -> Array:
         shape = list(parts[0].shape)
         shape[op.axis] = sum(part.shape[op.axis] for part in parts)
-        return np.concatenate(parts, op.axis, out=empty(tuple(shape)))
+        out, column = empty(tuple(shape)), 0
+        if op.axis not in (-1, out.ndim - 1) or any(x.shape[:-1] != out.shape[:-1] for x in parts):
+            return np.concatenate(parts, op.axis, out=out)
+        for part in parts:
+            binding.native.copy_rows(as_strided_rows(part), None, out, column)
+            column += part.shape[-1]
+        return out
 
     return concat
 
@@ -86,9 +101,14 @@ def _concat(op: Concat, binding: Binding) -> Kernel:
 @overrides(Gather)
 def _gather(op: Gather, binding: Binding) -> Kernel:
     def gather(table: Array, indices: Array) -> Array:
-        check_indices(indices, len(table))
-        # In its default mode, take() would fill a buffer of its own first.
-        return table.take(indices, 0, empty(indices.shape + table.shape[1:]), mode="clip")
+        out, width = empty(indices.shape + table.shape[1:]), math.prod(table.shape[1:])
+        binding.native.copy_rows(
+            contiguous(table).reshape(len(table), width),
+            np.ascontiguousarray(indices, np.int64),
+            out.reshape(indices.size, width),
+            0,
+        )
+        return out
 
     return gather
 

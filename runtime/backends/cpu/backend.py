@@ -12,6 +12,7 @@ from runtime.backends.cpu import native
 from runtime.backends.reference import Backend, Kernel
 from runtime.graph import dtypes
 from runtime.graph.opdef import Array, OpDef
+from runtime.ops.linear import as_rows
 from runtime.passes.program import Node
 
 _FLOAT32 = np.dtype(np.float32)
@@ -58,6 +59,16 @@ def pooled_copy(x: Array) -> Array:
 
 def contiguous(x: Array) -> Array:
     return x if x.flags.c_contiguous else pooled_copy(x)
+
+
+def as_strided_rows(x: Array) -> Array:
+    """[..., depth] as a matrix of contiguous rows. The parts of a split tensor are not copied."""
+    return as_rows(x if x.strides[-1] == x.itemsize else contiguous(x))
+
+
+def partial_sums(rows: int, columns: int) -> Array:
+    """Room for a kernel to sum each block of rows, for `sum_rows` to finish."""
+    return empty((-(-rows // native.BLOCK_OF_ROWS), columns))
 
 
 class CpuBackend(Backend):

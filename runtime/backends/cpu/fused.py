@@ -2,8 +2,14 @@
 
 import numpy as np
 
-from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides, pooled_copy
-from runtime.backends.cpu.native import NORM_ROWS
+from runtime.backends.cpu.backend import (
+    Binding,
+    contiguous,
+    empty,
+    overrides,
+    partial_sums,
+    pooled_copy,
+)
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
 from runtime.ops.elementwise import ReluGrad
@@ -76,7 +82,7 @@ def _layer_norm_grad(op: LayerNormGrad, binding: Binding) -> Kernel:
     def layer_norm_grad(x: Array, gamma: Array, dy: Array) -> tuple[Array, ...]:
         x, gamma, dy = map(contiguous, (x, gamma, dy))
         dx, sums = empty(x.shape), empty((2, len(gamma)))
-        partials = empty((-(-len(as_rows(x)) // NORM_ROWS), sums.size))
+        partials = partial_sums(len(as_rows(x)), sums.size)
         binding.native.layer_norm_gradient(x, gamma, dy, op.epsilon, dx, partials)
         binding.native.sum_rows(partials, None, sums)
         return dx, *sums

@@ -13,12 +13,12 @@ class Packed:
     """
 
     def __init__(self, native: Kernels, matrix: Array, compute_type: str = "float32") -> None:
-        self._native, self._type = native, compute_type
+        self._native, self._is_int8 = native, compute_type == "int8"
         self._format = COMPUTE_TYPES.index(compute_type)
         self.depth, self.units = matrix.shape
-        words, self._statistics = self._narrow(matrix.T, is_weights=True)
-        self._panels = empty((native.packed_size(*words.T.shape),))
-        native.pack(words.T, self._panels)
+        words, self._statistics = self._quantize(matrix.T, is_weights=True)
+        self._panels = empty((native.packed_size(self._format, *words.T.shape),))
+        native.pack(self._format, words.T, self._panels)
 
     def multiply(
         self, x: Array, out: Array, bias: Array = None, addend: Array = None, relu: bool = False
@@ -26,7 +26,7 @@ class Packed:
         """out = x·matrix + bias + addend. `x` may have any strides, and `addend` may be `out`."""
         if x.shape[1] != self.depth:
             raise ValueError(f"cannot multiply shapes {x.shape} and {(self.depth, self.units)}")
-        words, scales = self._narrow(x, is_weights=False)
+        words, scales = self._quantize(x, is_weights=False)
         self._native.multiply(
             self._format,
             words,
@@ -41,20 +41,12 @@ class Packed:
         )
         return out
 
-    def _narrow(self, x: Array, is_weights: bool) -> tuple[Array, Array]:
-        """The rows of x as 32-bit words and, for int8, their scales, then the sums of weights."""
-        if self._type == "float32":
+    def _quantize(self, x: Array, is_weights: bool) -> tuple[Array, Array]:
+        """For int8: the rows of x as 32-bit words; and their scales, then the sums of weights."""
+        if not self._is_int8:
             return x, None
         rows, depth = x.shape
-        if self._type == "int8":
-            words, statistics = empty((rows, 2 * -(-depth // 8))), empty((1 + is_weights, rows))
-            sums = statistics[1] if is_weights else None
-            self._native.to_int8(contiguous(x), words, statistics[0], sums)
-            return words, statistics
-        shape, by_columns = (
-            (rows, -(-depth // 2)),
-            x.flags.f_contiguous and not x.flags.c_contiguous,
-        )
-        words = empty(shape[::-1] if by_columns else shape)
-        self._native.to_bfloat16(x.T if by_columns else contiguous(x), by_columns, words)
-        return words.T if by_columns else words, None
+        words, statistics = empty((rows, 2 * -(-depth // 8))), empty((1 + is_weights, rows))
+        sums = statistics[1] if is_weights else None
+        self._native.to_int8(contiguous(x), words, statistics[0], sums)
+        return words, statistics

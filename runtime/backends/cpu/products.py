@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides
+from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides, partial_sums
 from runtime.backends.cpu.native import Kernels
 from runtime.backends.cpu.packed import Packed
 from runtime.backends.reference import Kernel
@@ -118,14 +118,15 @@ def _cross_entropy_loss(op: CrossEntropyLoss, binding: Binding) -> Kernel:
             is_first = rows.start == 0
             # Logits first, and then, in the same memory, their gradient.
             scratch = _logits(x[rows], forward, bias)
+            sums = partial_sums(len(scratch), classes)
             native.cross_entropy(
-                scratch, labels[rows], losses[rows], *op.targets(classes), True, scale
+                scratch, labels[rows], losses[rows], *op.targets(classes), True, scale, sums
             )
             backward.multiply(scratch, dx[rows])
             Packed(native, x[rows], binding.gradient_type).multiply(
                 scratch.T, dkernel, addend=None if is_first else dkernel
             )
-            native.sum_rows(scratch, None if is_first else dbias, dbias)
+            native.sum_rows(sums, None if is_first else dbias, dbias)
             del scratch
         return losses.sum() * scale, dx, dkernel, dbias
 

@@ -10,10 +10,11 @@ from tests.onmt.project import MODEL, write
 
 # Trains, then reports on the pools. BLAS starts its threads on import, and ours at the first job.
 REPORT = """
-import json, os, sys, numpy, threadpoolctl
+import json, os, sys, time, numpy, threadpoolctl
 from onmt.cli.main import main
 before = len(os.listdir("/proc/self/task"))
 main(sys.argv[1:])
+time.sleep(0.2)  # A thread that was joined stays listed for a moment.
 pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
 print(json.dumps([len(os.listdir("/proc/self/task")) - before, pools]))
 """

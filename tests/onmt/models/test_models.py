@@ -78,14 +78,15 @@ def test_padding_changes_no_output_or_state(encoder):
 )
 def test_a_decoder_gives_at_once_what_it_gives_step_by_step(decoder, kernels):
     rt.set_random_seed(1)
-    memory, inputs = sequences([3, 1], 3, 5), sequences([40, 40], 40, 6).values
+    memory, inputs = sequences([3, 1], 3, 5), sequences([40, 33], 40, 6)
     state, steps = decoder.start(memory, memory.values[:, 0]), []
     whole = decoder(inputs, state, training=False)
     for position in range(40):  # Enough for a cache to outgrow its first buffer.
-        decoded, state = decoder.step(inputs[:, position : position + 1], state)
+        decoded, state = decoder.step(inputs.values[:, position : position + 1], state)
         steps.append(decoded)
     for at_once, *parts in zip(*run([whole, *steps]), strict=True):
-        np.testing.assert_allclose(at_once, np.concatenate(parts, 1), atol=1e-4)
+        first, second = np.concatenate(parts, 1)
+        np.testing.assert_allclose(at_once, [*first, *second[:33]], atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -134,12 +134,17 @@ def test_denormals_are_flushed_in_kernels_alone(name):
     assert (tiny * np.float32(1e-10)).all()
 
 
+def attend(kernels, query_spans, key_spans, heads=2):
+    spans = np.int64(query_spans), np.int64(key_spans)
+    kernels.attend(*normal(3, 2, 4), *spans, heads, False, 0, 0, None, empty((8,)))
+
+
 @pytest.mark.parametrize(
     "call",
     [
-        lambda k: k.pack(normal(4, 4), empty((3,))),
+        lambda k: k.pack(0, normal(4, 4), empty((3,))),
         lambda k: k.multiply(
-            0, normal(2, 4), empty((k.packed_size(4, 4),)), 4, *[None] * 5, empty((7,))
+            0, normal(2, 4), empty((k.packed_size(0, 4, 4),)), 4, *[None] * 5, empty((7,))
         ),
         lambda k: k.multiply(0, normal(2, 4), empty((0,)), -1, *[None] * 5, empty((0,))),
         lambda k: k.multiply_batches(normal(2, 1, 3), normal(2, 4, 1), empty((2,))),
@@ -151,11 +156,17 @@ def test_denormals_are_flushed_in_kernels_alone(name):
         lambda k: k.add_rows(normal(2, 2), np.int64([2]), normal(1, 2), 1.0),
         lambda k: k.adam(*normal(3, 2, 2), normal(1, 2), np.int64([-1]), False, 1, 1, 1, 1, 1),
         lambda k: k.to_int8(normal(2, 5), empty((2, 1)), empty((2,)), None),
-        lambda k: k.attend(*normal(3, 1, 2, 4), np.int64([3]), 2, False, 0, 0, None, empty((8,))),
-        lambda k: k.attend(*normal(3, 1, 2, 4), np.int64([2]), 3, False, 0, 0, None, empty((8,))),
-        lambda k: k.attend_by_table(*normal(3, 1, 1, 4), np.int64([[1]]), 2, empty((4,))),
+        lambda k: attend(k, [[0, 2]], [[1, 2]]),
+        lambda k: attend(k, [[0, 1]], [[0, 2]]),
+        lambda k: attend(k, [[0, 1], [0, 2]], [[0, 2], [0, 2]]),
+        lambda k: attend(k, [[0, 2]], [[0, 1], [1, 1]]),
+        lambda k: attend(k, [[0, 2]], [[0, 2]], heads=3),
+        lambda k: k.attend_cache(*normal(3, 1, 4), np.int64([[1]]), 2, empty((4,))),
+        lambda k: k.copy_rows(normal(2, 3), None, empty((2, 4)), 2),
+        lambda k: k.copy_rows(normal(2, 3), None, empty((3, 3)), 0),
+        lambda k: k.copy_rows(normal(2, 3), np.int64([2]), empty((1, 3)), 0),
         lambda k: k.layer_norm(normal(2, 4), normal(3), normal(4), 0.1, empty((8,))),
-        lambda k: k.packed_size(2**62, 100),
+        lambda k: k.packed_size(0, 2**62, 100),
     ],
 )
 def test_wrong_buffers_are_refused(call):
@@ -164,18 +175,30 @@ def test_wrong_buffers_are_refused(call):
 
 
 def test_the_pool_aligns_reuses_and_stays_bounded():
-    address = empty((1000,)).ctypes.data
-    assert address % 64 == 0
-    assert empty((999,)).ctypes.data == address
-    largest = empty((1 << 31,), np.uint8)  # Never touched, so it takes no real memory.
-    peak = native.memory_in_use()[0]
-    del largest
-    for megabytes in (900, 400, 190, 90, 40):
-        held = [empty((megabytes << 20,), np.uint8) for _ in range(1000 // megabytes)]
-        assert sum(native.memory_in_use()) <= peak * 9 // 8 + (64 << 20)
+    address = empty((100_000,)).ctypes.data
+    assert address % 64 == empty((3,)).ctypes.data % 64 == 0
+    assert empty((99_999,)).ctypes.data == address
+    before = sum(native.memory_in_use())
+    for megabytes in (900, 400, 190, 90, 40, 2000):  # Never touched, so they take no real memory.
+        held = [empty((megabytes << 20,), np.uint8) for _ in range(max(900 // megabytes, 1))]
         del held
+        assert sum(native.memory_in_use()) <= before + (900 << 20)
     with pytest.raises(MemoryError):
         native.allocate(2**60)
+
+
+def test_buffers_never_overlap_and_their_gaps_join():
+    random, held, live = np.random.default_rng(0), {}, native.memory_in_use()[0]
+    for turn in range(3000):
+        slot = random.integers(60)
+        if slot in held:
+            array = held.pop(slot)
+            assert (array == array[-1]).all()
+        held[slot] = empty((random.integers(1, 50_000),), np.int32)
+        held[slot][:] = turn
+    assert len({x[0] for x in held.values()}) == len(held)
+    del array, held
+    assert native.memory_in_use()[0] <= live
 
 
 def _product_sum():

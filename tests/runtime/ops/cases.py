@@ -59,14 +59,15 @@ def masked_softmax(scores, lengths):
     return weights
 
 
-def attention(q, k, v, lengths, causal=False):
+def attention(q, k, v, query_spans, key_spans, causal=False):
     """With two heads."""
     result, half = np.zeros_like(q), q.shape[-1] // 2
-    for b, i in np.ndindex(q.shape[:2]):
-        seen = min(lengths[b], i + 1) if causal else lengths[b]
-        for head in (slice(half), slice(half, None)):
-            scores = k[b, :seen, head] @ q[b, i, head] / half**0.5
-            result[b, i, head] = np.exp(log_probs(scores)) @ v[b, :seen, head]
+    for (first, count), (start, length) in zip(query_spans, key_spans, strict=True):
+        for i in range(count):
+            seen = slice(start, start + (min(length, i + 1) if causal else length))
+            for head in (slice(half), slice(half, None)):
+                scores = k[seen, head] @ q[first + i, head] / half**0.5
+                result[first + i, head] = np.exp(log_probs(scores)) @ v[seen, head]
     return result
 
 
@@ -233,16 +234,34 @@ CASES = {
     "attention": Case(
         lambda *x: rt.nn.attention(*x, heads=2),
         attention,
-        [normal(3, 2, 6), normal(3, 19, 6), normal(3, 19, 6), ints(19, 0, 2)],
+        [
+            normal(6, 6),
+            *normal(2, 21, 6),
+            ints([0, 2], [2, 1], [3, 3]),
+            ints([0, 19], [19, 0], [19, 2]),
+        ],
+    ),
+    "attention to some keys": Case(
+        lambda *x: rt.nn.attention(*x, heads=2),
+        attention,
+        [
+            normal(3, 6),
+            *normal(2, 9, 6),
+            ints([0, 1], [1, 0], [1, 2]),
+            ints([4, 3], [0, 1], [2, 4]),
+        ],
+        False,
     ),
     "causal attention": Case(
-        lambda x, lengths: rt.nn.attention(*rt.split(x, [22] * 3, -1), lengths, 2, causal=True),
-        lambda x, lengths: attention(*np.split(x, 3, -1), lengths, causal=True),
-        [normal(2, 5, 66), ints(5, 3)],
+        lambda x, spans: rt.nn.attention(*rt.split(x, [22] * 3, -1), spans, spans, 2, causal=True),
+        lambda x, spans: attention(*np.split(x, 3, -1), spans, spans, causal=True),
+        [normal(21, 66), ints([0, 18], [18, 3])],
     ),
     "cached attention": Case(
         lambda *x: rt.nn.cached_attention(*x, heads=2),
-        lambda q, k, v, rows: attention(q[:, None], k[rows], v[rows], [3, 3])[:, 0],
+        lambda q, k, v, rows: attention(
+            q, k[rows.flat], v[rows.flat], [[0, 1], [1, 1]], [[0, 3], [3, 3]]
+        ),
         [normal(2, 6), normal(5, 6), normal(5, 6), ints([0, 2, 3], [0, 1, 4])],
         False,
     ),

@@ -63,21 +63,20 @@ def test_the_gradient_uses_the_same_mask_in_a_loop_too():
     check_gradients(network, np.random.default_rng(0).normal(size=(4, 6)))
 
 
-def fused(x, lengths):
-    attended = rt.nn.attention(x, x * 0.5, -x, lengths, heads=2, causal=True, dropout=0.3)
+def fused(x, spans):
+    attended = rt.nn.attention(x, x * 0.5, -x, spans, spans, heads=2, causal=True, dropout=0.3)
     return rt.nn.dropout_add(rt.nn.relu_dropout(attended, 0.2), x, 0.4)
 
 
 def test_the_gradients_of_the_fused_dropouts():
-    check_gradients(fused, np.random.default_rng(0).normal(size=(2, 4, 4)), np.int32([4, 2]))
+    check_gradients(fused, np.random.default_rng(0).normal(size=(6, 4)), np.int32([[0, 4], [4, 2]]))
 
 
-# The longest needs more than one chunk of queries in the native gradient.
-@pytest.mark.parametrize("shape", [(3, 21, 128), (2, 7, 250), (1, 200, 8)])
+@pytest.mark.parametrize("shape", [(24, 128), (10, 250), (200, 8)])
 def test_every_backend_drops_the_same_in_the_fused_ops(kernels, monkeypatch, shape):
     rt.set_random_seed(1)
     x = rt.constant(np.random.default_rng(0).normal(size=shape) / 2, rt.float32)
-    y = fused(x, rt.constant([shape[1], 3, 0][: shape[0]]))
+    y = fused(x, rt.constant([[0, 3], [3, 0], [3, shape[0] - 3]]))
     fetches, results = [y, *rt.gradients(y * y, x)], []
     for name in (kernels, "numpy"):
         monkeypatch.setenv(KERNELS_VARIABLE, name)

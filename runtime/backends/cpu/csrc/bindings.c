@@ -22,9 +22,12 @@
 
 #define RUN_KERNEL(name, job) RUN(self->table->name(self->threads, &job))
 
-static Index panels_size(Arguments *a, const Kernels *self, Index depth, Index units) {
-    require(a, 0 <= units && units <= INT32_MAX, "a size is out of range");
-    return size_product(a, depth, a->failed ? 0 : round_up(units, self->table->panel_columns));
+static Index panels_size(Arguments *a, const Kernels *self, int format, Index depth, Index units) {
+    require(a, 0 <= format && format < FORMAT_COUNT, "the format is unknown");
+    require(a, 0 <= units && units <= INT32_MAX && depth <= INT32_MAX, "a size is out of range");
+    return a->failed ? 0
+                     : size_product(a, depth_in_words(depth, format),
+                                    round_up(units, self->table->panel_columns));
 }
 
 static Index row_size(Array table) { return table.first_axis ? table.size / table.first_axis : 0; }
@@ -32,17 +35,19 @@ static Index row_count(Array rows) { return rows.last_axis ? rows.size / rows.la
 
 METHOD(packed_size) {
     Index depth, units;
-    PARSE("nn", &depth, &units);
-    Index size = panels_size(&a, self, depth, units);
+    int format;
+    PARSE("inn", &format, &depth, &units);
+    Index size = panels_size(&a, self, format, depth, units);
     return a.failed ? NULL : PyLong_FromSsize_t(size);
 }
 
 METHOD(pack) {
     PyObject *matrix, *panels;
-    PARSE("OO", &matrix, &panels);
-    Pack p = {.matrix = take_matrix(&a, matrix, NULL, NULL)};
-    p.panels =
-        take_floats(&a, panels, panels_size(&a, self, p.matrix.rows, p.matrix.columns), WRITE).data;
+    int format;
+    PARSE("iOO", &format, &matrix, &panels);
+    Pack p = {.format = format, .matrix = take_matrix(&a, matrix, NULL, NULL)};
+    Index size = panels_size(&a, self, format, p.matrix.rows, p.matrix.columns);
+    p.panels = take_floats(&a, panels, size, WRITE).data;
     RUN_KERNEL(pack, p);
     return finish(&a);
 }
@@ -53,9 +58,10 @@ METHOD(multiply) {
     int format, relu;
     PARSE("iOOnOOpOOO", &format, &x, &panels, &p.units, &bias, &addend, &relu, &row_scales,
           &statistics, &out);
-    require(&a, 0 <= format && format < FORMAT_COUNT, "the format is unknown");
+    p.format = format;
     p.x = take_matrix(&a, x, NULL, NULL);
-    p.panels = take_floats(&a, panels, panels_size(&a, self, p.x.columns, p.units), READ).data;
+    Index size = panels_size(&a, self, format, p.x.columns, p.units);
+    p.panels = take_floats(&a, panels, size, READ).data;
     p.bias = take_floats(&a, bias, p.units, OPTIONAL).data;
     p.addend = take_floats(&a, addend, size_product(&a, p.x.rows, p.units), OPTIONAL).data;
     p.relu = relu;
@@ -69,37 +75,18 @@ METHOD(multiply) {
     return finish(&a);
 }
 
-// Takes a contiguous matrix, which is the transpose of x if `by_columns`.
-static void take_narrowing(Arguments *a, PyObject *x, PyObject *words, Format format,
-                           Narrowing *n) {
-    Array input = take_floats(a, x, ANY_SIZE, READ);
-    Index outer = input.first_axis, inner = input.last_axis;
-    require(a, size_product(a, outer, inner) == input.size, "a matrix has the wrong rank");
-    n->x = n->by_columns ? (Matrix){input.data, inner, outer, 1, inner}
-                         : (Matrix){input.data, outer, inner, inner, 1};
-    // int8 comes in pairs of words.
-    Index width = format == INT8 ? 2 * divide_up(n->x.columns, 8) : divide_up(n->x.columns, 2);
-    n->words = take_floats(a, words, n->x.rows * width, WRITE).data;
-}
-
-METHOD(to_bfloat16) {
-    PyObject *x, *words;
-    int by_columns;
-    PARSE("OpO", &x, &by_columns, &words);
-    Narrowing n = {.by_columns = by_columns};
-    take_narrowing(&a, x, words, BFLOAT16, &n);
-    RUN_KERNEL(to_bfloat16, n);
-    return finish(&a);
-}
-
 METHOD(to_int8) {
     PyObject *x, *words, *scales, *sums;
     PARSE("OOOO", &x, &words, &scales, &sums);
-    Narrowing n = {.by_columns = false};
-    take_narrowing(&a, x, words, INT8, &n);
-    n.scales = take_floats(&a, scales, n.x.rows, WRITE).data;
-    n.sums = take_floats(&a, sums, n.x.rows, WRITE | OPTIONAL).data;
-    RUN_KERNEL(to_int8, n);
+    Array input = take_floats(&a, x, ANY_SIZE, READ);
+    const Index rows = input.first_axis, depth = input.last_axis;
+    require(&a, size_product(&a, rows, depth) == input.size, "a matrix has the wrong rank");
+    Quantizing q = {.x = {input.data, rows, depth, depth, 1}};
+    // The words come in pairs.
+    q.words = take_floats(&a, words, rows * 2 * divide_up(depth, 8), WRITE).data;
+    q.scales = take_floats(&a, scales, rows, WRITE).data;
+    q.sums = take_floats(&a, sums, rows, WRITE | OPTIONAL).data;
+    RUN_KERNEL(to_int8, q);
     return finish(&a);
 }
 
@@ -118,74 +105,90 @@ METHOD(multiply_batches) {
     return finish(&a);
 }
 
-static Rows take_rows(Arguments *a, PyObject *object, Index shape[3]) {
-    Rows rows = {0};
-    Matrix m = take_matrix(a, object, &shape[0], &rows.batch_stride);
-    require(a, m.column_stride == 1 || m.columns < 2 || !m.rows || !shape[0],
-            "rows must be contiguous");
-    shape[1] = m.rows;
-    shape[2] = m.columns;
-    return (Rows){m.data, rows.batch_stride, m.row_stride};
+typedef struct {
+    Rows q, k, v;
+    Index queries, keys, depth, head_depth;
+} Heads;
+
+static Heads take_heads(Arguments *a, PyObject *const qkv[3], Index heads) {
+    Matrix m[3];
+    for (int i = 0; i < 3; i++) {
+        m[i] = take_matrix(a, qkv[i], NULL, NULL);
+        require(a, m[i].column_stride == 1 || m[i].columns < 2 || !m[i].rows,
+                "rows must be contiguous");
+    }
+    const Index depth = m[0].columns;
+    require(a, m[1].rows == m[2].rows && m[1].columns == depth && m[2].columns == depth,
+            "the shapes of q, k and v differ");
+    require(a, 0 < heads && heads <= depth && depth % heads == 0,
+            "the heads do not divide the depth");
+    require(a, !a->failed && depth / heads <= MAX_HEAD_DEPTH, "a head's depth is at most 4096");
+    return (Heads){{m[0].data, m[0].row_stride},
+                   {m[1].data, m[1].row_stride},
+                   {m[2].data, m[2].row_stride},
+                   m[0].rows,
+                   m[1].rows,
+                   depth,
+                   a->failed ? 0 : depth / heads};
 }
 
-// Takes q, k and v, and returns the number of q's elements. `stored` gets the shape of k.
-static Index take_heads(Arguments *a, PyObject *const qkv[3], Attention *t, Index stored[3]) {
-    Index q[3] = {0}, v[3] = {0};
-    t->q = take_rows(a, qkv[0], q);
-    t->k = take_rows(a, qkv[1], stored);
-    t->v = take_rows(a, qkv[2], v);
-    require(a, !memcmp(stored, v, sizeof v) && q[2] == v[2], "the shapes of q, k and v differ");
-    require(a, t->heads > 0 && q[2] % t->heads == 0, "the heads do not divide the depth");
-    t->batch = q[0];
-    t->queries = q[1];
-    t->head_depth = a->failed ? 0 : q[2] / t->heads;
-    return size_product(a, size_product(a, q[0], q[1]), q[2]);
+// Spans of `rows` rows. Those of rows that a kernel writes must cover each one once.
+static const Span *take_spans(Arguments *a, PyObject *object, Index *count, Index rows,
+                              bool are_written, Index *longest) {
+    Array pairs = take_indices(a, object, *count == ANY_SIZE ? ANY_SIZE : 2 * *count, rows + 1);
+    const Span *spans = pairs.data;
+    Index end = 0;
+    *count = pairs.size / 2;
+    for (Index i = 0; i < *count; i++) {
+        require(a, !are_written || spans[i].start == end, "the spans must follow each other");
+        end = spans[i].start + spans[i].length;
+        require(a, end <= rows, "a span ends after the last row");
+        *longest = max_index(*longest, spans[i].length);
+    }
+    require(a, !are_written || end == rows, "the spans must follow each other");
+    return spans;
 }
 
 // Runs forward if `dout` is None, and then `outputs` holds the one result.
 METHOD(attend) {
-    PyObject *qkv[3], *lengths, *dout, *outputs[3] = {NULL};
-    Attention t = {0};
+    PyObject *qkv[3], *query_spans, *key_spans, *dout, *outputs[3] = {NULL};
+    Attention t = {.sequences = ANY_SIZE};
     unsigned long long key;
     int causal;
-    PARSE("OOOOnpfKOO|OO", qkv, qkv + 1, qkv + 2, &lengths, &t.heads, &causal, &t.dropout, &key,
-          &dout, outputs, outputs + 1, outputs + 2);
-    Index stored[3] = {0}, size = take_heads(&a, qkv, &t, stored);
-    t.keys = stored[1];
-    t.causal = causal;
-    t.key = key;
-    require(&a, stored[0] == t.batch, "the shapes of q, k and v differ");
-    require(&a, t.keys <= MAX_KEYS, "attention takes at most 32768 keys");
-    t.lengths = take_indices(&a, lengths, t.batch, t.keys + 1).data;
+    PARSE("OOOOOnpfKOO|OO", qkv, qkv + 1, qkv + 2, &query_spans, &key_spans, &t.heads, &causal,
+          &t.dropout, &key, &dout, outputs, outputs + 1, outputs + 2);
+    const Heads h = take_heads(&a, qkv, t.heads);
+    const Index size = size_product(&a, h.queries, h.depth);
+    t.q = h.q, t.k = h.k, t.v = h.v, t.head_depth = h.head_depth, t.causal = causal, t.key = key;
+    t.query_spans = take_spans(&a, query_spans, &t.sequences, h.queries, true, &t.most_queries);
+    t.key_spans = take_spans(&a, key_spans, &t.sequences, h.keys, dout != Py_None, &t.most_keys);
+    require(&a, t.most_keys <= MAX_KEYS, "attention takes at most 16384 keys");
     if (dout == Py_None) {
         t.out = take_floats(&a, outputs[0], size, WRITE).data;
         RUN_KERNEL(attend, t);
     } else {
         require(&a, outputs[2] != NULL, "the gradient has three results");
-        Index stored_size = size_product(&a, size_product(&a, stored[0], stored[1]), stored[2]);
         t.dout = take_floats(&a, dout, size, READ).data;
         t.dq = take_floats(&a, outputs[0], size, WRITE).data;
-        t.dk = take_floats(&a, outputs[1], stored_size, WRITE).data;
-        t.dv = take_floats(&a, outputs[2], stored_size, WRITE).data;
+        t.dk = take_floats(&a, outputs[1], size_product(&a, h.keys, h.depth), WRITE).data;
+        t.dv = take_floats(&a, outputs[2], size_product(&a, h.keys, h.depth), WRITE).data;
         RUN_KERNEL(attend_gradient, t);
     }
     return finish(&a);
 }
 
-METHOD(attend_by_table) {
+METHOD(attend_cache) {
     PyObject *qkv[3], *table, *out;
-    Attention t = {0};
-    PARSE("OOOOnO", qkv, qkv + 1, qkv + 2, &table, &t.heads, &out);
-    Index stored[3] = {0}, size = take_heads(&a, qkv, &t, stored);
-    Array rows = take_indices(&a, table, ANY_SIZE, stored[1]);
-    t.table = rows.data;
-    t.keys = rows.last_axis;
-    t.k.batch_stride = t.v.batch_stride = 0;
-    require(&a, stored[0] == 1 && rows.size == size_product(&a, t.batch, t.keys),
-            "the table does not fit");
-    require(&a, t.keys <= MAX_KEYS, "attention takes at most 32768 keys");
-    t.out = take_floats(&a, out, size, WRITE).data;
-    RUN_KERNEL(attend, t);
+    Index heads;
+    PARSE("OOOOnO", qkv, qkv + 1, qkv + 2, &table, &heads, &out);
+    const Heads h = take_heads(&a, qkv, heads);
+    Array rows = take_indices(&a, table, ANY_SIZE, h.keys);
+    CachedAttention t = {h.queries, rows.last_axis, heads, h.head_depth, h.q, h.k,
+                         h.v,       rows.data,      NULL};
+    require(&a, rows.size == size_product(&a, t.queries, t.keys), "the table does not fit");
+    require(&a, t.keys <= MAX_KEYS, "attention takes at most 16384 keys");
+    t.out = take_floats(&a, out, size_product(&a, h.queries, h.depth), WRITE).data;
+    RUN_KERNEL(attend_cache, t);
     return finish(&a);
 }
 
@@ -217,7 +220,8 @@ METHOD(layer_norm_gradient) {
     PARSE("OOOfOO", &x, &gamma, &dy, &l.epsilon, &dx, &partials);
     Index size = take_layer_norm(&a, x, gamma, dx, &l);
     l.dy = take_floats(&a, dy, size, READ).data;
-    l.partials = take_floats(&a, partials, divide_up(l.rows, NORM_ROWS) * 2 * l.depth, WRITE).data;
+    l.partials =
+        take_floats(&a, partials, divide_up(l.rows, BLOCK_OF_ROWS) * 2 * l.depth, WRITE).data;
     RUN_KERNEL(layer_norm_gradient, l);
     return finish(&a);
 }
@@ -257,10 +261,10 @@ METHOD(lstm_gradient) {
 }
 
 METHOD(cross_entropy) {
-    PyObject *logits, *labels, *losses;
+    PyObject *logits, *labels, *losses, *partials = Py_None;
     CrossEntropy c;
     int to_gradient;
-    PARSE("OOOffpf", &logits, &labels, &losses, &c.on, &c.off, &to_gradient, &c.scale);
+    PARSE("OOOffpf|O", &logits, &labels, &losses, &c.on, &c.off, &to_gradient, &c.scale, &partials);
     Array rows = take_floats(&a, logits, ANY_SIZE, WRITE);
     c.logits = rows.data;
     c.rows = row_count(rows);
@@ -268,6 +272,8 @@ METHOD(cross_entropy) {
     c.to_gradient = to_gradient;
     c.labels = take_indices(&a, labels, c.rows, c.classes).data;
     c.losses = take_floats(&a, losses, c.rows, WRITE).data;
+    Index sums = divide_up(c.rows, BLOCK_OF_ROWS) * c.classes;
+    c.partials = take_floats(&a, partials, sums, WRITE | OPTIONAL).data;
     RUN_KERNEL(cross_entropy, c);
     return finish(&a);
 }
@@ -334,6 +340,26 @@ METHOD(sum_rows) {
     s.addend = take_floats(&a, addend, s.columns, OPTIONAL).data;
     s.out = take_floats(&a, out, s.columns, WRITE).data;
     RUN_KERNEL(sum_rows, s);
+    return finish(&a);
+}
+
+// Fills the columns of `out` from `column` on.
+METHOD(copy_rows) {
+    PyObject *x, *indices, *out;
+    Index column;
+    PARSE("OOOn", &x, &indices, &out, &column);
+    RowCopy c = {.x = take_matrix(&a, x, NULL, NULL)};
+    Array target = take_floats(&a, out, ANY_SIZE, WRITE);
+    c.rows = row_count(target);
+    c.out_stride = target.last_axis;
+    require(&a, c.x.column_stride == 1 || c.x.columns < 2 || !c.x.rows, "rows must be contiguous");
+    require(&a, 0 <= column && column <= c.out_stride - c.x.columns, "the rows do not fit");
+    if (indices == Py_None)
+        require(&a, c.rows == c.x.rows || !c.out_stride, "the numbers of rows differ");
+    else if (c.out_stride)
+        c.indices = take_indices(&a, indices, c.rows, c.x.rows).data;
+    c.out = a.failed ? NULL : (float *)target.data + column;
+    RUN_KERNEL(copy_rows, c);
     return finish(&a);
 }
 
@@ -425,10 +451,9 @@ PyMethodDef kernel_methods[] = {
     ENTRY(pack),
     ENTRY(multiply),
     ENTRY(multiply_batches),
-    ENTRY(to_bfloat16),
     ENTRY(to_int8),
     ENTRY(attend),
-    ENTRY(attend_by_table),
+    ENTRY(attend_cache),
     ENTRY(layer_norm),
     ENTRY(layer_norm_gradient),
     ENTRY(relu_gradient),
@@ -440,6 +465,7 @@ PyMethodDef kernel_methods[] = {
     ENTRY(uniform),
     ENTRY(sum_of_squares),
     ENTRY(sum_rows),
+    ENTRY(copy_rows),
     ENTRY(add_scaled),
     ENTRY(add_rows),
     ENTRY(adam),

@@ -11,25 +11,31 @@ typedef struct {
     Index rows, columns, row_stride, column_stride;
 } Matrix;
 
+typedef enum { FLOAT32, BFLOAT16, INT8, FORMAT_COUNT } Format;
+
+// A product works on 32-bit words. It makes those of bfloat16 as it goes; int8 comes as words.
+static inline Index depth_in_words(Index depth, Format format) {
+    return format == BFLOAT16 ? divide_up(depth, 2) : depth;
+}
+
 typedef struct {
+    Format format;
     Matrix matrix;
     float *panels;
 } Pack;
 
-typedef enum { FLOAT32, BFLOAT16, INT8, FORMAT_COUNT } Format;
-
-// Rounds a matrix into words along its rows. For int8, it also finds each row's scale.
+// Rounds each row of a contiguous matrix into words of int8, and finds its scale.
 // Weights, which have `sums`, stay signed and get each row's sum; inputs have INT8_OFFSET added.
 enum { INT8_OFFSET = 128 };
 typedef struct {
     Matrix x;
-    bool by_columns; // How both x and the words lie in memory.
     float *words, *scales, *sums;
-} Narrowing;
+} Quantizing;
 
 // out = x·panels + bias + addend. Both extras may be NULL, and `addend` may be `out`.
-// The elements of x and of the panels are words. Only int8 has scales and sums.
+// Only int8 has scales and sums.
 typedef struct {
+    Format format;
     Matrix x;
     const float *panels;
     Index units;
@@ -45,21 +51,26 @@ typedef struct {
     float *out;
 } Products;
 
-enum { MAX_KEYS = 1 << 15 };
+enum { BLOCK_OF_ROWS = 32 };
 
-// [batch, rows, depth], of which only the depth must be contiguous.
+// These bound what attention keeps on the stack.
+enum { MAX_KEYS = 1 << 14, MAX_HEAD_DEPTH = 1 << 12 };
+
 typedef struct {
     const float *data;
-    Index batch_stride, row_stride;
+    Index stride;
 } Rows;
 
-// Query i of sequence b sees the first lengths[b] keys, or all if `lengths` is NULL, and if
-// `causal` none after i. With a `table` [batch, keys], its key j is row table[b, j] of k and v. The
+typedef struct {
+    int64_t start, length;
+} Span;
+
+// The queries of a sequence see its keys or, if `causal`, none after their own position. The
 // forward kernel fills `out`; the gradient's fills dq, dk and dv. Those are contiguous.
 typedef struct {
-    Index batch, queries, keys, heads, head_depth;
+    Index sequences, heads, head_depth, most_queries, most_keys;
     Rows q, k, v;
-    const int64_t *lengths, *table;
+    const Span *query_spans, *key_spans;
     bool causal;
     float dropout;
     uint64_t key;
@@ -67,8 +78,15 @@ typedef struct {
     float *out, *dq, *dk, *dv;
 } Attention;
 
-// The gradient's kernel sums [dgamma; dbeta] over each NORM_ROWS rows into a row of `partials`.
-enum { NORM_ROWS = 32 };
+// Key j of query i is row table[i, j] of k and v.
+typedef struct {
+    Index queries, keys, heads, head_depth;
+    Rows q, k, v;
+    const int64_t *table;
+    float *out;
+} CachedAttention;
+
+// The gradient's kernel sums [dgamma; dbeta] over each BLOCK_OF_ROWS rows into a row of `partials`.
 typedef struct {
     Index rows, depth;
     const float *x, *gamma, *beta, *dy;
@@ -85,10 +103,11 @@ typedef struct {
 } Lstm;
 
 // Each row's loss against a target of `on` for its label and `off` for every other class.
-// With `to_gradient`, the logits become `scale` times the gradient of the losses.
+// With `to_gradient`, the logits become `scale` times the gradient of the losses, and
+// each BLOCK_OF_ROWS of them is summed into a row of `partials`, unless that is NULL.
 typedef struct {
     Index rows, classes;
-    float *logits, *losses;
+    float *logits, *losses, *partials;
     const int64_t *labels;
     float on, off, scale;
     bool to_gradient;
@@ -119,6 +138,14 @@ typedef struct {
     float *out;
 } RowSum;
 
+// Row i of `out` starts with row i of x, or with row indices[i] unless that is NULL.
+typedef struct {
+    Matrix x;
+    const int64_t *indices;
+    Index rows, out_stride;
+    float *out;
+} RowCopy;
+
 // add_scaled gives a + scale * b, and relu_gradient (a > 0) * scale * b.
 typedef struct {
     Index count;
@@ -143,11 +170,11 @@ typedef struct {
     Index panel_columns;
     void (*pack)(int threads, const Pack *);
     void (*multiply[FORMAT_COUNT])(int threads, const Product *);
-    void (*to_bfloat16)(int threads, const Narrowing *);
-    void (*to_int8)(int threads, const Narrowing *);
+    void (*to_int8)(int threads, const Quantizing *);
     void (*multiply_batches)(int threads, const Products *);
     void (*attend)(int threads, const Attention *);
     void (*attend_gradient)(int threads, const Attention *);
+    void (*attend_cache)(int threads, const CachedAttention *);
     void (*layer_norm)(int threads, const LayerNorm *);
     void (*layer_norm_gradient)(int threads, const LayerNorm *);
     void (*lstm)(int threads, const Lstm *);
@@ -159,6 +186,7 @@ typedef struct {
     void (*uniform)(int threads, const Random *);
     double (*sum_of_squares)(int threads, const float *x, Index count);
     void (*sum_rows)(int threads, const RowSum *);
+    void (*copy_rows)(int threads, const RowCopy *);
     void (*add_scaled)(int threads, const ScaledSum *);
     void (*adam)(int threads, const Adam *);
 } KernelTable;

@@ -1,120 +1,140 @@
 // Fresh memory from the system costs a fault on each page, which would take longer than many
-// kernels do. So freed blocks wait in a list for each size class. The GIL guards all state here.
+// kernels do. So buffers are cut from large regions: each from the gap that fits it best, and a
+// freed one joins the gaps beside it. Sizes can then vary from batch to batch at no cost.
+// The GIL guards all state here.
 #include "memory.h"
 
+#include "threads.h"
+
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum {
-    ALIGNMENT = 64,
-    CLASSES_PER_DOUBLING = 4,
-    CLASS_COUNT = 42 * CLASSES_PER_DOUBLING,
-    MAPPED_BYTES = 1 << 20, // Blocks this large are mapped, so that freeing one returns its pages.
-    HUGE_PAGE = 2 << 20,
-    MIN_IDLE_BYTES = 64 << 20,
-};
+enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20, REGION_BYTES = 1 << 30 };
 
-// An idle block holds its own links.
-typedef struct Idle {
-    struct Idle *newer, *older;
-    uint64_t freed_at;
-} Idle;
-
-static struct {
-    Idle *newest, *oldest;
-} idle[CLASS_COUNT];
-static size_t live_bytes, peak_live_bytes, idle_bytes;
-static uint64_t frees;
-
-static size_t class_bytes(int size_class) {
-    size_t steps = CLASSES_PER_DOUBLING + size_class % CLASSES_PER_DOUBLING;
-    return steps * ALIGNMENT << size_class / CLASSES_PER_DOUBLING;
-}
-
-// The smallest class that holds `size`.
-static int class_of(size_t size) {
-    int size_class = 0;
-    while (class_bytes(size_class + CLASSES_PER_DOUBLING) < size)
-        size_class += CLASSES_PER_DOUBLING;
-    while (class_bytes(size_class) < size)
-        size_class++;
-    return size_class;
-}
-
-static void *system_allocate(size_t bytes) {
-    if (bytes < MAPPED_BYTES)
-        return aligned_alloc(ALIGNMENT, bytes);
-    // Map more than is needed, and trim it to start on a huge page.
-    char *mapped =
-        mmap(NULL, bytes + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
-    if (mapped == MAP_FAILED)
-        return NULL;
-    size_t before = -(uintptr_t)mapped % HUGE_PAGE;
-    if (before)
-        munmap(mapped, before);
-    munmap(mapped + before + bytes, HUGE_PAGE - before);
-#ifdef MADV_HUGEPAGE
-    madvise(mapped + before, bytes, MADV_HUGEPAGE);
+// The C library serves smaller buffers well. The sanitizer sees the ends only of those.
+#ifdef __SANITIZE_ADDRESS__
+static const size_t POOLED_BYTES = SIZE_MAX;
+#else
+static const size_t POOLED_BYTES = 16 << 10;
 #endif
-    return mapped + before;
+
+typedef struct Piece {
+    char *start;
+    size_t size;
+    size_t unused; // The bytes at its end that no buffer has ever had, and that take no memory.
+    bool is_gap;
+    struct Piece *before, *after; // In its region.
+    struct Piece *newer, *older;  // Among the gaps.
+} Piece;
+
+static Piece *newest_gap;
+static size_t live_bytes, used_bytes;
+
+static void add_gap(Piece *piece) {
+    piece->is_gap = true;
+    piece->newer = NULL;
+    piece->older = newest_gap;
+    if (newest_gap)
+        newest_gap->newer = piece;
+    newest_gap = piece;
 }
 
-static void system_free(void *block, size_t bytes) {
-    if (bytes < MAPPED_BYTES)
-        free(block);
-    else
-        munmap(block, bytes);
+static void remove_gap(Piece *gap) {
+    gap->is_gap = false;
+    *(gap->newer ? &gap->newer->older : &newest_gap) = gap->older;
+    if (gap->older)
+        gap->older->newer = gap->newer;
 }
 
-static void *unlink_idle(int size_class, Idle *block) {
-    *(block->newer ? &block->newer->older : &idle[size_class].newest) = block->older;
-    *(block->older ? &block->older->newer : &idle[size_class].oldest) = block->newer;
-    idle_bytes -= class_bytes(size_class);
-    return block;
-}
-
-// Frees the blocks that have waited longest, until the pool holds at most an eighth more than was
-// ever in use at once.
-static void trim(void) {
-    while (live_bytes + idle_bytes > peak_live_bytes + peak_live_bytes / 8 + MIN_IDLE_BYTES) {
-        int stalest = -1;
-        for (int c = 0; c < CLASS_COUNT; c++)
-            if (idle[c].oldest &&
-                (stalest < 0 || idle[c].oldest->freed_at < idle[stalest].oldest->freed_at))
-                stalest = c;
-        system_free(unlink_idle(stalest, idle[stalest].oldest), class_bytes(stalest));
-    }
-}
-
-// Finds a block of `*size_class`, or an idle one up to twice as large, whose class it then sets.
-static void *take(int *size_class) {
-    void *block = NULL;
-    for (int c = *size_class; !block && c <= *size_class + CLASSES_PER_DOUBLING; c++)
-        if (idle[c].newest)
-            block = unlink_idle(*size_class = c, idle[c].newest);
-    if (!block && !(block = system_allocate(class_bytes(*size_class))))
+static Piece *add_region(size_t size) {
+    Piece *region = malloc(sizeof(Piece));
+    char *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    if (!region || start == MAP_FAILED) {
+        if (start != MAP_FAILED)
+            munmap(start, size);
+        free(region);
         return NULL;
-    live_bytes += class_bytes(*size_class);
-    if (live_bytes > peak_live_bytes)
-        peak_live_bytes = live_bytes;
-    trim();
-    return block;
+    }
+#ifdef MADV_HUGEPAGE
+    madvise(start, size, MADV_HUGEPAGE);
+#endif
+    *region = (Piece){.start = start, .size = size, .unused = size};
+    add_gap(region);
+    return region;
 }
 
-static void give_back(Idle *block, int size_class) {
-    *block = (Idle){.older = idle[size_class].newest, .freed_at = frees++};
-    *(block->older ? &block->older->newer : &idle[size_class].oldest) = block;
-    idle[size_class].newest = block;
-    live_bytes -= class_bytes(size_class);
-    idle_bytes += class_bytes(size_class);
+// Of equal gaps, the newest is likeliest to be in a cache. Fresh pages come last.
+static Piece *best_gap(size_t size) {
+    Piece *best = NULL;
+    size_t least = SIZE_MAX;
+    for (Piece *gap = newest_gap; gap && least; gap = gap->older) {
+        size_t used = gap->size - gap->unused;
+        size_t cost = used >= size ? used - size : SIZE_MAX / 2 + (size - used);
+        if (gap->size >= size && cost < least)
+            best = gap, least = cost;
+    }
+    if (!best && size < REGION_BYTES)
+        best = add_region(REGION_BYTES);
+    return best ? best : add_region(round_up(size, HUGE_PAGE));
+}
+
+static Piece *take(size_t size) {
+    Piece *piece = best_gap(size), *rest = piece ? malloc(sizeof(Piece)) : NULL;
+    if (!rest)
+        return NULL;
+    remove_gap(piece);
+    const size_t left = piece->size - size, unused = min_index(piece->unused, left);
+    live_bytes += size;
+    used_bytes += piece->unused - unused;
+    *rest = (Piece){piece->start + size, left, unused, .before = piece, .after = piece->after};
+    piece->size = size;
+    piece->unused = 0;
+    if (!left) {
+        free(rest);
+        return piece;
+    }
+    if (piece->after)
+        piece->after->before = rest;
+    add_gap(piece->after = rest);
+    return piece;
+}
+
+static void absorb_next(Piece *piece) {
+    Piece *next = piece->after;
+    piece->size += next->size;
+    piece->unused = next->unused;
+    if ((piece->after = next->after))
+        piece->after->before = piece;
+    free(next);
+}
+
+static void give_back(Piece *piece) {
+    live_bytes -= piece->size;
+    if (piece->after && piece->after->is_gap) {
+        remove_gap(piece->after);
+        absorb_next(piece);
+    }
+    if (piece->before && piece->before->is_gap) {
+        remove_gap(piece = piece->before);
+        absorb_next(piece);
+    }
+    // A region that was made to measure is unlikely to fit again.
+    if (!piece->before && !piece->after && piece->size != REGION_BYTES) {
+        used_bytes -= piece->size - piece->unused;
+        munmap(piece->start, piece->size);
+        free(piece);
+    } else {
+        add_gap(piece);
+    }
 }
 
 typedef struct {
     PyObject ob_base;
     void *block;
     Py_ssize_t size;
-    int size_class;
+    Piece *piece; // NULL for a small buffer.
 } Buffer;
 
 static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
@@ -122,7 +142,11 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
 }
 
 static void drop_buffer(PyObject *self) {
-    give_back(((Buffer *)self)->block, ((Buffer *)self)->size_class);
+    const Buffer *buffer = (Buffer *)self;
+    if (buffer->piece)
+        give_back(buffer->piece);
+    else
+        free(buffer->block);
     PyObject_Free(self);
 }
 
@@ -135,26 +159,28 @@ PyTypeObject BufferType = {
 };
 
 PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *argument) {
-    Py_ssize_t size = PyLong_AsSsize_t(argument);
+    Py_ssize_t size = PyNumber_AsSsize_t(argument, PyExc_MemoryError);
     if (size < 0)
         return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "a size is negative");
-    if ((size_t)size > class_bytes(CLASS_COUNT - 2 * CLASSES_PER_DOUBLING))
-        return PyErr_NoMemory();
-    int size_class = class_of(size);
-    void *block = take(&size_class);
-    if (!block)
+    if (size > PY_SSIZE_T_MAX / 4)
         return PyErr_NoMemory();
     Buffer *buffer = PyObject_New(Buffer, &BufferType);
-    if (!buffer) {
-        give_back(block, size_class);
+    if (!buffer)
         return NULL;
-    }
-    buffer->block = block;
     buffer->size = size;
-    buffer->size_class = size_class;
-    return (PyObject *)buffer;
+    buffer->block = buffer->piece = NULL;
+    if ((size_t)size < POOLED_BYTES) {
+        if (posix_memalign(&buffer->block, ALIGNMENT, size ? size : 1))
+            buffer->block = NULL;
+    } else if ((buffer->piece = take(round_up(size, ALIGNMENT)))) {
+        buffer->block = buffer->piece->start;
+    }
+    if (buffer->block)
+        return (PyObject *)buffer;
+    Py_DECREF(buffer);
+    return PyErr_NoMemory();
 }
 
 PyObject *memory_in_use(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    return Py_BuildValue("nn", (Py_ssize_t)live_bytes, (Py_ssize_t)idle_bytes);
+    return Py_BuildValue("nn", (Py_ssize_t)live_bytes, (Py_ssize_t)(used_bytes - live_bytes));
 }

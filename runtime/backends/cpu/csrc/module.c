@@ -94,7 +94,7 @@ PyMODINIT_FUNC PyInit_native(void) {
     find_usable_tables();
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyType_Ready(&BufferType) < 0 || PyModule_AddType(module, &KernelsType) < 0 ||
-                   PyModule_AddIntMacro(module, NORM_ROWS) < 0))
+                   PyModule_AddIntMacro(module, BLOCK_OF_ROWS) < 0))
         Py_CLEAR(module);
     return module;
 }

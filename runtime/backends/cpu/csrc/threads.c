@@ -1,4 +1,7 @@
 // A caller posts its job in a free slot and works on it; idle workers join in.
+//
+// A job's pieces lie in parts. Each thread starts with the same part of every job, so that the rows
+// that it wrote in one kernel are in its own cache for the next. Then it helps with the others.
 #include "threads.h"
 
 #include <pthread.h>
@@ -12,6 +15,7 @@
 enum {
     MAX_JOBS = 16,
     MAX_WORKERS = 255,
+    MAX_PARTS = 32,
     STACK_BYTES = 4 << 20,
     // Waking a thread costs more than most gaps between two kernels, so a worker waits this long
     // before it sleeps.
@@ -20,14 +24,19 @@ enum {
 };
 
 typedef struct {
+    _Alignas(64) _Atomic(Index) next;
+    Index end;
+} Part;
+
+typedef struct {
     _Alignas(64) atomic_bool taken; // By a caller, from before it posts until all helpers left.
     atomic_bool open;
     atomic_int helpers;
-    _Atomic(Index) next;
-    int max_helpers;
+    int max_helpers, part_count;
     Index count, grain;
     Task task;
     const void *job;
+    Part parts[MAX_PARTS];
 } Slot;
 
 static Slot slots[MAX_JOBS];
@@ -74,10 +83,13 @@ static int64_t nanoseconds(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static void work_on(Slot *slot) {
-    Index begin;
-    while ((begin = atomic_fetch_add(&slot->next, slot->grain)) < slot->count)
-        slot->task(slot->job, begin, min_index(begin + slot->grain, slot->count));
+static void work_on(Slot *slot, int thread) {
+    for (int i = 0; i < slot->part_count; i++) {
+        Part *part = &slot->parts[(thread + i) % slot->part_count];
+        Index begin;
+        while ((begin = atomic_fetch_add(&part->next, slot->grain)) < part->end)
+            slot->task(slot->job, begin, min_index(begin + slot->grain, slot->count));
+    }
 }
 
 static void wait_for_job(unsigned seen) {
@@ -94,7 +106,7 @@ static void wait_for_job(unsigned seen) {
     }
 }
 
-static void *worker(void *unused) {
+static void *worker(void *number) {
     flush_denormals();
     for (;;) {
         unsigned seen = jobs_posted;
@@ -104,12 +116,12 @@ static void *worker(void *unused) {
             // While a helper is counted, the caller cannot leave, so an open job stays valid.
             int others = slot->helpers++;
             if (slot->open && others < slot->max_helpers)
-                work_on(slot);
+                work_on(slot, (int)(intptr_t)number);
             slot->helpers--;
         }
         wait_for_job(seen);
     }
-    return unused;
+    return NULL;
 }
 
 // A forked child has none of its parent's threads.
@@ -135,7 +147,7 @@ static void start_workers(int wanted) {
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     pthread_mutex_lock(&mutex);
     for (pthread_t thread; workers < wanted; workers++)
-        pthread_create(&thread, &attributes, worker, NULL);
+        pthread_create(&thread, &attributes, worker, (void *)(intptr_t)(workers + 1));
     pthread_mutex_unlock(&mutex);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     pthread_attr_destroy(&attributes);
@@ -152,12 +164,18 @@ void parallel_for(int threads, Index count, Index grain, Task task, const void *
     int helpers = (int)min_index(min_index(threads, divide_up(count, grain)) - 1, MAX_WORKERS);
     Slot *slot = helpers > 0 ? take_slot() : NULL;
     if (!slot) {
-        work_on(&(Slot){.count = count, .grain = grain, .task = task, .job = job});
+        for (Index begin = 0; begin < count; begin += grain)
+            task(job, begin, min_index(begin + grain, count));
         return;
     }
     if (workers < helpers)
         start_workers(helpers);
-    slot->next = 0;
+    const Index pieces = divide_up(count, grain), parts = min_index(helpers + 1, MAX_PARTS);
+    for (Index i = 0; i < parts; i++) {
+        slot->parts[i].next = pieces * i / parts * grain;
+        slot->parts[i].end = pieces * (i + 1) / parts * grain;
+    }
+    slot->part_count = (int)parts;
     slot->max_helpers = helpers;
     slot->count = count;
     slot->grain = grain;
@@ -170,7 +188,7 @@ void parallel_for(int threads, Index count, Index grain, Task task, const void *
         pthread_cond_broadcast(&wake);
         pthread_mutex_unlock(&mutex);
     }
-    work_on(slot);
+    work_on(slot, 0);
     slot->open = false;
     for (unsigned spins = 0; slot->helpers;)
         spin(&spins);

@@ -1,145 +1,199 @@
-// Multi-head attention, which reads each head by stride and never stores its weights.
+// Multi-head attention over whole sequences. It reads each head by stride, and stores no weights.
+//
+// Queries go in blocks, one to a lane. A key's scores are then one vector, and a softmax needs no
+// sum across lanes, which would cost more than the products of a short sentence.
 #pragma once
 #include "random.h"
 #include "rows.h"
-#include "softmax.h"
 
-// The first `count` rows of one head of one sequence.
-INLINE RowList head_rows(const Attention *t, Rows x, Index b, Index h, Index count) {
-    const int64_t *table = t->table ? t->table + b * t->keys : NULL;
-    return (RowList){x.data + b * x.batch_stride + h * t->head_depth, x.row_stride, table, count,
-                     t->head_depth};
-}
+enum { KEYS_AT_ONCE = 8, RESULTS_AT_ONCE = 4 };
 
-INLINE Index visible_keys(const Attention *t, Index b, Index query) {
-    Index length = t->lengths ? t->lengths[b] : t->keys;
-    return t->causal ? min_index(length, query + 1) : length;
-}
+// At most LANES queries of one head of one sequence, and the keys that any of them sees.
+typedef struct {
+    Index pair, first, query_offset, key_offset; // The offsets are in contiguous arrays.
+    RowList q, k, v;
+} QueryBlock;
 
-// Where a head's part of a row starts, in a contiguous array with `rows` rows for each sequence.
-INLINE Index head_offset(const Attention *t, Index b, Index rows, Index row, Index h) {
-    return ((b * rows + row) * t->heads + h) * t->head_depth;
-}
-
-// Writes whole vectors, of which the lanes past `count` become zero.
-static void attention_weights(const Attention *t, Index b, Index h, Index query, Index count,
-                              float *weights) {
-    if (!count)
-        return;
-    const float *q =
-        t->q.data + b * t->q.batch_stride + query * t->q.row_stride + h * t->head_depth;
-    store(weights + (count - 1) / LANES * LANES, splat(-INFINITY), LANES);
-    dot_each(q, head_rows(t, t->k, b, h, count), weights);
-    const Index padded = round_up(count, LANES);
-    const float scale = 1 / sqrtf(t->head_depth), max = row_max(weights, padded);
-    Vector sum = splat(0);
-    for (Index j = 0; j < padded; j += LANES) {
-        Vector score = load(weights + j, LANES);
-        Vector term = choose(score == -INFINITY, splat(0), exponential((score - max) * scale));
-        store(weights + j, term, LANES);
-        sum += term;
-    }
-    const float factor = 1 / sum_lanes(sum);
-    for (Index j = 0; j < padded; j += LANES)
-        store(weights + j, load(weights + j, LANES) * factor, LANES);
-}
-
-// What dropout multiplies the weights from key j on by.
-INLINE Vector dropout_factors(const Attention *t, Index pair, Index query, Index j) {
-    if (!t->dropout)
-        return splat(1);
-    Mask kept = uniform_at(t->key, (pair * t->queries + query) * t->keys + j) >= t->dropout;
-    return choose(kept, splat(1 / (1 - t->dropout)), splat(0));
-}
-
-// A head's rows lie too far apart for the processor to foresee them.
-INLINE void prefetch_rows(RowList rows) {
-    for (Index j = 0; j < rows.count; j++)
-        for (Index k = 0; k < rows.depth; k += CACHE_LINE_FLOATS)
-            __builtin_prefetch(row_at(rows, j) + k, 0, 2);
+INLINE RowList head_rows(const Attention *t, Rows x, Index pair, Span span) {
+    const float *data = x.data + span.start * x.stride + pair % t->heads * t->head_depth;
+    return (RowList){data, x.stride, NULL, span.length, t->head_depth};
 }
 
 // A pair is one head of one sequence.
+INLINE QueryBlock query_block(const Attention *t, Index pair, Index first) {
+    Span queries = t->query_spans[pair / t->heads], keys = t->key_spans[pair / t->heads];
+    queries = (Span){queries.start + first, min_index(LANES, queries.length - first)};
+    if (t->causal)
+        keys.length = min_index(keys.length, first + queries.length);
+    return (QueryBlock){pair,
+                        first,
+                        (queries.start * t->heads + pair % t->heads) * t->head_depth,
+                        (keys.start * t->heads + pair % t->heads) * t->head_depth,
+                        head_rows(t, t->q, pair, queries),
+                        head_rows(t, t->k, pair, keys),
+                        head_rows(t, t->v, pair, keys)};
+}
+
+// Lane i of out[j] becomes the dot product of row i of `few` with row j of `many`.
+static void dot_across(RowList few, RowList many, Vector *out) {
+    Vector columns[few.depth + 1];
+    for (Index i = 0; i < LANES; i += 4) {
+        const float *row[4];
+        UNROLL for (int r = 0; r < 4; r++) row[r] = row_at(few, min_index(i + r, few.count - 1));
+        Index d = 0;
+        for (; d + 4 <= few.depth; d += 4)
+            transpose_quads(load_quad(row[0] + d), load_quad(row[1] + d), load_quad(row[2] + d),
+                            load_quad(row[3] + d), (float *)(columns + d) + i, LANES);
+        for (; d < few.depth; d++)
+            UNROLL for (int r = 0; r < 4; r++) columns[d][i + r] = row[r][d];
+    }
+    for (Index j = 0; j < many.count; j += KEYS_AT_ONCE) {
+        const float *row[KEYS_AT_ONCE];
+        Vector sums[KEYS_AT_ONCE] = {0};
+        UNROLL for (int r = 0; r < KEYS_AT_ONCE; r++) row[r] =
+            row_at(many, min_index(j + r, many.count - 1));
+        for (Index d = 0; d < few.depth; d++)
+            UNROLL for (int r = 0; r < KEYS_AT_ONCE; r++) sums[r] =
+                multiply_add(splat(row[r][d]), columns[d], sums[r]);
+        UNROLL for (int r = 0; r < KEYS_AT_ONCE; r++) out[j + r] = sums[r];
+    }
+}
+
+typedef struct {
+    const float *weights;
+    Index result_step, row_step; // Between the weights of two results, and of two rows.
+    RowList rows;
+    bool adds;
+    float *out;
+    Index count, out_stride;
+} Mixing;
+
+INLINE void mix_columns(Mixing m, Index result, Index column, const int vectors, Index n) {
+    Vector sums[RESULTS_AT_ONCE][2] = {0};
+    const float *weights = m.weights + result * m.result_step, *row = m.rows.data + column;
+    for (Index j = 0; j < m.rows.count; j++, weights += m.row_step, row += m.rows.stride)
+        UNROLL for (int r = 0; r < RESULTS_AT_ONCE; r++) {
+            UNROLL for (int i = 0; i < vectors; i++) sums[r][i] = multiply_add(
+                splat(weights[r * m.result_step]), load(row + i * LANES, n), sums[r][i]);
+        }
+    UNROLL for (int r = 0; r < RESULTS_AT_ONCE; r++) {
+        UNROLL for (int i = 0; i < vectors; i++) if (result + r < m.count) {
+            float *out = m.out + (result + r) * m.out_stride + column + i * LANES;
+            store(out, m.adds ? sums[r][i] + load(out, n) : sums[r][i], n);
+        }
+    }
+}
+
+// Each result is a weighted sum of the rows. The weights of a few results too many are read.
+INLINE void mix(Mixing m) {
+    for (Index result = 0; result < m.count; result += RESULTS_AT_ONCE) {
+        Index column = 0;
+        for (; column + 2 * LANES <= m.rows.depth; column += 2 * LANES)
+            mix_columns(m, result, column, 2, LANES);
+        FOR_VECTORS(i, n, column, m.rows.depth, mix_columns(m, result, i, 1, n));
+    }
+}
+
+static void mix_for_queries(const Attention *t, const QueryBlock *b, const Vector *weights,
+                            RowList keys, float *out) {
+    mix((Mixing){(const float *)weights, 1, LANES, keys, false, out + b->query_offset, b->q.count,
+                 t->heads * t->head_depth});
+}
+
+static void add_for_keys(const Attention *t, const QueryBlock *b, const Vector *weights,
+                         RowList queries, float *out) {
+    mix((Mixing){(const float *)weights, LANES, 1, queries, true, out + b->key_offset, b->k.count,
+                 t->heads * t->head_depth});
+}
+
+static void attention_weights(const Attention *t, const QueryBlock *b, Vector *weights) {
+    dot_across(b->q, b->k, weights);
+    const Mask positions = (Mask)lane_numbers() + (int32_t)b->first;
+    Vector max = splat(-INFINITY), sum = splat(0);
+    for (Index j = 0; j < b->k.count; j++) {
+        if (t->causal)
+            weights[j] = choose(positions < (int32_t)j, splat(-INFINITY), weights[j]);
+        max = at_least(max, weights[j]);
+    }
+    const float scale = 1 / sqrtf(t->head_depth);
+    for (Index j = 0; j < b->k.count; j++)
+        sum += weights[j] =
+            choose(weights[j] == -INFINITY, splat(0), exponential((weights[j] - max) * scale));
+    const Vector factor = 1 / sum;
+    for (Index j = 0; j < b->k.count; j++)
+        weights[j] *= factor;
+}
+
+// What dropout multiplies the weights of key j by.
+INLINE Vector dropout_factors(const Attention *t, const QueryBlock *b, Index j) {
+    if (!t->dropout)
+        return splat(1);
+    Index position = (b->pair * t->most_keys + j) * t->most_queries + b->first;
+    return choose(uniform_at(t->key, position) >= t->dropout, splat(1 / (1 - t->dropout)),
+                  splat(0));
+}
+
 static void attend_pairs(const void *job, Index pair, Index end) {
     const Attention *t = job;
-    _Alignas(64) float weights[MAX_KEYS];
-    for (; pair < end; pair++) {
-        Index b = pair / t->heads, h = pair % t->heads;
-        prefetch_rows(head_rows(t, t->k, b, h, visible_keys(t, b, t->keys)));
-        prefetch_rows(head_rows(t, t->v, b, h, visible_keys(t, b, t->keys)));
-        for (Index i = 0; i < t->queries; i++) {
-            Index count = visible_keys(t, b, i);
-            attention_weights(t, b, h, i, count, weights);
-            for (Index j = 0; t->dropout && j < count; j += LANES)
-                store(weights + j, load(weights + j, LANES) * dropout_factors(t, pair, i, j),
-                      LANES);
-            float *out = t->out + head_offset(t, b, t->queries, i, h);
-            weigh_rows(weights, 1, head_rows(t, t->v, b, h, count), false, out);
+    Vector weights[t->most_keys + KEYS_AT_ONCE];
+    for (; pair < end; pair++)
+        for (Index first = 0; first < t->query_spans[pair / t->heads].length; first += LANES) {
+            const QueryBlock b = query_block(t, pair, first);
+            prefetch_rows(b.k);
+            prefetch_rows(b.v);
+            attention_weights(t, &b, weights);
+            for (Index j = 0; t->dropout && j < b.k.count; j++)
+                weights[j] *= dropout_factors(t, &b, j);
+            mix_for_queries(t, &b, weights, b.v, t->out);
         }
-    }
 }
 
-// For one query: its weights after dropout, and the gradient of its scores. Both are zero from its
-// last visible key up to `width`.
-static void query_gradient(const Attention *t, Index pair, Index query, Index width, float *weights,
-                           float *dscores) {
-    Index b = pair / t->heads, h = pair % t->heads, count = visible_keys(t, b, query);
-    Index at = head_offset(t, b, t->queries, query, h);
-    for (Index j = count / LANES * LANES; j < width; j += LANES) {
-        store(weights + j, splat(0), LANES);
-        store(dscores + j, splat(0), LANES);
+static void add_block_gradient(const Attention *t, const QueryBlock *b) {
+    Vector weights[b->k.count + KEYS_AT_ONCE], dscores[b->k.count + KEYS_AT_ONCE];
+    RowList dout = b->q;
+    dout.data = t->dout + b->query_offset;
+    dout.stride = t->heads * t->head_depth;
+    prefetch_rows(b->k);
+    prefetch_rows(b->v);
+    prefetch_rows(dout);
+    attention_weights(t, b, weights);
+    dot_across(dout, b->v, dscores);
+    Vector expected = splat(0);
+    for (Index j = 0; j < b->k.count; j++)
+        expected += dscores[j] *= weights[j] * dropout_factors(t, b, j);
+    const float scale = 1 / sqrtf(t->head_depth);
+    for (Index j = 0; j < b->k.count; j++) {
+        dscores[j] = (dscores[j] - weights[j] * expected) * scale;
+        weights[j] *= dropout_factors(t, b, j);
     }
-    dot_each(t->dout + at, head_rows(t, t->v, b, h, count), dscores);
-    attention_weights(t, b, h, query, count, weights);
-    Vector sum = splat(0);
-    for (Index j = 0; j < count; j += LANES)
-        sum += load(weights + j, LANES) * dropout_factors(t, pair, query, j) *
-               load(dscores + j, LANES);
-    const float expected = sum_lanes(sum), scale = 1 / sqrtf(t->head_depth);
-    for (Index j = 0; j < count; j += LANES) {
-        Vector p = load(weights + j, LANES), kept = p * dropout_factors(t, pair, query, j);
-        store(dscores + j, (kept * load(dscores + j, LANES) - p * expected) * scale, LANES);
-        store(weights + j, kept, LANES);
-    }
-    weigh_rows(dscores, 1, head_rows(t, t->k, b, h, count), false, t->dq + at);
+    mix_for_queries(t, b, dscores, b->k, t->dq);
+    add_for_keys(t, b, dscores, b->q, t->dk);
+    add_for_keys(t, b, weights, dout, t->dv);
 }
 
-static void attend_gradient_pairs(const void *job, Index pair, Index end) {
+static void attend_gradient_sequences(const void *job, Index sequence, Index end) {
     const Attention *t = job;
-    _Alignas(64) float weights[MAX_KEYS], dscores[MAX_KEYS];
-    // As many queries at a time as those two hold.
-    const Index width = round_up(max_index(t->keys, 1), LANES), chunk = MAX_KEYS / width;
     const Index depth = t->heads * t->head_depth;
-    for (; pair < end; pair++) {
-        Index b = pair / t->heads, h = pair % t->heads;
-        prefetch_rows(head_rows(t, t->k, b, h, t->keys));
-        prefetch_rows(head_rows(t, t->v, b, h, t->keys));
-        prefetch_rows(head_rows(t, t->q, b, h, t->queries));
-        for (Index first = 0; first == 0 || first < t->queries; first += chunk) {
-            Index count = min_index(chunk, t->queries - first);
-            for (Index i = 0; i < count; i++)
-                query_gradient(t, pair, first + i, width, weights + i * width, dscores + i * width);
-            RowList q = head_rows(t, t->q, b, h, count), dout = q;
-            q.data += first * q.stride;
-            dout.data = t->dout + head_offset(t, b, t->queries, first, h);
-            dout.stride = depth;
-            for (Index j = 0; j < t->keys; j++) {
-                Index at = head_offset(t, b, t->keys, j, h);
-                weigh_rows(dscores + j, width, q, first > 0, t->dk + at);
-                weigh_rows(weights + j, width, dout, first > 0, t->dv + at);
+    for (; sequence < end; sequence++) {
+        const Span keys = t->key_spans[sequence];
+        memset(t->dk + keys.start * depth, 0, keys.length * depth * sizeof(float));
+        memset(t->dv + keys.start * depth, 0, keys.length * depth * sizeof(float));
+        for (Index pair = sequence * t->heads; pair < (sequence + 1) * t->heads; pair++)
+            for (Index first = 0; first < t->query_spans[sequence].length; first += LANES) {
+                const QueryBlock b = query_block(t, pair, first);
+                add_block_gradient(t, &b);
             }
-        }
     }
 }
 
-INLINE Index pair_grain(const Attention *t) {
-    return row_grain(t->queries * t->keys * t->head_depth / 2);
-}
-
+// A piece has whole sequences where it can, since their heads lie side by side in memory.
 static void attend(int threads, const Attention *t) {
-    parallel_for(threads, t->batch * t->heads, pair_grain(t), attend_pairs, t);
+    Index grain = row_grain(t->most_queries * t->most_keys * t->head_depth / 2);
+    grain = t->sequences < 4 * threads ? grain : round_up(grain, t->heads);
+    parallel_for(threads, t->sequences * t->heads, grain, attend_pairs, t);
 }
 
 static void attend_gradient(int threads, const Attention *t) {
-    parallel_for(threads, t->batch * t->heads, pair_grain(t), attend_gradient_pairs, t);
+    Index work = t->most_queries * t->most_keys * t->heads * t->head_depth;
+    parallel_for(threads, t->sequences, row_grain(work), attend_gradient_sequences, t);
 }

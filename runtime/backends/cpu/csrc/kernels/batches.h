@@ -14,7 +14,7 @@ static void multiply_pairs(const void *job, Index pair, Index end) {
                 dot_each(row, (RowList){data, b.column_stride, NULL, b.columns, b.rows}, out);
             } else if (b.column_stride == 1) {
                 RowList rows = {data, b.row_stride, NULL, b.rows, b.columns};
-                weigh_rows(row, a.column_stride, rows, false, out);
+                weigh_rows(row, a.column_stride, rows, out);
             } else {
                 for (Index j = 0; j < b.columns; j++) {
                     out[j] = 0;

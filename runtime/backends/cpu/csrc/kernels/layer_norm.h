@@ -32,7 +32,7 @@ static void layer_norm_rows(const void *job, Index row, Index end) {
 
 static void layer_norm_gradient_rows(const void *job, Index row, Index end) {
     const LayerNorm l = *(const LayerNorm *)job;
-    float *dgamma = l.partials + row / NORM_ROWS * 2 * l.depth, *dbeta = dgamma + l.depth;
+    float *dgamma = l.partials + row / BLOCK_OF_ROWS * 2 * l.depth, *dbeta = dgamma + l.depth;
     memset(dgamma, 0, 2 * l.depth * sizeof(float));
     for (; row < end; row++) {
         const float *x = l.x + row * l.depth, *dy = l.dy + row * l.depth;
@@ -60,5 +60,5 @@ static void layer_norm(int threads, const LayerNorm *l) {
 }
 
 static void layer_norm_gradient(int threads, const LayerNorm *l) {
-    parallel_for(threads, l->rows, NORM_ROWS, layer_norm_gradient_rows, l);
+    parallel_for(threads, l->rows, BLOCK_OF_ROWS, layer_norm_gradient_rows, l);
 }

@@ -16,33 +16,54 @@ enum {
 _Static_assert(BLOCK_ROWS % TILE_ROWS == 0 && BLOCK_ROWS % INT8_TILE_ROWS == 0,
                "tiles fill a block");
 
-// Copies a part of x, keeping whichever of its axes is contiguous, so that nothing is transposed.
-static void copy_block(const Matrix *m, Index row, Index rows, Index first, Index depth,
-                       bool by_step, float *copy) {
-    const float *x = m->data + row * m->row_stride + first * m->column_stride;
-    const Index row_stride = m->row_stride, step = m->column_stride;
-    if (by_step) {
-        for (Index k = 0; k < depth; k++, x += step) {
-            for (Index r = 0; r < rows + CACHE_LINE_FLOATS; r += CACHE_LINE_FLOATS)
-                __builtin_prefetch(x + PACK_ROWS * step + r);
-            Index r = 0;
-            for (; r + TILE_ROWS <= rows; r += TILE_ROWS)
-                memcpy(copy + r * COPY_STRIDE + k * TILE_ROWS, x + r, sizeof(float[TILE_ROWS]));
-            for (Index i = 0; r + i < rows; i++)
-                copy[r * COPY_STRIDE + k * TILE_ROWS + i] = x[r + i];
+// These two copy a slice of some rows of x. Each keeps one axis contiguous, so neither transposes.
+INLINE void copy_by_step(const float *x, Index step, Index rows, Slice s, const bool pairs,
+                         float *copy) {
+    for (Index k = 0; k < s.depth; k++, x += step, copy += TILE_ROWS) {
+        for (Index r = 0; r < rows + CACHE_LINE_FLOATS; r += CACHE_LINE_FLOATS) {
+            __builtin_prefetch(x + PACK_ROWS * step + r);
+            if (pairs)
+                __builtin_prefetch(x + PACK_ROWS * step + r + s.partner);
         }
-        return;
+        Index r = 0;
+        for (; k < s.whole && r + TILE_ROWS <= rows; r += TILE_ROWS) {
+#ifdef LOAD_PART
+            store(copy + r * COPY_STRIDE, load_words(x + r, TILE_ROWS, s, pairs), TILE_ROWS);
+#else
+            UNROLL for (int i = 0; i < TILE_ROWS; i++)
+                copy_word(x + r + i, 0, s, pairs, copy + r * COPY_STRIDE + i);
+#endif
+        }
+        for (; r < rows; r++)
+            copy_word(x + r, k, s, pairs,
+                      copy + r / TILE_ROWS * TILE_ROWS * COPY_STRIDE + r % TILE_ROWS);
     }
-    for (Index r = 0; r < rows; r++, x += row_stride, copy += COPY_STRIDE) {
-        if (step == 1)
-            FOR_VECTORS(k, n, 0, depth, {
-                __builtin_prefetch(x + 4 * row_stride + k);
-                store(copy + k, load(x + k, n), n);
-            });
-        else
-            for (Index k = 0; k < depth; k++)
-                copy[k] = x[k * step];
+}
+
+INLINE void copy_by_row(const float *x, const Matrix *m, Index rows, Slice s, const bool pairs,
+                        float *copy) {
+    const Index stride = m->row_stride, step = m->column_stride,
+                vectorized = step == 1 ? s.whole : 0;
+    for (Index r = 0; r < rows; r++, x += stride, copy += COPY_STRIDE) {
+        FOR_VECTORS(k, n, 0, vectorized, {
+            __builtin_prefetch(x + 4 * stride + k);
+            if (pairs)
+                __builtin_prefetch(x + 4 * stride + k + s.partner);
+            store(copy + k, load_words(x + k, n, s, pairs), n);
+        });
+        for (Index k = vectorized; k < s.depth; k++)
+            copy_word(x + k * step, k, s, pairs, copy + k);
     }
+}
+
+static void copy_block(const Matrix *m, Index row, Index rows, Slice s, bool by_step, bool pairs,
+                       float *copy) {
+    const float *x = m->data + row * m->row_stride + s.start * m->column_stride;
+    if (by_step)
+        pairs ? copy_by_step(x, m->column_stride, rows, s, true, copy)
+              : copy_by_step(x, m->column_stride, rows, s, false, copy);
+    else
+        pairs ? copy_by_row(x, m, rows, s, true, copy) : copy_by_row(x, m, rows, s, false, copy);
 }
 
 typedef struct {
@@ -59,27 +80,31 @@ INLINE Index part_start(Index size, Index unit, Index parts, Index i) {
 
 // The panel that a block uses after the one at (k, column); or that one again, if it is the last.
 INLINE const float *next_panel(const Product *p, Index k, Index column, Index left, Index right) {
+    const Index depth = depth_in_words(p->x.columns, p->format);
     if (column + PANEL_COLUMNS < right) {
         column += PANEL_COLUMNS;
-    } else if (k + SLICE_DEPTH < p->x.columns) {
+    } else if (k + SLICE_DEPTH < depth) {
         k += SLICE_DEPTH;
         column = left;
     }
-    return p->panels + panel_offset(p->units, k, column, min_index(SLICE_DEPTH, p->x.columns - k));
+    return p->panels + panel_offset(p->units, k, column, min_index(SLICE_DEPTH, depth - k));
 }
 
 static void multiply_block(const Blocks *b, Index row, Index rows, Index left, Index right) {
     const Product *p = b->product;
     _Alignas(64) float copy[BLOCK_ROWS * COPY_STRIDE];
     const bool by_step = p->x.row_stride == 1 && p->x.column_stride != 1 && !p->row_scales;
-    const Index tiles = divide_up(rows, b->tile_rows), total_depth = p->x.columns;
+    const bool pairs = p->format == BFLOAT16;
+    const Index tiles = divide_up(rows, b->tile_rows);
+    const Index total_depth = depth_in_words(p->x.columns, p->format);
     Tile t = {.out_stride = p->units};
     const Index streams = tiles == 1 && rows < TILE_ROWS ? STREAMS : 1;
     t.ahead_step = divide_up(sizeof(float[PANEL_COLUMNS]), LINES_PER_WORD * tiles * streams);
     // The first slice runs even if it is empty, since it starts the sums.
     for (Index k = 0; k == 0 || k < total_depth; k += SLICE_DEPTH) {
-        t.depth = min_index(SLICE_DEPTH, total_depth - k);
-        copy_block(&p->x, row, rows, k, t.depth, by_step, copy);
+        const Slice slice = slice_at(k, p->x.columns, p->x.column_stride, pairs);
+        t.depth = slice.depth;
+        copy_block(&p->x, row, rows, slice, by_step, pairs, copy);
         t.stream_stride = streams > 1 ? t.depth * sizeof(float[PANEL_COLUMNS]) / streams : 0;
         const float *addend = k ? p->out : p->addend;
         t.relu = p->relu && k + t.depth == total_depth;

@@ -9,9 +9,8 @@ INLINE Bits scramble(Bits x) {
 }
 
 INLINE Vector uniform_at(uint64_t key, Index position) {
-    Bits lanes;
-    UNROLL for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
-    Bits bits = scramble(scramble(lanes + (uint32_t)(position + key)) + (uint32_t)(key >> 32));
+    Bits bits =
+        scramble(scramble(lane_numbers() + (uint32_t)(position + key)) + (uint32_t)(key >> 32));
     return __builtin_convertvector((Mask)(bits >> 8), Vector) * 0x1p-24f;
 }
 

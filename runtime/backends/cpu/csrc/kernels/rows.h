@@ -16,6 +16,13 @@ INLINE const float *row_at(RowList rows, Index j) {
     return rows.data + rows.stride * (rows.table ? rows.table[j] : j);
 }
 
+// Rows may lie too far apart for the processor to foresee them.
+INLINE void prefetch_rows(RowList rows) {
+    for (Index j = 0; j < rows.count; j++)
+        for (Index k = 0; k < rows.depth; k += CACHE_LINE_FLOATS)
+            __builtin_prefetch(row_at(rows, j) + k);
+}
+
 INLINE float dot(const float *a, const float *b, Index count) {
     Vector sums[IN_FLIGHT] = {0};
     Index k = 0;
@@ -61,11 +68,10 @@ static void dot_each(const float *x, RowList rows, float *out) {
 }
 
 // The columns from `first` on: `vectors` of them, each `n` wide.
-INLINE void weigh_columns(const float *weights, Index step, RowList rows, bool adds, float *out,
-                          Index first, const int vectors, Index n) {
+INLINE void weigh_columns(const float *weights, Index step, RowList rows, float *out, Index first,
+                          const int vectors, Index n) {
     Vector sums[2 * IN_FLIGHT];
-    UNROLL for (int i = 0; i < vectors; i++) sums[i] =
-        adds ? load(out + first + i * LANES, n) : splat(0);
+    UNROLL for (int i = 0; i < vectors; i++) sums[i] = splat(0);
     for (Index j = 0; j < rows.count; j++) {
         const float *row = row_at(rows, j) + first;
         UNROLL for (int i = 0; i < vectors; i++) {
@@ -75,12 +81,12 @@ INLINE void weigh_columns(const float *weights, Index step, RowList rows, bool a
     UNROLL for (int i = 0; i < vectors; i++) store(out + first + i * LANES, sums[i], n);
 }
 
-// out = the sum of weights[j * step] * row j, plus what `out` held if `adds`.
-static void weigh_rows(const float *weights, Index step, RowList rows, bool adds, float *out) {
+// out = the sum of weights[j * step] * row j.
+static void weigh_rows(const float *weights, Index step, RowList rows, float *out) {
     Index k = 0;
     UNROLL for (int vectors = 2 * IN_FLIGHT; vectors > 1; vectors /= 2) {
         for (; k + vectors * LANES <= rows.depth; k += vectors * LANES)
-            weigh_columns(weights, step, rows, adds, out, k, vectors, LANES);
+            weigh_columns(weights, step, rows, out, k, vectors, LANES);
     }
-    FOR_VECTORS(i, n, k, rows.depth, weigh_columns(weights, step, rows, adds, out, i, 1, n));
+    FOR_VECTORS(i, n, k, rows.depth, weigh_columns(weights, step, rows, out, i, 1, n));
 }

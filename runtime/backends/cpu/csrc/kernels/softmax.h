@@ -28,29 +28,39 @@ INLINE float sum_exponentials(const float *row, Index count, float max, float *t
 
 static void cross_entropy_rows(const void *job, Index row, Index end) {
     const CrossEntropy c = *(const CrossEntropy *)job;
+    float *sums = c.partials ? c.partials + row / BLOCK_OF_ROWS * c.classes : NULL;
+    if (sums)
+        memset(sums, 0, c.classes * sizeof(float));
     for (; row < end; row++) {
         float *logits = c.logits + row * c.classes;
-        float max = row_max(logits, c.classes);
-        float expected = (c.on - c.off) * (logits[c.labels[row]] - max);
-        if (c.off) {
-            Vector sum = splat(0);
-            FOR_VECTORS(i, n, 0, c.classes, sum += load_or(logits + i, n, max) - max);
-            expected += c.off * sum_lanes(sum);
-        }
-        float total = c.to_gradient ? sum_exponentials(logits, c.classes, max, logits)
-                                    : sum_exponentials(logits, c.classes, max, NULL);
-        c.losses[row] = logf(total) - expected;
-        if (c.to_gradient) {
-            Vector factor = splat(c.scale / total), target = splat(-c.scale * c.off);
-            FOR_VECTORS(i, n, 0, c.classes,
-                        store(logits + i, multiply_add(load(logits + i, n), factor, target), n));
-            logits[c.labels[row]] -= c.scale * (c.on - c.off);
-        }
+        const float max = row_max(logits, c.classes), gold = logits[c.labels[row]] - max;
+        Vector shifted_sum = splat(0), sum = splat(0);
+        FOR_VECTORS(i, n, 0, c.classes, {
+            __builtin_prefetch(logits + c.classes + i, 1, 2);
+            Vector term = exponential(load_or(logits + i, n, -INFINITY) - max);
+            shifted_sum += load_or(logits + i, n, max) - max;
+            sum += term;
+            if (c.to_gradient)
+                store(logits + i, term, n);
+        });
+        const float total = sum_lanes(sum), others = c.off ? c.off * sum_lanes(shifted_sum) : 0;
+        c.losses[row] = logf(total) - (c.on - c.off) * gold - others;
+        if (!c.to_gradient)
+            continue;
+        logits[c.labels[row]] -= total * (c.on - c.off);
+        const Vector factor = splat(c.scale / total), target = splat(-c.scale * c.off);
+        FOR_VECTORS(i, n, 0, c.classes, {
+            Vector gradient = multiply_add(load(logits + i, n), factor, target);
+            store(logits + i, gradient, n);
+            if (sums)
+                store(sums + i, load(sums + i, n) + gradient, n);
+        });
     }
 }
 
 static void cross_entropy(int threads, const CrossEntropy *c) {
-    parallel_for(threads, c->rows, row_grain(c->classes), cross_entropy_rows, c);
+    Index grain = c->partials ? BLOCK_OF_ROWS : row_grain(c->classes);
+    parallel_for(threads, c->rows, grain, cross_entropy_rows, c);
 }
 
 // Inserts an entry at or before `last` in a list that is sorted best first, after any equal to it.

@@ -1,8 +1,14 @@
-// Sums and scalings, each in an order that does not depend on the number of threads.
+// Sums, scalings and copies, each in an order that does not depend on the number of threads.
 #pragma once
 #include "rows.h"
 
-enum { MAX_PARTIAL_SUMS = 1024, SUM_COLUMNS = 256 };
+enum {
+    MAX_PARTIAL_SUMS = 1024,
+    SUM_COLUMNS = 256,
+    MIN_ROWS_TO_SPLIT = 64,
+    MAX_SPLITS = 8,
+    MAX_SPLIT_COLUMNS = 2048
+};
 
 typedef struct {
     const float *x;
@@ -24,18 +30,51 @@ static double sum_of_squares(int threads, const float *x, Index count) {
     return total;
 }
 
-static void sum_rows_piece(const void *job, Index begin, Index end) {
+static void sum_columns(const void *job, Index begin, Index end) {
     const RowSum s = *(const RowSum *)job;
     FOR_VECTORS(i, n, begin, end, store(s.out + i, s.addend ? load(s.addend + i, n) : splat(0), n));
-    for (const float *x = s.x; x < s.x + s.rows * s.columns; x += s.columns)
+    for (Index row = 0; row < s.rows; row += IN_FLIGHT)
         FOR_VECTORS(i, n, begin, end, {
-            __builtin_prefetch(x + 2 * s.columns + i);
-            store(s.out + i, load(s.out + i, n) + load(x + i, n), n);
+            Vector sum = load(s.out + i, n);
+            UNROLL for (int r = 0; r < IN_FLIGHT; r++) if (row + r < s.rows) {
+                __builtin_prefetch(s.x + (row + r + IN_FLIGHT) * s.columns + i);
+                sum += load(s.x + (row + r) * s.columns + i, n);
+            }
+            store(s.out + i, sum, n);
         });
 }
 
+// Sums one of MAX_SPLITS runs of rows into its own row of `out`.
+static void sum_split(const void *job, Index split, Index end) {
+    const RowSum s = *(const RowSum *)job;
+    const Index first = s.rows * split / MAX_SPLITS, last = s.rows * end / MAX_SPLITS;
+    RowSum part = {last - first, s.columns, s.x + first * s.columns, NULL,
+                   s.out + split * s.columns};
+    sum_columns(&part, 0, s.columns);
+}
+
+// Threads take runs of short rows, which are likely to be in their caches, or parts of long ones.
 static void sum_rows(int threads, const RowSum *s) {
-    parallel_for(threads, s->columns, SUM_COLUMNS, sum_rows_piece, s);
+    if (s->rows < MIN_ROWS_TO_SPLIT || s->columns > MAX_SPLIT_COLUMNS) {
+        parallel_for(threads, s->columns, SUM_COLUMNS, sum_columns, s);
+        return;
+    }
+    _Alignas(64) float sums[MAX_SPLITS * MAX_SPLIT_COLUMNS];
+    parallel_for(s->rows * s->columns < GRAIN ? 1 : threads, MAX_SPLITS, 1, sum_split,
+                 &(RowSum){s->rows, s->columns, s->x, NULL, sums});
+    sum_columns(&(RowSum){MAX_SPLITS, s->columns, sums, s->addend, s->out}, 0, s->columns);
+}
+
+static void copy_rows_piece(const void *job, Index row, Index end) {
+    const RowCopy c = *(const RowCopy *)job;
+    for (; row < end; row++) {
+        const float *x = c.x.data + (c.indices ? c.indices[row] : row) * c.x.row_stride;
+        FOR_VECTORS(i, n, 0, c.x.columns, store(c.out + row * c.out_stride + i, load(x + i, n), n));
+    }
+}
+
+static void copy_rows(int threads, const RowCopy *c) {
+    parallel_for(threads, c->rows, row_grain(c->x.columns / 2), copy_rows_piece, c);
 }
 
 static void add_scaled_piece(const void *job, Index begin, Index end) {

@@ -4,13 +4,14 @@
 //   TILE_ROWS, TILE_VECTORS          the part of a product that the registers hold
 //   MULTIPLY_ADD, SQUARE_ROOT        on vectors
 // and, where it has better than the plain code, MAXIMUM and MINIMUM (which give their second
-// operand for a NaN), BYTE_PRODUCTS and WIDEN.
+// operand for a NaN), LOAD_PART, STORE_PART, BYTE_PRODUCTS and WIDEN.
 #include "adam.h"
 #include "attention.h"
 #include "batches.h"
+#include "cached_attention.h"
+#include "int8.h"
 #include "layer_norm.h"
 #include "lstm.h"
-#include "narrow.h"
 #include "pack.h"
 #include "product.h"
 #include "random.h"
@@ -21,11 +22,11 @@ const KernelTable KERNEL_TABLE = {
     .panel_columns = PANEL_COLUMNS,
     .pack = pack,
     .multiply = {multiply_float32, multiply_bfloat16, multiply_int8},
-    .to_bfloat16 = to_bfloat16,
     .to_int8 = to_int8,
     .multiply_batches = multiply_batches,
     .attend = attend,
     .attend_gradient = attend_gradient,
+    .attend_cache = attend_cache,
     .layer_norm = layer_norm,
     .layer_norm_gradient = layer_norm_gradient,
     .lstm = lstm,
@@ -37,6 +38,7 @@ const KernelTable KERNEL_TABLE = {
     .uniform = uniform,
     .sum_of_squares = sum_of_squares,
     .sum_rows = sum_rows,
+    .copy_rows = copy_rows,
     .add_scaled = add_scaled,
     .adam = adam,
 };

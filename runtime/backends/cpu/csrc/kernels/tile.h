@@ -1,7 +1,7 @@
 // The inner loop of the product: a few rows times one panel, summed in registers.
 //
 // Both sides are made of 32-bit words, each with one float, two bfloat16 values or four int8
-// values that follow each other in depth. So every format shares the packing and the blocking.
+// values from along the depth. So every format shares the packing and the blocking.
 #pragma once
 #include "pack.h"
 
@@ -43,7 +43,7 @@ INLINE Halves byte_products(Vector x, Vector w) {
 #endif
 }
 
-// Takes two words of each side. Their products stay in 16 bits for as long as narrow.h allows.
+// Takes two words of each side. Their products stay in 16 bits for as long as int8.h allows.
 INLINE Mask add_int8_dots(Mask sum, Vector x0, Vector w0, Vector x1, Vector w1) {
 #ifdef ADD_INT8_DOT
     return ADD_INT8_DOT(ADD_INT8_DOT(sum, x0, w0), x1, w1);

@@ -8,7 +8,7 @@ typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t Mask __attribute__((vector_size(LANES * sizeof(float))));
 typedef uint32_t Bits __attribute__((vector_size(LANES * sizeof(float))));
 
-typedef float Quad __attribute__((vector_size(16), aligned(4)));
+typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
 #ifdef __clang__
 #define SHUFFLE __builtin_shufflevector
 #else
@@ -41,18 +41,28 @@ INLINE Index row_grain(Index work) { return divide_up(GRAIN, max_index(work, 1))
 
 INLINE Vector splat(float x) { return x - (Vector){0}; }
 
+INLINE Bits lane_numbers(void) {
+    Bits lanes;
+    UNROLL for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
+    return lanes;
+}
+
 // The first `count` floats at `source`; the other lanes get `rest`.
 INLINE Vector load_or(const float *source, Index count, float rest) {
     Vector x;
     if (count >= LANES) {
         memcpy(&x, source, sizeof x);
-    } else {
-        float lanes[LANES];
-        for (int lane = 0; lane < LANES; lane++)
-            lanes[lane] = lane < count ? source[lane] : rest;
-        memcpy(&x, lanes, sizeof x);
+        return x;
     }
+#ifdef LOAD_PART
+    return LOAD_PART(source, count, splat(rest));
+#else
+    float lanes[LANES];
+    for (int lane = 0; lane < LANES; lane++)
+        lanes[lane] = lane < count ? source[lane] : rest;
+    memcpy(&x, lanes, sizeof x);
     return x;
+#endif
 }
 
 INLINE Vector load(const float *source, Index count) { return load_or(source, count, 0); }
@@ -60,12 +70,28 @@ INLINE Vector load(const float *source, Index count) { return load_or(source, co
 INLINE void store(float *target, Vector x, Index count) {
     if (count >= LANES) {
         memcpy(target, &x, sizeof x);
-    } else {
-        float lanes[LANES];
-        memcpy(lanes, &x, sizeof x);
-        for (int lane = 0; lane < count; lane++)
-            target[lane] = lanes[lane];
+        return;
     }
+#ifdef STORE_PART
+    STORE_PART(target, count, x);
+#else
+    float lanes[LANES];
+    memcpy(lanes, &x, sizeof x);
+    for (int lane = 0; lane < count; lane++)
+        target[lane] = lanes[lane];
+#endif
+}
+
+INLINE Quad load_quad(const float *source) { return *(const Quad *)source; }
+
+// Writes the columns of four rows, `stride` apart.
+INLINE void transpose_quads(Quad a, Quad b, Quad c, Quad d, float *target, Index stride) {
+    Quad low_ab = SHUFFLE(a, b, 0, 4, 1, 5), high_ab = SHUFFLE(a, b, 2, 6, 3, 7);
+    Quad low_cd = SHUFFLE(c, d, 0, 4, 1, 5), high_cd = SHUFFLE(c, d, 2, 6, 3, 7);
+    *(Quad *)target = SHUFFLE(low_ab, low_cd, 0, 1, 4, 5);
+    *(Quad *)(target + stride) = SHUFFLE(low_ab, low_cd, 2, 3, 6, 7);
+    *(Quad *)(target + 2 * stride) = SHUFFLE(high_ab, high_cd, 0, 1, 4, 5);
+    *(Quad *)(target + 3 * stride) = SHUFFLE(high_ab, high_cd, 2, 3, 6, 7);
 }
 
 INLINE Vector multiply_add(Vector a, Vector b, Vector c) { return MULTIPLY_ADD(a, b, c); }

@@ -1,46 +1,6 @@
-// Rounds floats to bfloat16 or int8, in the words that the product takes. Zeros fill the last word.
-// The compiler vectorizes these loops.
+// Rounds floats to int8, in the words that the product takes. Zeros fill the last words.
 #pragma once
 #include "vector.h"
-
-typedef uint32_t __attribute__((may_alias)) Word;
-typedef uint16_t __attribute__((may_alias)) HalfWord;
-
-// To the nearest, and on a tie to the even one.
-INLINE uint32_t bfloat16_bits(uint32_t bits) { return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16; }
-
-static void bfloat16_rows(const void *job, Index row, Index end) {
-    const Narrowing n = *(const Narrowing *)job;
-    for (; row < end; row++) {
-        const Word *restrict x = (const Word *)n.x.data + row * n.x.columns;
-        HalfWord *restrict out = (HalfWord *)n.words + row * round_up(n.x.columns, 2);
-        for (Index i = 0; i < n.x.columns; i++)
-            out[i] = (uint16_t)bfloat16_bits(x[i]);
-        if (n.x.columns % 2)
-            out[n.x.columns] = 0;
-    }
-}
-
-static void bfloat16_column_pairs(const void *job, Index pair, Index end) {
-    const Narrowing n = *(const Narrowing *)job;
-    for (; pair < end; pair++) {
-        const bool is_whole = 2 * pair + 1 < n.x.columns;
-        const Word *first = (const Word *)n.x.data + 2 * pair * n.x.rows;
-        const Word *second = is_whole ? first + n.x.rows : first;
-        const uint32_t keep = is_whole ? ~0u : 0;
-        Word *restrict out = (Word *)n.words + pair * n.x.rows;
-        for (Index i = 0; i < n.x.rows; i++)
-            out[i] = bfloat16_bits(first[i]) | (bfloat16_bits(second[i]) << 16 & keep);
-    }
-}
-
-static void to_bfloat16(int threads, const Narrowing *n) {
-    if (n->by_columns)
-        parallel_for(threads, divide_up(n->x.columns, 2), row_grain(n->x.rows),
-                     bfloat16_column_pairs, n);
-    else
-        parallel_for(threads, n->x.rows, row_grain(n->x.columns / 2), bfloat16_rows, n);
-}
 
 // Without VNNI, four products are added up in 16 bits: two neighbours, and the two a word further
 // on. An input is at most 255, so that is safe if the four weights of either sign add up to at most
@@ -68,7 +28,7 @@ INLINE float largest_size(const float *x, Index depth) {
 }
 
 static void int8_rows(const void *job, Index row, Index end) {
-    const Narrowing q = *(const Narrowing *)job;
+    const Quantizing q = *(const Quantizing *)job;
     const Index depth = q.x.columns, padded = round_up(depth, 8);
     const uint32_t offset = q.sums ? 0 : INT8_OFFSET;
     for (; row < end; row++) {
@@ -86,6 +46,6 @@ static void int8_rows(const void *job, Index row, Index end) {
     }
 }
 
-static void to_int8(int threads, const Narrowing *n) {
+static void to_int8(int threads, const Quantizing *n) {
     parallel_for(threads, n->x.rows, row_grain(n->x.columns / 2), int8_rows, n);
 }

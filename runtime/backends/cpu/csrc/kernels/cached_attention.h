@@ -1,0 +1,29 @@
+// Multi-head attention of single queries, each over its own rows of a cache.
+#pragma once
+#include "rows.h"
+#include "softmax.h"
+
+static void attend_queries(const void *job, Index pair, Index end) {
+    const CachedAttention t = *(const CachedAttention *)job;
+    const float scale = 1 / sqrtf(t.head_depth);
+    float weights[t.keys + 1];
+    for (; pair < end; pair++) {
+        const Index query = pair / t.heads, column = pair % t.heads * t.head_depth;
+        const int64_t *table = t.table + query * t.keys;
+        const RowList k = {t.k.data + column, t.k.stride, table, t.keys, t.head_depth};
+        const RowList v = {t.v.data + column, t.v.stride, table, t.keys, t.head_depth};
+        prefetch_rows(k);
+        prefetch_rows(v);
+        dot_each(t.q.data + query * t.q.stride + column, k, weights);
+        const float max = row_max(weights, t.keys);
+        FOR_VECTORS(j, n, 0, t.keys, store(weights + j, (load(weights + j, n) - max) * scale, n));
+        const float factor = 1 / sum_exponentials(weights, t.keys, 0, weights);
+        FOR_VECTORS(j, n, 0, t.keys, store(weights + j, load(weights + j, n) * factor, n));
+        weigh_rows(weights, 1, v, t.out + pair * t.head_depth);
+    }
+}
+
+static void attend_cache(int threads, const CachedAttention *t) {
+    parallel_for(threads, t->queries * t->heads, row_grain(t->keys * t->head_depth / 2),
+                 attend_queries, t);
+}
