@@ -5,7 +5,17 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-__all__ = ["Runner", "UserError", "config", "decoders", "encoders", "inputters", "layers", "models"]
+__all__ = [
+    "Runner",
+    "UserError",
+    "config",
+    "decoders",
+    "encoders",
+    "inputters",
+    "layers",
+    "models",
+    "tokenizers",
+]
 
 _CLASSES = {"Runner": "onmt.runner", "UserError": "onmt.errors"}
 

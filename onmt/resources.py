@@ -1,6 +1,7 @@
 """How a run uses the processor: its precision, and how it divides the cores."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 import runtime as rt
@@ -16,7 +17,9 @@ MAX_SIDE_BY_SIDE = 8
 MIN_SIDE_BY_SIDE_SENTENCES = 8
 
 
-def open_session(model: SequenceToSequence, config: Any, compute_type: str | None) -> rt.Session:
+def open_session(
+    model: SequenceToSequence, config: Any, compute_type: str | None, trace_dir: Path
+) -> rt.Session:
     """A session on a new graph. A float16 model gets bfloat16, if the processor gains from it."""
     if compute_type is None and any(x.dtype is rt.float16 for x in model.inputters):
         compute_type = "bfloat16" if has_fast_bfloat16() else "float32"
@@ -24,7 +27,9 @@ def open_session(model: SequenceToSequence, config: Any, compute_type: str | Non
         logger.info("The model asks for float16, and this processor %s bfloat16 instructions.", has)
     elif compute_type == "bfloat16" and not has_fast_bfloat16():
         logger.warning("This processor has no bfloat16 instructions: only small batches will gain.")
-    session = rt.Session(graph=rt.Graph(), config=config, compute_type=compute_type or "float32")
+    session = rt.Session(
+        graph=rt.Graph(), config=config, compute_type=compute_type or "float32", trace_dir=trace_dir
+    )
     backend = session.backend
     logger.info(
         "Using %s kernels on %d threads, in %s", backend.name, backend.threads, backend.compute_type
@@ -35,8 +40,9 @@ def open_session(model: SequenceToSequence, config: Any, compute_type: str | Non
 def batches_side_by_side(session: rt.Session, config: Any, infer: Infer) -> int:
     """Whole batches on their own threads never wait for each other, as parts of one op do."""
     threads = session.backend.threads
-    if config.inter_op_parallelism_threads > 0:
-        return int(min(config.inter_op_parallelism_threads, threads))
+    pools = [pool.num_threads for pool in config.session_inter_op_thread_pool]
+    if (wanted := next(iter(pools), 0) or config.inter_op_parallelism_threads) > 0:
+        return int(min(wanted, threads))
     is_worthwhile = (
         session.backend.name != "numpy" and infer.batch_size >= MIN_SIDE_BY_SIDE_SENTENCES
     )

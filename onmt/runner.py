@@ -10,19 +10,21 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import runtime as rt
+from onmt.checkpoints.averaging import average_last
+from onmt.checkpoints.binding import bind, bind_embedding, file_keys
 from onmt.checkpoints.checkpoint import Checkpoint
 from onmt.checkpoints.description import model_from_file
-from onmt.checkpoints.directory import ModelDirectory, find_checkpoint, reading
+from onmt.checkpoints.directory import SIDES, ModelDirectory, find_checkpoint, reading
 from onmt.config.checking import check, required, to_config
 from onmt.config.documents import to_yaml
 from onmt.config.merging import merge, merge_over_defaults
-from onmt.config.schema import Config
+from onmt.config.schema import Config, listed
 from onmt.data.corpus import Corpus
-from onmt.data.epochs import Epochs
 from onmt.data.stream import read_standard_input
 from onmt.data.text_file import TextFile
 from onmt.errors import UserError
 from onmt.evaluation.evaluator import Evaluator
+from onmt.evaluation.summaries import EvaluationBoard
 from onmt.inference.printing import print_scores, print_translations
 from onmt.inference.scoring import Scoring
 from onmt.inference.translation import Translating
@@ -30,8 +32,10 @@ from onmt.models import SequenceToSequence
 from onmt.models.ensemble import Ensemble
 from onmt.resources import batches_side_by_side, open_session
 from onmt.text.lines import open_output
-from onmt.text.vocabulary import load_vocabulary
+from onmt.training.corpora import open_mixture
 from onmt.training.trainer import Trainer
+from onmt.training.validation import Validation
+from runtime.io.bundle import index_path
 
 logger = logging.getLogger(__name__)
 
@@ -68,21 +72,47 @@ class Runner:
     def train(self, checkpoint_path: Paths | None = None) -> str:
         """Resumes in `model_dir`, or else starts from the weights at `checkpoint_path`, if given.
 
-        Returns the model directory.
+        Returns the directory of the result: `model_dir`, or that of the average in it.
         """
-        self._train(checkpoint_path, evaluates=False)
-        return str(self._given["model_dir"])
+        return str(self._train(checkpoint_path, evaluates=False)[0])
 
     def train_and_evaluate(self, checkpoint_path: Paths | None = None) -> dict[str, float] | None:
         """As `train`, with evaluations. Returns the last metrics, or None if it took no step."""
-        return self._train(checkpoint_path, evaluates=True)
+        return self._train(checkpoint_path, evaluates=True)[1]
 
-    def evaluate(self, checkpoint_path: Paths | None = None) -> dict[str, float]:
-        """Returns `loss` and `global_step`."""
+    def evaluate(
+        self,
+        checkpoint_path: Paths | None = None,
+        *,
+        features_file: Paths | None = None,
+        labels_file: PathLike | None = None,
+    ) -> dict[str, float]:
+        """Returns `global_step`, `loss` and the external scores, on the evaluation files or these.
+
+        Only an evaluation of `model_dir`, on the configured files, is written to it.
+        """
+        if (features_file is None) != (labels_file is None):
+            raise UserError("Give both --features_file and --labels_file, or neither.")
         ensemble, prefixes, config = self._load(checkpoint_path)
+        directory = ModelDirectory(prefixes[0].parent)
+        is_own = (
+            not labels_file
+            and len(prefixes) == 1
+            and directory.path == Path(config.model_dir or "/")
+        )
         with self._session() as session:
-            evaluator = self._evaluator(ensemble, config)
-            return evaluator(session, _restore(session, ensemble, prefixes))
+            evaluator = self._evaluator(ensemble, config, features_file, labels_file)
+            step = _restore(session, ensemble, prefixes)
+            metrics = evaluator(session, step, directory.predictions_file(step) if is_own else None)
+        if is_own:
+            with contextlib.closing(EvaluationBoard(directory.path)) as board:
+                board.add(metrics)
+        return metrics
+
+    def average_checkpoints(self, output_dir: PathLike, max_count: int = 8) -> str:
+        """Writes the mean of `model_dir`'s last checkpoints to `output_dir`, and returns that."""
+        average_last(required(self._given.get("model_dir"), "model_dir"), output_dir, max_count)
+        return str(output_dir)
 
     def infer(
         self,
@@ -98,7 +128,7 @@ class Runner:
         Each line of `prefix_file` is the forced start of that line's translation.
         """
         ensemble, prefixes, config = self._load(checkpoint_path)
-        paths, starts = _listed(features_file), [prefix_file] if prefix_file else []
+        paths, starts = listed(features_file), [prefix_file] if prefix_file else []
         if starts and (len(paths) > 1 or paths == ["-"]):
             raise UserError("--prefix_file needs one --features_file, which is not standard input.")
         corpora = self._typed() if paths == ["-"] else [self._corpus(x, *starts) for x in paths]
@@ -130,68 +160,95 @@ class Runner:
             scoring = Scoring(ensemble, bool(config.score.with_alignments))
             _restore(session, ensemble, prefixes)
             with self._output(output_file, paths) as output:
-                print_scores(scoring(session, corpus, config.score), config.score, output)
+                results = scoring(session, corpus, config.score)
+                print_scores(results, config.score, ensemble.tokenizers[1], output)
 
-    def _train(self, checkpoint_path: Paths | None, evaluates: bool) -> dict[str, float] | None:
+    def _train(
+        self, checkpoint_path: Paths | None, evaluates: bool
+    ) -> tuple[Path, dict[str, float] | None]:
         if self._compute_type == "int8":
             raise UserError("int8 is for inference only. Train in float32 or bfloat16.")
         settings = self._configure(self._given)
         config = to_config(settings)
         directory = ModelDirectory(required(config.model_dir or None, "model_dir"))
-        weights = (
-            find_checkpoint(_only(checkpoint_path, "--checkpoint_path"))
-            if checkpoint_path
-            else None
-        )
-        source = _only(config.data.train_features_file, "data.train_features_file")
-        target = required(config.data.train_labels_file, "data.train_labels_file")
-        corpus = Corpus([TextFile(source), TextFile(target)], self._model.vocabularies)
-        with directory.locked(), self._session() as session:
+        lender = checkpoint_path and find_checkpoint(_only(checkpoint_path, "--checkpoint_path"))
+        mixture = open_mixture(self._model, config, settings["data"])
+        if config.eval.early_stopping and not evaluates:
+            logger.warning("eval.early_stopping has no effect: only train_and_eval evaluates.")
+        with directory.locked(), self._session() as session, contextlib.ExitStack() as stack:
             trainer = Trainer(
                 session, self._model, config, directory, self._seed, self._num_devices
             )
-            epochs = Epochs(corpus, config.train, trainer.seed, self._num_devices)
-            evaluator = self._evaluator(Ensemble([self._model]), config) if evaluates else None
-            trainer.start(settings, weights)
-            return trainer.run(epochs, evaluator)
+            validation = None
+            if evaluates:
+                with rt.name_scope("evaluation"):
+                    evaluator = self._evaluator(Ensemble([self._model]), config)
+                validation = Validation(evaluator, config.eval, directory, trainer.step)
+                stack.callback(validation.close)
+            trainer.start(settings, lender or None)
+            metrics = trainer.run(mixture, validation)
+        if not (config.train.average_last_checkpoints and trainer.step):
+            return directory.path, metrics
+        output, count = directory.path / "avg", config.train.average_last_checkpoints
+        if not index_path(output / f"model.ckpt-{trainer.step}").exists():
+            average_last(directory.path, output, count, trained_only=True)
+        return output, metrics
 
-    def _configure(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Checks the settings, and gives the model the vocabularies that they name."""
-        keys = [inputter.vocabulary_file_key for inputter in self._model.inputters]
-        settings = check(merge_over_defaults(self._automatic, given), keys)
+    def _configure(
+        self, given: Mapping[str, Any], trained: ModelDirectory | None = None
+    ) -> dict[str, Any]:
+        """Checks the settings, and gives the model the files that they name."""
+        settings = check(merge_over_defaults(self._automatic, given), file_keys(self._model))
         logger.info("Using parameters:\n%s", to_yaml(settings))
-        paths = [required(settings.get("data", {}).get(key), f"data.{key}") for key in keys]
-        self._model.initialize(*map(load_vocabulary, paths))
+        bind(self._model, settings.get("data", {}), trained)
         return settings
 
     def _load(self, checkpoint_path: Paths | None) -> tuple[Ensemble, list[Path], Config]:
         """Finds the checkpoints, and takes the settings of the first one's training as defaults."""
-        paths = _listed(checkpoint_path or str(required(self._given.get("model_dir"), "model_dir")))
+        paths = listed(checkpoint_path or str(required(self._given.get("model_dir"), "model_dir")))
         prefixes = [find_checkpoint(path) for path in paths]
-        # Each further member is the model that its own directory describes, or else a twin.
-        descriptions = (ModelDirectory(prefix.parent).description for prefix in prefixes[1:])
-        others = [
-            model_from_file(x) if x.is_file() else copy.deepcopy(self._model) for x in descriptions
-        ]
-        stored = ModelDirectory(prefixes[0].parent).settings()
-        config = to_config(self._configure(merge_over_defaults(stored, self._given)))
-        for model in others:
+        first, *others = (ModelDirectory(prefix.parent) for prefix in prefixes)
+        twin = copy.deepcopy(self._model) if others else self._model
+        settings = self._configure(merge_over_defaults(first.settings(), self._given), first)
+        members = [self._model]
+        for other in others:  # Each is the model that its own directory describes, or else a twin.
+            is_described = other.description.is_file()
+            model = model_from_file(other.description) if is_described else copy.deepcopy(twin)
+            for side, inputter in zip(SIDES, model.inputters, strict=True):
+                bind_embedding(
+                    inputter, side, other.settings().get("data", settings.get("data", {}))
+                )
             model.initialize(*self._model.vocabularies)
-        return Ensemble([self._model, *others]), prefixes, config
+            members.append(model)
+        return Ensemble(members), prefixes, to_config(settings)
 
     def _session(self) -> rt.Session:
-        return open_session(self._model, self._session_config, self._compute_type)
+        trace_dir = Path(self._given.get("model_dir") or ".", "timelines")
+        return open_session(self._model, self._session_config, self._compute_type, trace_dir)
+
+    def _files(self, *paths: PathLike) -> list[TextFile]:
+        sides = zip(paths, self._model.inputters, strict=False)
+        return [TextFile(path, inputter.tokenizer) for path, inputter in sides]
 
     def _corpus(self, *paths: PathLike) -> Corpus:
-        return Corpus.whole([TextFile(path) for path in paths], self._model.vocabularies)
+        return Corpus.whole(self._files(*paths), self._model.vocabularies)
 
     def _typed(self) -> Iterator[Corpus]:
-        return (Corpus.whole([lines], self._model.vocabularies) for lines in read_standard_input())
+        pieces = read_standard_input(self._model.source_inputter.tokenizer)
+        return (Corpus.whole([lines], self._model.vocabularies) for lines in pieces)
 
-    def _evaluator(self, ensemble: Ensemble, config: Config) -> Evaluator:
-        source = _only(config.data.eval_features_file, "data.eval_features_file")
-        target = required(config.data.eval_labels_file, "data.eval_labels_file")
-        return Evaluator(ensemble, self._corpus(source, target), config.eval)
+    def _evaluator(
+        self,
+        ensemble: Ensemble,
+        config: Config,
+        source: Paths | None = None,
+        target: PathLike | None = None,
+    ) -> Evaluator:
+        source_file, target_file = self._files(
+            _only(source or config.data.eval_features_file, "data.eval_features_file"),
+            target or required(config.data.eval_labels_file, "data.eval_labels_file"),
+        )
+        return Evaluator(ensemble, source_file, target_file, config)
 
     def _output(
         self, path: PathLike | None, inputs: Sequence[PathLike]
@@ -213,12 +270,8 @@ def _restore(session: rt.Session, ensemble: Ensemble, prefixes: Sequence[Path]) 
     return steps[0]
 
 
-def _listed(paths: Paths) -> list[PathLike]:
-    return [paths] if isinstance(paths, str | Path) else list(paths)
-
-
 def _only(files: Paths | None, name: str) -> PathLike:
-    paths = _listed(required(files, name))
+    paths: list[PathLike] = listed(required(files, name))
     if len(paths) != 1:
         raise UserError(f"{name} names {len(paths)} files, but this run takes one.")
     return paths[0]

@@ -3,39 +3,60 @@
 import functools
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from typing import Any
 
 from runtime.graph.gradients import Deferred, Gradient, IndexedSlices
-from runtime.graph.graph import Graph
+from runtime.graph.graph import Graph, get_default_graph
+from runtime.graph.opdef import Effect
+from runtime.graph.scopes import graph_of
 from runtime.graph.tensor import Tensor
+from runtime.ops.filling import ones_like, zeros_like
 from runtime.ops.indexing import AddRows
-from runtime.ops.shaping import concat, fill, shape, zeros_like
-from runtime.ops.sources import constant
+from runtime.ops.joining import concat
+from runtime.ops.sources import convert_to_tensor
+from runtime.ops.state import ReadVariable
 
 
 def gradients(
-    ys: Tensor | Sequence[Tensor], xs: Tensor | Sequence[Tensor]
+    ys: Tensor | Sequence[Tensor],
+    xs: Tensor | Sequence[Tensor],
+    grad_ys: Any = None,
+    *,
+    stop_gradients: Tensor | Sequence[Tensor] = (),
 ) -> list[Tensor | IndexedSlices | None]:
-    """The gradient of the sum of `ys` for each of `xs`, or None where they do not depend on it."""
-    ys = [ys] if isinstance(ys, Tensor) else ys
-    xs = [xs] if isinstance(xs, Tensor) else xs
-    seeds = [(y, fill(shape(y), constant(1, y.dtype))) for y in ys]
-    return [
-        total(terms, x) for terms, x in zip(backpropagate(ys[0].graph, seeds, xs), xs, strict=True)
-    ]
+    """The gradient of the sum of `ys` for each of `xs`, or None where they do not depend on it.
+
+    `grad_ys` weigh the elements of `ys`. Nothing passes back through `stop_gradients`.
+    """
+    ys, xs, stops = ([x] if isinstance(x, Tensor) else x for x in (ys, xs, stop_gradients))
+    weights = grad_ys if isinstance(grad_ys, list | tuple) else [grad_ys] * len(ys)
+    with graph_of(ys).as_default() as graph, graph.name_scope("gradients"):
+        seeds = [
+            (y, ones_like(y) if dy is None else convert_to_tensor(dy, y.dtype))
+            for y, dy in zip(ys, weights, strict=True)
+            if y.dtype.kind in "fc"
+        ]
+        terms = backpropagate(ys[0].graph, seeds, xs, set(stops))
+        return [total(each, x) for each, x in zip(terms, xs, strict=True)]
 
 
 def backpropagate(
-    graph: Graph, seeds: Iterable[tuple[Tensor, Tensor]], xs: Sequence[Tensor]
+    graph: Graph,
+    seeds: Iterable[tuple[Tensor, Tensor]],
+    xs: Sequence[Tensor],
+    stops: Container[Tensor] = (),
 ) -> list[list[Gradient]]:
     """Carries the gradients in `seeds` back through `graph`; returns the terms of each x."""
     wanted = set(xs)
-    active = set(xs)
+    # An op with control inputs reads a variable anew, which is the same variable to a gradient.
+    handles = {x.op.inputs[0]: x for x in xs if isinstance(x.op.definition, ReadVariable)}
+    active = wanted | set(handles)
     path = []
     for op in graph.operations:
-        if not active.isdisjoint(op.inputs):
+        if not active.isdisjoint(op.inputs) and op.definition.effect is not Effect.WRITE:
             path.append(op)
-            active.update(y for y in op.outputs if y.dtype.is_floating)
+            active.update(y for y in op.outputs if y.dtype.kind in "fc" and y not in stops)
 
     terms: dict[Tensor, list[Gradient]] = defaultdict(list)
     for y, dy in seeds:
@@ -43,8 +64,20 @@ def backpropagate(
     for op in reversed(path):
         if not any(terms.get(y) for y in op.outputs):
             continue
-        dys = [dense_total(terms[y] if y in wanted else terms.pop(y, []), y) for y in op.outputs]
-        for x, dx in zip(op.inputs, op.definition.gradient(op, *dys), strict=False):
+        if isinstance(op.definition, ReadVariable):
+            if op.outputs[0] not in wanted:
+                terms[handles[op.inputs[0]]] += terms.pop(op.outputs[0])
+            continue
+        if any(x.dtype.is_complex for x in (*op.inputs, *op.outputs)):
+            raise LookupError(f"{op.name} has no gradient: it works on complex numbers")
+        if all(y in stops for y in op.outputs):
+            continue
+        with get_default_graph().name_scope(f"{op.name}_grad"):
+            dys = [
+                dense_total(terms[y] if y in wanted else terms.pop(y, []), y) for y in op.outputs
+            ]
+            dxs = op.definition.gradient(op, *dys)
+        for x, dx in zip(op.inputs, dxs, strict=False):
             if x in active and dx is not None:
                 terms[x].extend(dx if isinstance(dx, list) else [dx])
     return [terms[x] for x in xs]

@@ -1,7 +1,23 @@
-"""The ops of neural networks, most of them fused."""
+"""The ops of neural networks."""
 
+from runtime.ops.activations import (
+    bias_add,
+    elu,
+    embedding_lookup,
+    l2_loss,
+    l2_normalize,
+    leaky_relu,
+    log_softmax,
+    moments,
+    relu,
+    relu6,
+    sigmoid_cross_entropy_with_logits,
+    softmax_cross_entropy_with_logits,
+    softmax_cross_entropy_with_logits_v2,
+    sparse_softmax_cross_entropy_with_logits,
+)
 from runtime.ops.attention import attention, cached_attention
-from runtime.ops.elementwise import relu, sigmoid, tanh
+from runtime.ops.functions import sigmoid, softplus, tanh
 from runtime.ops.linear import linear
 from runtime.ops.losses import cross_entropies, cross_entropy_loss
 from runtime.ops.normalization import layer_norm
@@ -12,20 +28,34 @@ from runtime.ops.softmax import masked_softmax, softmax
 
 __all__ = [
     "attention",
+    "bias_add",
     "cached_attention",
     "cross_entropies",
     "cross_entropy_loss",
     "dropout",
     "dropout_add",
+    "elu",
+    "embedding_lookup",
+    "l2_loss",
+    "l2_normalize",
     "layer_norm",
+    "leaky_relu",
     "linear",
+    "log_softmax",
     "log_softmax_top_k",
     "lstm_gates",
     "masked_softmax",
+    "moments",
     "relu",
+    "relu6",
     "relu_dropout",
     "sigmoid",
+    "sigmoid_cross_entropy_with_logits",
     "softmax",
+    "softmax_cross_entropy_with_logits",
+    "softmax_cross_entropy_with_logits_v2",
+    "softplus",
+    "sparse_softmax_cross_entropy_with_logits",
     "tanh",
     "top_k",
 ]

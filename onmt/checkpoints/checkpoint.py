@@ -3,14 +3,14 @@
 import dataclasses
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 import runtime as rt
-from onmt.compat.checkpoints import OriginalTensors, recorded_vocabularies
+from onmt.compat.checkpoints import OPTIMIZER_SCOPE, OriginalTensors, recorded_vocabularies
 from onmt.errors import UserError
 from onmt.models import SequenceToSequence
 from runtime.io.bundle import BundleReader, write_bundle
@@ -18,10 +18,9 @@ from runtime.io.bundle import BundleReader, write_bundle
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_RECORD_TENSOR = "onmt/record"
+RECORD_TENSOR = "onmt/record"
 _STEP_TENSOR = "global_step"
-# The last part of the names of tensors that are not weights.
-_TRAINING_STATE = ("Adam", "Adam_1", "beta1_power", "beta2_power", _STEP_TENSOR, "record")
+AVERAGE_SUFFIX = "/ExponentialMovingAverage"
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,21 @@ class Record:
     seed: int
     epoch: int
     batch: int
+
+    def as_tensor(self) -> np.ndarray:
+        text = json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
+        return np.frombuffer(text.encode(), np.uint8)
+
+
+def weight_names(names: Collection[str]) -> list[str]:
+    """Leaves out the counters, the record, and the slots, which are named after their weights."""
+    return [
+        name
+        for name in names
+        if "/" in name
+        and name.rpartition("/")[0] not in names
+        and not name.startswith((RECORD_TENSOR, OPTIMIZER_SCOPE))
+    ]
 
 
 def fingerprints(model: SequenceToSequence) -> dict[str, str]:
@@ -50,8 +64,7 @@ def write_checkpoint(
                     "saved. Lower params.learning_rate, or set params.clip_gradients."
                 )
             yield variable.op.name, value
-        text = json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(record)})
-        yield _RECORD_TENSOR, np.frombuffer(text.encode(), np.uint8)
+        yield RECORD_TENSOR, record.as_tensor()
 
     write_bundle(prefix, tensors())
 
@@ -61,11 +74,11 @@ class Checkpoint:
 
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix
-        self._bundle = BundleReader(prefix)
-        self.step = int(self._bundle.read(_STEP_TENSOR))
+        self.bundle = BundleReader(prefix)
+        self.step = int(self.bundle.read(_STEP_TENSOR))
         self.record = None
-        if _RECORD_TENSOR in self._bundle.shapes:
-            fields = json.loads(self._bundle.read(_RECORD_TENSOR).tobytes())
+        if RECORD_TENSOR in self.bundle.shapes:
+            fields = json.loads(self.bundle.read(RECORD_TENSOR).tobytes())
             if fields.pop("format_version") > FORMAT_VERSION:
                 raise UserError(
                     f"{prefix} was written by a newer version of onmt. Upgrade to open it."
@@ -74,32 +87,60 @@ class Checkpoint:
 
     def verify(self) -> None:
         """Reads every tensor, which raises DataLossError if one is damaged."""
-        for name in self._bundle.shapes:
-            self._bundle.read(name)
+        for name in self.bundle.shapes:
+            self.bundle.read(name)
 
-    def restore(
-        self, session: rt.Session, model: SequenceToSequence, state: Sequence[rt.Variable] = ()
-    ) -> list[rt.Variable]:
-        """Loads all the model's weights, and what there is of `state`; returns the rest of that."""
-        logger.info("Restoring parameters from %s", self.prefix)
-        weights = model.weights()
-        wanted = {path: tuple(size or 0 for size in w.dims) for path, w in weights.items()}
-        tensors = self._bundle if self.record else OriginalTensors(self._bundle, model, wanted)
-        self._check_vocabularies(model, tensors.shapes)
-        self._check_shapes(wanted, tensors.shapes)
-        for name, variable in (weights | {x.op.name: x for x in state}).items():
+    def restore(self, session: rt.Session, model: SequenceToSequence) -> None:
+        """Loads the weights to use: their moving averages, where it has those."""
+        tensors = self._fitted(model, is_whole=True)
+        for name, weight in model.weights().items():
+            weight.load(_to_use(tensors, name), session)
+
+    def resume(
+        self, session: rt.Session, model: SequenceToSequence, state: Sequence[rt.Variable]
+    ) -> set[rt.Variable]:
+        """Loads the weights that were being trained, and `state`; returns what it lacks of that."""
+        tensors = self._fitted(model, is_whole=True)
+        for name, variable in (model.weights() | {x.op.name: x for x in state}).items():
             if name in tensors.shapes:
                 variable.load(tensors.read(name), session)
-        return [variable for variable in state if variable.op.name not in tensors.shapes]
+        return {variable for variable in state if variable.op.name not in tensors.shapes}
 
-    def _check_vocabularies(
+    def lend(self, session: rt.Session, model: SequenceToSequence) -> set[rt.Variable]:
+        """Like `restore`, but the model may have other layers. Returns the missing weights."""
+        tensors, weights = self._fitted(model, is_whole=False), model.weights()
+        missing = [name for name in weights if name not in tensors.shapes]
+        spare = [name for name in weight_names(tensors.shapes) if name not in weights]
+        if missing:
+            logger.warning(
+                "%s lacks these weights, which start afresh: %s.", self.prefix, ", ".join(missing)
+            )
+        if spare:
+            logger.warning("This model has no use for these weights: %s.", ", ".join(spare))
+        for name in weights.keys() - missing:
+            weights[name].load(_to_use(tensors, name), session)
+        return {weights[name] for name in missing}
+
+    def _fitted(self, model: SequenceToSequence, is_whole: bool) -> BundleReader | OriginalTensors:
+        """The tensors under our names, once they are known to fit the model."""
+        logger.info("Restoring parameters from %s", self.prefix)
+        wanted = {path: tuple(size or 0 for size in w.dims) for path, w in model.weights().items()}
+        tensors = self.bundle if self.record else OriginalTensors(self.bundle, model, wanted)
+        self.check_vocabularies(model, tensors.shapes)
+        common = [name for name in wanted if name in tensors.shapes]
+        # Every model has embeddings and an output layer: those alone do not make two alike.
+        is_alike = any(name.startswith(("encoder/", "decoder/")) for name in common)
+        names = common if is_alike and not is_whole else [*wanted, *weight_names(tensors.shapes)]
+        self._check_shapes(names, wanted, tensors.shapes)
+        return tensors
+
+    def check_vocabularies(
         self, model: SequenceToSequence, shapes: dict[str, tuple[int, ...]]
     ) -> None:
-        trained = (
-            self.record.vocabularies
-            if self.record
-            else recorded_vocabularies(self.prefix.parent, model)
-        )
+        trained = self.record.vocabularies if self.record else {}
+        if not self.record:
+            listed = recorded_vocabularies(self.prefix.parent, model)
+            trained = {key: vocabulary.fingerprint for key, vocabulary in listed.items()}
         for inputter in model.inputters:
             vocabulary = inputter.vocabulary
             rows = shapes.get(inputter.owner.path_of("embedding"), [len(vocabulary)])[0]
@@ -117,10 +158,12 @@ class Checkpoint:
                 )
 
     def _check_shapes(
-        self, wanted: dict[str, tuple[int, ...]], shapes: dict[str, tuple[int, ...]]
+        self,
+        names: Sequence[str],
+        wanted: dict[str, tuple[int, ...]],
+        shapes: dict[str, tuple[int, ...]],
     ) -> None:
-        weights = [name for name in shapes if name.rpartition("/")[2] not in _TRAINING_STATE]
-        for name in [*wanted, *weights]:
+        for name in names:
             if wanted.get(name) != shapes.get(name):
                 ours, theirs = (
                     f"of shape {s[name]}" if name in s else "absent" for s in (wanted, shapes)
@@ -129,3 +172,7 @@ class Checkpoint:
                     f"{self.prefix} belongs to another model: {name} is {theirs} there, and {ours} "
                     "in this one. Use the model that it was trained with, or start anew without it."
                 )
+
+
+def _to_use(tensors: BundleReader | OriginalTensors, name: str) -> np.ndarray:
+    return tensors.read(name + AVERAGE_SUFFIX if name + AVERAGE_SUFFIX in tensors.shapes else name)

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import hashlib
 import logging
 import os
 import re
@@ -15,19 +16,22 @@ from onmt.checkpoints.description import source_of
 from onmt.config.documents import read_yaml, to_yaml
 from onmt.errors import UserError
 from onmt.models import SequenceToSequence
+from onmt.text.tokenizers import OpenNMTTokenizer
 from runtime.io.bundle import index_path
 from runtime.io.checkpoint_state import delete_checkpoint, list_checkpoints, record_checkpoints
 from runtime.io.files import replacing
 
 logger = logging.getLogger(__name__)
 
+SIDES = ("source", "target")
+
 
 class ModelDirectory:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.description = self.path / "model_description.py"
-        self._assets = self.path / "assets"
-        self._settings = self._assets / "config.yml"
+        self.assets = self.path / "assets"
+        self._settings = self.assets / "config.yml"
 
     def checkpoints(self) -> list[Path]:
         """Oldest first: those that it lists or, without a list, those that it holds."""
@@ -48,12 +52,19 @@ class ModelDirectory:
             return {}
         settings = read_yaml(self._settings)
         for key, name in settings.get("data", {}).items():
-            if name == self._vocabulary_file(key).name:
-                settings["data"][key] = str(self._vocabulary_file(key))
+            if name == self.vocabulary_file(key).name:
+                settings["data"][key] = str(self.vocabulary_file(key))
         return settings
 
-    def _vocabulary_file(self, key: str) -> Path:
-        return self._assets / f"{Path(key).name}.txt"
+    def vocabulary_file(self, key: str) -> Path:
+        return self.assets / f"{Path(key).name}.txt"
+
+    def predictions_file(self, step: int) -> Path:
+        (self.path / "eval").mkdir(parents=True, exist_ok=True)
+        return self.path / "eval" / f"predictions.txt.{step}"
+
+    def tokenizer_file(self, side: str) -> Path:
+        return self.assets / f"{side}_tokenizer_config.yml"
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -79,29 +90,42 @@ class ModelDirectory:
             os.close(descriptor)
 
     def describe(self, model: SequenceToSequence, settings: Mapping[str, Any]) -> None:
-        """Stores the model's description, its vocabularies and the configuration."""
-        self._assets.mkdir(exist_ok=True)
-        files = {
-            self._vocabulary_file(x.vocabulary_file_key): x.vocabulary.text.encode()
-            for x in model.inputters
-        }
-        names = {
-            x.vocabulary_file_key: self._vocabulary_file(x.vocabulary_file_key).name
-            for x in model.inputters
-        }
-        stored = {**settings, "data": {**settings["data"], **names}}
+        """Stores the model's description, its vocabularies and tokenizers, and the settings."""
+        self.assets.mkdir(exist_ok=True)
+        files, data = {}, dict(settings["data"])
+        for side, inputter in zip(SIDES, model.inputters, strict=True):
+            path = self.vocabulary_file(inputter.vocabulary_file_key)
+            files[path] = inputter.vocabulary.text.encode()
+            data[inputter.vocabulary_file_key] = path.name
+            if inputter.pretrained:
+                data[f"{side}_embedding"] = {"size": inputter.embedding_size}
+            data.pop(f"{side}_tokenization", None)
+            if isinstance(inputter.tokenizer, OpenNMTTokenizer):
+                files |= self._tokenizer_files(side, inputter.tokenizer)
+            else:
+                self.tokenizer_file(side).unlink(missing_ok=True)
+        stored = {**settings, "data": data}
         del stored["model_dir"]
         files[self._settings] = to_yaml(stored).encode()
         if description := source_of(model):
             older = self.description.read_bytes() if self.description.is_file() else description
             if older != description and (latest := self.latest()):
-                kept = self._assets / f"{latest.name}.model_description.py"
+                kept = self.assets / f"{latest.name}.model_description.py"
                 logger.warning("The model's description has changed. The old one is now %s.", kept)
                 files = {kept: older, **files}
             files[self.description] = description
         for path, content in files.items():
             with replacing(path) as file:
                 file.write(content)
+
+    def _tokenizer_files(self, side: str, tokenizer: OpenNMTTokenizer) -> dict[Path, bytes]:
+        """Subword models are named by their content, so that none ever replaces another."""
+        files, options = {}, dict(tokenizer.params)
+        for key, path in tokenizer.files().items():
+            content = path.read_bytes()
+            options[key] = f"subwords-{hashlib.sha256(content).hexdigest()[:12]}{path.suffix}"
+            files[self.assets / options[key]] = content
+        return files | {self.tokenizer_file(side): to_yaml(options).encode()}
 
     def save(
         self,
@@ -161,3 +185,9 @@ def reading(prefix: Path) -> Iterator[None]:
                     )
                     break
         raise UserError(f"{error}. {advice}") from None
+
+
+def open_checkpoint(path: str | Path) -> Checkpoint:
+    """The checkpoint that `path` is the prefix of, or a directory's latest."""
+    with reading(prefix := find_checkpoint(path)):
+        return Checkpoint(prefix)

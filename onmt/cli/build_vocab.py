@@ -1,14 +1,18 @@
-"""Builds a vocabulary from tokenized text: <blank>, <s>, </s>, then the words by falling count."""
+"""Builds a vocabulary from text: <blank>, <s>, </s>, then the words by falling count."""
 
 import itertools
+from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 
 from onmt.cli.console import Parser, at_least, console
+from onmt.cli.tokenizing import add_tokenizer_flags, chosen_tokenizer
 from onmt.text.counting import build_vocabulary, listed_tokens, words_in
-from onmt.text.lines import open_output
+from onmt.text.lines import open_output, refuse_to_overwrite
+from onmt.text.subwords import DEFAULT_SIZE, learn_subwords
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def _parse(argv: Sequence[str] | None) -> Namespace:
     parser = Parser(
         "onmt-build-vocab",
         __doc__,
@@ -38,15 +42,51 @@ def main(argv: Sequence[str] | None = None) -> None:
         default="default",
         help="the format of --from_vocab",
     )
-    args = parser.parse_args(argv)
+    add(
+        "--sentencepiece",
+        nargs="*",
+        metavar="KEY=VALUE",
+        help=f"learn --size subwords (default: {DEFAULT_SIZE}) with these SentencePiece options; "
+        "--save_vocab NAME then writes NAME.model and NAME.vocab",
+    )
+    add_tokenizer_flags(parser)
+    args = parser.parse_intermixed_args(argv)
+    if args.sentencepiece is not None:
+        args.data += [word for word in args.sentencepiece if "=" not in word]
+        args.sentencepiece = dict(x.split("=", 1) for x in args.sentencepiece if "=" in x)
+        if args.from_vocab or args.tokenizer or args.tokenizer_config or args.min_frequency > 1:
+            parser.error("--sentencepiece excludes --from_vocab, --min_frequency and a tokenizer")
     if not args.data and not args.from_vocab:
         parser.error("give at least one text file, or --from_vocab")
+    return args
 
+
+def _learn_subwords(args: Namespace) -> list[str]:
+    """Writes the model, and returns its pieces. `args` then name the vocabulary's file."""
+    name = args.save_vocab.removesuffix(".model")
+    if name.endswith((".vocab", ".txt", ".gz")):
+        model_path = Path(name).with_suffix(".model")
+    else:
+        model_path, args.save_vocab = Path(f"{name}.model"), f"{name}.vocab"
+    for path in (model_path, args.save_vocab):
+        refuse_to_overwrite(path, args.data)
+    model, pieces = learn_subwords(args.data, args.size, args.sentencepiece)
+    model_path.write_bytes(model)
+    args.size = 0
+    return pieces
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = _parse(argv)
     with console():
-        is_sentencepiece = args.from_format == "sentencepiece"
-        listed = listed_tokens(args.from_vocab, is_sentencepiece) if args.from_vocab else []
+        if args.sentencepiece is None:
+            is_sentencepiece = args.from_format == "sentencepiece"
+            listed = listed_tokens(args.from_vocab, is_sentencepiece) if args.from_vocab else []
+            words = itertools.chain(listed, words_in(args.data, chosen_tokenizer(args)))
+        else:
+            words = itertools.chain(_learn_subwords(args))
         vocabulary = build_vocabulary(
-            itertools.chain(listed, words_in(args.data)),
+            words,
             args.size,
             args.min_frequency,
             args.size_multiple,

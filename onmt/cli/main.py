@@ -8,7 +8,8 @@ from onmt.cli.console import Parser, at_least
 
 RUN_TYPES = ["train_and_eval", "train", "eval", "infer", "score"]
 _RUNS_OF_FLAGS = {
-    "features_file": ["infer", "score"],
+    "features_file": ["eval", "infer", "score"],
+    "labels_file": ["eval"],
     "predictions_file": ["infer", "score"],
     "prefix_file": ["infer"],
     "log_prediction_time": ["infer"],
@@ -51,8 +52,8 @@ def _parser() -> Parser:
     add(
         "--model_type",
         metavar="NAME",
-        help="NMTSmall, NMTMedium, NMTBig, Transformer, TransformerAAN, TransformerBig, "
-        "TransformerFP16 or TransformerBigFP16",
+        help="NMTSmall, NMTMedium, NMTBig, Transformer, TransformerAAN, TransformerTiny, "
+        "TransformerBig, TransformerFP16 or TransformerBigFP16",
     )
     add("--model", metavar="FILE", help="a Python file that defines `model`; it is run")
     model.add_argument(
@@ -63,8 +64,9 @@ def _parser() -> Parser:
         "in training, the weights to start from",
     )
 
-    add = parser.add_argument_group("infer and score").add_argument
+    add = parser.add_argument_group("eval, infer and score").add_argument
     add("--features_file", nargs="+", metavar="FILE", help="the source text; - is standard input")
+    add("--labels_file", metavar="FILE", help="eval: the references for --features_file")
     add("--prefix_file", metavar="FILE", help="infer: a forced start for each translation")
     add(
         "--predictions_file",
@@ -105,6 +107,7 @@ def _parser() -> Parser:
         metavar="N",
         help="multiply the training batch by N; the CPU takes all of it",
     )
+    add("--gpu_allow_growth", action="store_true", help="sets gpu_options.allow_growth")
     add(
         "--log_level",
         choices=["DEBUG", "INFO", "WARN", "ERROR", "FATAL"],

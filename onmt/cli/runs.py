@@ -1,5 +1,6 @@
 """Turns the flags of `onmt-main` into a model, its settings and a run."""
 
+import json
 import logging
 import os
 from argparse import Namespace
@@ -44,7 +45,8 @@ def run(args: Namespace) -> None:
             case "train_and_eval":
                 runner.train_and_evaluate(path)
             case "eval":
-                runner.evaluate(path)
+                files = {"features_file": args.features_file, "labels_file": args.labels_file}
+                print(json.dumps(runner.evaluate(path, **files)))
             case "infer":
                 runner.infer(
                     args.features_file,
@@ -112,6 +114,8 @@ def _session_config(args: Namespace) -> Any:
     config = rt.ConfigProto(
         intra_op_parallelism_threads=args.intra_op_parallelism_threads,
         inter_op_parallelism_threads=args.inter_op_parallelism_threads,
+        allow_soft_placement=True,
+        gpu_options={"allow_growth": args.gpu_allow_growth},
     )
     if args.session_config:
         try:

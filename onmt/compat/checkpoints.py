@@ -11,8 +11,13 @@ from onmt.models import SequenceToSequence
 from onmt.text.vocabulary import Vocabulary, read_entries
 from runtime.io.bundle import BundleReader
 
-_OPTIMIZER_SCOPE = "optim/"
-_SLOTS = ("/Adam", "/Adam_1")
+OPTIMIZER_SCOPE = "optim/"
+WORD_LIST_SUFFIX = "_w_embs.txt"
+_SLOTS = [
+    f"/{optimizer}{number}"
+    for optimizer in ("Adam", "AdaMax", "Adadelta", "Adagrad", "Momentum", "RMSProp")
+    for number in ("", "_1", "_2")
+]
 
 
 class OriginalTensors:
@@ -27,7 +32,7 @@ class OriginalTensors:
         self._read = functools.lru_cache(maxsize=1)(bundle.read)
         self._places: dict[str, tuple[str, slice, bool]] = {}
         self.shapes = {
-            name.removeprefix(_OPTIMIZER_SCOPE): shape for name, shape in bundle.shapes.items()
+            name.removeprefix(OPTIMIZER_SCOPE): shape for name, shape in bundle.shapes.items()
         }
         self._names = dict(zip(self.shapes, bundle.shapes, strict=True))
         for stored in stored_tensors(model, model.name):
@@ -49,8 +54,9 @@ class OriginalTensors:
                     start = end
         # What else the optimizer stored, such as its state for float16, has no use here.
         for name, stored_as in self._names.items():
-            if stored_as.startswith(_OPTIMIZER_SCOPE) and not name.endswith("_power"):
+            if stored_as.startswith(OPTIMIZER_SCOPE) and not name.endswith("_power"):
                 self.shapes.pop(name, None)
+        self._names["iterations"], self.shapes["iterations"] = "global_step", ()
 
     def read(self, name: str) -> np.ndarray:
         if name not in self._places:
@@ -61,13 +67,17 @@ class OriginalTensors:
         return (tensor.T if transposed else tensor)[rows]
 
 
-def recorded_vocabularies(directory: Path, model: SequenceToSequence) -> dict[str, str]:
-    """Fingerprints by vocabulary key, from the word lists that it wrote for TensorBoard."""
-    fingerprints = {}
-    for side, inputter in zip(("encoder", "decoder"), model.inputters, strict=True):
-        path = directory / f"{model.name}_{side}_w_embs.txt"
-        if path.is_file():
-            fingerprints[inputter.vocabulary_file_key] = Vocabulary(
-                read_entries(path)[:-1]
-            ).fingerprint
-    return fingerprints
+def word_lists(directory: Path, model: SequenceToSequence) -> list[Path]:
+    """Where it lists the source's and the target's words for TensorBoard, with <unk> last."""
+    is_shared = model.target_inputter.owner is model.source_inputter
+    sides = ["shared_embeddings"] * 2 if is_shared else ["encoder", "decoder"]
+    return [directory / f"{model.name}_{side}{WORD_LIST_SUFFIX}" for side in sides]
+
+
+def recorded_vocabularies(directory: Path, model: SequenceToSequence) -> dict[str, Vocabulary]:
+    """By vocabulary key, those that its word lists give."""
+    return {
+        inputter.vocabulary_file_key: Vocabulary(read_entries(path)[:-1], path)
+        for inputter, path in zip(model.inputters, word_lists(directory, model), strict=True)
+        if path.is_file()
+    }

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import runtime
-from onmt import decoders, encoders, inputters, layers, models
+from onmt import decoders, encoders, inputters, layers, models, tokenizers
 from onmt.config.merging import merge
 from onmt.errors import unsupported
 
@@ -54,6 +54,7 @@ _PACKAGES = {
             "decoders", decoders, "decoder", "rnn_decoder", "self_attention_decoder"
         ),
         layers=_with_submodules("layers", layers, "bridge", "position", "reducer"),
+        tokenizers=_with_submodules("tokenizers", tokenizers, "tokenizer", "opennmt_tokenizer"),
         utils=_Package(
             "opennmt.utils", misc=_Package("opennmt.utils.misc", merge_dict=_merge_dict)
         ),

@@ -5,7 +5,7 @@ import difflib
 import inspect
 import logging
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from onmt.config import values
 from onmt.config.merging import origin_of
@@ -25,10 +25,10 @@ def _fields(section: Any) -> dict[str, dataclasses.Field[Any]]:
     return {field.name: field for field in dataclasses.fields(section)}
 
 
-def check(settings: Mapping[str, Any], vocabulary_keys: Collection[str]) -> dict[str, Any]:
+def check(settings: Mapping[str, Any], file_keys: Collection[str]) -> dict[str, Any]:
     """The known keys, with their values converted. Every other key gets a warning.
 
-    `vocabulary_keys` are the further keys of `data` that the model names.
+    `file_keys` are the further keys of `data` that the model names.
     """
     checked = _check_keys(
         settings, "", {"model_dir": str, **dict.fromkeys(_SECTIONS, Mapping[str, Any])}
@@ -37,7 +37,7 @@ def check(settings: Mapping[str, Any], vocabulary_keys: Collection[str]) -> dict
         fields = _fields(_SECTIONS[name])
         kinds: dict[str, Any] = {key: field.type for key, field in fields.items()}
         if name == "data":
-            kinds.update(dict.fromkeys(vocabulary_keys, str))
+            kinds = dict.fromkeys(file_keys, str) | kinds
         checked[name] = _check_keys(settings[name], f"{name}.", kinds)
         for key, value in checked[name].items():
             if key in fields and "inert" in fields[key].metadata and value != fields[key].default:
@@ -49,6 +49,11 @@ def check(settings: Mapping[str, Any], vocabulary_keys: Collection[str]) -> dict
                     fields[key].metadata["inert"],
                 )
     return checked
+
+
+def _group(kind: Any) -> Any:
+    """The dataclass that describes the keys under this one, if there is one."""
+    return next(filter(dataclasses.is_dataclass, get_args(kind)), None)
 
 
 def _where(settings: Mapping[str, Any], key: str) -> str:
@@ -67,8 +72,13 @@ def _check_keys(
                 "%s is not a known key, and is ignored.%s", name, _suggestion(str(key), kinds)
             )
             continue
+        group = _group(kinds[key])
         try:
-            checked[key] = values.convert(value, kinds[key])
+            if group and isinstance(value, Mapping):
+                inner = {name: field.type for name, field in _fields(group).items()}
+                checked[key] = _check_keys(value, f"{prefix}{key}.", inner)
+            else:
+                checked[key] = values.convert(value, kinds[key])
         except ValueError:
             if value is not None:  # Where null has no meaning of its own, it asks for the default.
                 hint = (
@@ -94,35 +104,46 @@ def _suggestion(key: str, known: Collection[str]) -> str:
 
 def to_config(checked: Mapping[str, Any]) -> Config:
     """The typed form of what `check` returned."""
-    sections = {
-        name: section(**{k: v for k, v in checked.get(name, {}).items() if k in _fields(section)})
-        for name, section in _SECTIONS.items()
-    }
+    sections = {name: _build(kind, checked.get(name, {})) for name, kind in _SECTIONS.items()}
     return Config(checked.get("model_dir"), **sections)
+
+
+def _build(kind: Any, checked: Mapping[str, Any]) -> Any:
+    known = {key: _group(field.type) for key, field in _fields(kind).items() if key in checked}
+    return kind(
+        **{
+            key: _build(group, checked[key]) if group and checked[key] is not None else checked[key]
+            for key, group in known.items()
+        }
+    )
 
 
 def required(value: Any, key: str) -> Any:
     """A setting that has no default, and that this run needs."""
     if value is None:
-        is_automatic = key.startswith(("params.", "train."))
+        is_automatic = key in ("params.optimizer", "params.learning_rate", "train.batch_size")
         alternative = ", or pass --auto_config" if is_automatic else ""
         raise UserError(f"{key} is not set. Add it to the configuration{alternative}.")
     return value
 
 
-def numeric_arguments(
-    function: Callable[..., Any], given: Mapping[str, Any], key: str
+def arguments_for(
+    function: Callable[..., Any], skipped: int, given: Mapping[str, Any], key: str
 ) -> dict[str, Any]:
-    """Holds the mapping under `key` against a function's parameters after its first."""
-    _, *parameters = inspect.signature(function).parameters.values()
-    names = [parameter.name for parameter in parameters]
+    """Holds the mapping under `key` against a function's parameters, after the first few."""
+    parameters = dict(list(inspect.signature(function).parameters.items())[skipped:])
+    arguments = {}
     for name, value in given.items():
-        if name not in names:
-            takes = ", ".join(names) or "nothing"
+        if name not in parameters:
+            takes = ", ".join(parameters) or "nothing"
             raise UserError(f"{key} has {name}, but {function.__name__} takes {takes}.")
-        if isinstance(value, bool) or not isinstance(value, int | float):
-            raise UserError(f"{key}.{name} must be a number, not {value!r}.")
-    for parameter in parameters:
-        if parameter.default is parameter.empty and parameter.name not in given:
-            raise UserError(f"{function.__name__} needs {key}.{parameter.name}.")
-    return dict(given)
+        try:
+            arguments[name] = values.convert(value, kind := parameters[name].annotation)
+        except ValueError:
+            raise UserError(
+                f"{key}.{name} must be {values.describe(kind)}, not {value!r}."
+            ) from None
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in given:
+            raise UserError(f"{function.__name__} needs {key}.{name}.")
+    return arguments

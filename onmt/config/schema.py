@@ -20,8 +20,9 @@ Step = Annotated[int, Bounds(0, 2**63, "0 or more")]
 Amount = Annotated[float, Bounds(0, _INFINITY, "0 or more")]
 Scale = Annotated[float, Bounds(1e-30, _INFINITY, "above 0")]
 Fraction = Annotated[float, Bounds(0, 1, "at least 0 and below 1")]
+Sampling = Literal["constant", "linear", "exponential", "inverse_sigmoid"]
 Options = Mapping[str, Any]
-Arguments = Mapping[str, bool | float | str | None]
+Arguments = Mapping[str, bool | float | str | list[float] | None]
 
 
 def _unbuilt(default: Any = None) -> Any:
@@ -34,16 +35,39 @@ def _needless(reason: str) -> Any:
 
 
 @dataclass(frozen=True)
+class Embedding:
+    path: str | None = None
+    with_header: bool = True
+    case_insensitive: bool = True
+    trainable: bool = True
+    size: Positive | None = None  # Training records it, so that no later run needs the file.
+
+
+@dataclass(frozen=True)
+class Regularization:
+    type: str | None = None
+    scale: Amount | list[Amount] | None = None
+
+
+@dataclass(frozen=True)
+class EarlyStopping:
+    metric: str = "loss"
+    min_improvement: Amount = 0.0
+    steps: Positive = 4
+
+
+@dataclass(frozen=True)
 class Data:
     train_features_file: str | list[str] | None = None
-    train_labels_file: str | None = None
+    train_labels_file: str | list[str] | None = None
+    train_files_weights: list[Scale] | None = None
     eval_features_file: str | list[str] | None = None
     eval_labels_file: str | None = None
-    train_alignments: str | None = _unbuilt()
-    source_tokenization: str | Options | None = _unbuilt()
-    target_tokenization: str | Options | None = _unbuilt()
-    source_embedding: Options | None = _unbuilt()
-    target_embedding: Options | None = _unbuilt()
+    train_alignments: str | list[str] | None = None
+    source_tokenization: str | Options | None = None
+    target_tokenization: str | Options | None = None
+    source_embedding: Embedding | None = None
+    target_embedding: Embedding | None = None
     tagging_scheme: str | None = _unbuilt()
 
 
@@ -57,8 +81,9 @@ class Params:
     average_loss_in_time: bool = False
     label_smoothing: Fraction = 0.0
     gradients_accum: Positive = 1
-    regularization: Options | None = _unbuilt()
-    weight_decay: Amount | None = _unbuilt()
+    regularization: Regularization | None = None
+    weight_decay: Fraction | None = None
+    freeze_layers: str | list[str] | None = None
     decay_type: str | None = None
     decay_params: Arguments = field(default_factory=dict)
     decay_rate: Amount | None = None
@@ -68,11 +93,11 @@ class Params:
     start_decay_steps: Step = 0
     minimum_learning_rate: Amount = 0.0
     maximum_learning_rate: Scale | None = None
-    scheduled_sampling_type: str | None = _unbuilt()
-    scheduled_sampling_read_probability: Amount | None = _unbuilt()
-    scheduled_sampling_k: Amount | None = _unbuilt()
-    guided_alignment_type: Literal["ce", "mse"] | None = _unbuilt()
-    guided_alignment_weight: Amount = _unbuilt(1.0)
+    scheduled_sampling_type: Sampling | None = None
+    scheduled_sampling_read_probability: Amount | None = None
+    scheduled_sampling_k: Amount | None = None
+    guided_alignment_type: Literal["ce", "mse"] | None = None
+    guided_alignment_weight: Amount = 1.0
     loss_scale: Scale | str | None = _needless("bfloat16 needs no loss scaling")
     loss_scale_params: Options | None = _needless("bfloat16 needs no loss scaling")
     horovod: Options | None = _unbuilt()
@@ -106,21 +131,25 @@ class Train(Reading):
     maximum_labels_length: Positive | None = None
     sample_buffer_size: int | None = 500000
     train_steps: Step | None = None
+    max_epochs: Positive | None = None
     single_pass: bool = False
     save_checkpoints_steps: Positive | None = None
     save_checkpoints_secs: Scale | None = None
     keep_checkpoint_max: Count | None = 5
     save_summary_steps: Positive = 100
     effective_batch_size: Positive | None = None
-    average_last_checkpoints: Count = _unbuilt(0)
+    average_last_checkpoints: Count = 0
+    moving_average_decay: Fraction | None = None
 
 
 @dataclass(frozen=True)
 class Eval(Reading):
     batch_size: Positive = 32
     eval_delay: Amount = 18000
-    save_eval_predictions: bool = _unbuilt(False)
-    external_evaluators: str | list[str] | None = _unbuilt()
+    save_eval_predictions: bool = False
+    external_evaluators: str | list[str] | None = None
+    steps: Positive | None = None
+    early_stopping: EarlyStopping | None = None
     exporters: str | list[str] | None = _unbuilt()
 
 
@@ -149,3 +178,8 @@ class Config:
     eval: Eval = Eval()
     infer: Infer = Infer()
     score: Score = Score()
+
+
+def listed(value: Any) -> list[Any]:
+    """The value of a key that takes one thing or a list of them."""
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]

@@ -29,8 +29,7 @@ def within_budget(lines: np.ndarray, widths: np.ndarray, budget: int) -> Iterato
 
 def buckets(lines: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
     """The lines that share each key, in their order."""
-    order = np.argsort(keys, kind="stable")
-    return np.split(lines[order], np.flatnonzero(np.diff(keys[order])) + 1)
+    return [lines[keys == key] for key in np.unique(keys)]
 
 
 def cut(lines: np.ndarray, size: int) -> Iterator[np.ndarray]:
@@ -44,7 +43,7 @@ def sorted_batches(
 
     Lengths that share a bucket count as equal.
     """
-    widths, budget = corpus.widths, position_budget(batch_size)
+    widths, budget = corpus.widths.astype(np.int32), position_budget(batch_size)
     for window in cut(np.arange(len(corpus)), batch_size * WINDOW_BATCHES):
         order = np.argsort(-(widths[window] // (bucket_width or 1)), kind="stable")
         for lines in cut(window[order], batch_size):

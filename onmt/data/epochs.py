@@ -1,19 +1,16 @@
 """The training batches: a function of the corpus, the settings, the seed and the epoch."""
 
-import logging
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from onmt.config.checking import required
 from onmt.config.schema import Train
 from onmt.data.batching import buckets, cut, position_budget, within_budget
-from onmt.data.corpus import Batch, Corpus
+from onmt.data.corpus import Batch
+from onmt.data.mixture import Mixture
 from onmt.data.prefetch import map_ahead
-from onmt.errors import UserError, unsupported
-
-logger = logging.getLogger(__name__)
 
 
 class Position(NamedTuple):
@@ -24,28 +21,22 @@ class Position(NamedTuple):
 
 
 class Epochs:
-    def __init__(self, corpus: Corpus, train: Train, seed: int, replicas: int = 1) -> None:
-        if train.batch_type == "tokens" and not train.batch_size:
-            raise unsupported("An automatic train.batch_size")
-        self._corpus, self._train, self._seed = corpus, train, seed
-        self._batch_size: int = required(train.batch_size or None, "train.batch_size") * replicas
-        self._lines = _filter(corpus, train)
-        corpus.refuse_overlong(self._lines)
-        corpus.warn_of_unknown_words(self._lines)
+    def __init__(self, mixture: Mixture, train: Train, seed: int, batch_size: int) -> None:
+        self._mixture, self._train, self._seed, self._batch_size = mixture, train, seed, batch_size
 
     def plan(self, epoch: int) -> list[np.ndarray]:
         """The lines of each batch of an epoch."""
-        lines, width = self._lines, self._train.bucket_width
-        random = np.random.default_rng([self._seed, epoch])
-        if self._train.sample_buffer_size:
-            lines = random.permutation(lines)
-        widths, turns = self._corpus.widths[lines], np.arange(len(lines))
-        groups = buckets(turns, widths // width) if width else [turns]
+        lines, width = self._mixture.lines(self._seed, epoch), self._train.bucket_width
+        widths = self._mixture.widths
+        groups = (
+            buckets(lines, widths[lines] // np.int16(min(width, 2**15 - 1))) if width else [lines]
+        )
         batches = [batch for group in groups for batch in self._cut(group, widths)]
         if self._train.sample_buffer_size:
-            return [lines[batches[index]] for index in random.permutation(len(batches))]
+            order = np.random.default_rng([self._seed, epoch, 1]).permutation(len(batches))
+            return [batches[index] for index in order]
         # Unshuffled, a batch is ready when its last line has been read.
-        return [lines[batch] for batch in sorted(batches, key=np.max)]
+        return sorted(batches, key=np.max)
 
     def _cut(self, group: np.ndarray, widths: np.ndarray) -> Iterator[np.ndarray]:
         size, bucket_width = self._batch_size, self._train.bucket_width
@@ -67,14 +58,14 @@ class Epochs:
     def batches(self, start: Position) -> Iterator[tuple[Batch, Position]]:
         """Each batch from `start` on, with the position after it, read ahead on another thread."""
         return map_ahead(
-            lambda turn: (self._corpus.batch(turn[0]), turn[1]),
+            lambda turn: (self._mixture.batch(turn[0]), turn[1]),
             self._turns(start),
             self._train.prefetch_buffer_size,
         )
 
     def _turns(self, start: Position) -> Iterator[tuple[np.ndarray, Position]]:
         epoch, first = start
-        while True:
+        while epoch < (self._train.max_epochs or math.inf):
             plan = self.plan(epoch)
             for index in range(first, len(plan)):
                 is_last = index + 1 == len(plan)
@@ -83,30 +74,4 @@ class Epochs:
             if self._train.single_pass and first < len(plan):
                 return
             epoch, first = epoch + 1, 0
-
-
-def _filter(corpus: Corpus, train: Train) -> np.ndarray:
-    """The lines to train on."""
-    source, target = corpus.files
-    limit = train.maximum_features_length
-    source_limit = next(iter(limit), None) if isinstance(limit, list) else limit
-    target_limit = train.maximum_labels_length
-    too_long_source = source.lengths > (source_limit or np.inf)
-    too_long_target = target.lengths + 1 > (target_limit or np.inf)
-    filters = {
-        "with an empty side": (source.lengths == 0) | (target.lengths == 0),
-        f"longer than train.maximum_features_length ({source_limit})": too_long_source,
-        f"longer than train.maximum_labels_length ({target_limit}, with </s>)": too_long_target,
-    }
-    kept, reasons = np.ones(len(corpus), bool), []
-    for reason, fails in filters.items():
-        if count := int((kept & fails).sum()):
-            reasons.append(f"{count} {reason}")
-        kept &= ~fails
-    lines = np.flatnonzero(kept)
-    dropped = f"dropped {len(corpus) - len(lines)}" + (f": {', '.join(reasons)}" if reasons else "")
-    if not len(lines):
-        why = dropped if len(corpus) else "the files are empty"
-        raise UserError(f"Nothing to train on in {source.path} and {target.path}: {why}.")
-    logger.info("Training on %d examples; %s", len(lines), dropped)
-    return lines
+            del plan

@@ -1,12 +1,12 @@
 """Standard input, read in pieces so that a typed line is answered at once."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-import numpy as np
-
+from onmt.data.text_file import as_lengths
 from onmt.errors import UserError
-from onmt.text.lines import decode_line, split_words
+from onmt.text.lines import decode_line
+from onmt.text.tokenizers import Tokenizer
 
 NAME = "<stdin>"
 _STANDARD_INPUT = 0
@@ -19,31 +19,30 @@ class ReceivedLines:
 
     path = NAME
 
-    def __init__(self, raw_lines: list[bytes], start: int) -> None:
+    def __init__(self, raw_lines: list[bytes], start: int, tokenizer: Tokenizer) -> None:
         self.start = start
-        self._words = [
-            split_words(decode_line(raw, NAME, i)) for i, raw in enumerate(raw_lines, start + 1)
-        ]
-        self.lengths = np.array([len(words) for words in self._words], np.int32)
+        lines = [decode_line(raw, NAME, i) for i, raw in enumerate(raw_lines, start + 1)]
+        self._words = tokenizer.tokenize_all(lines)
+        self.lengths = as_lengths(map(len, self._words))
 
     def __len__(self) -> int:
         return len(self._words)
 
-    def words(self, line: int) -> list[str]:
-        return self._words[line]
+    def words(self, lines: Iterable[int]) -> list[list[str]]:
+        return [self._words[line] for line in lines]
 
 
-def read_standard_input() -> Iterator[ReceivedLines]:
+def read_standard_input(tokenizer: Tokenizer) -> Iterator[ReceivedLines]:
     """Each time, all the whole lines that have arrived. It waits only while there are none."""
     count, rest = 0, b""
     while data := os.read(_STANDARD_INPUT, _READ_BYTES):
         *lines, rest = (rest + data).split(b"\n")
         if lines:
-            yield ReceivedLines(lines, count)
+            yield ReceivedLines(lines, count, tokenizer)
         count += len(lines)
         if len(rest) > MAX_LINE_BYTES:
             raise UserError(
                 f"{NAME}:{count + 1}: the line is over 4 MB. Put one sentence on each line."
             )
     if rest:
-        yield ReceivedLines([rest], count)
+        yield ReceivedLines([rest], count, tokenizer)

@@ -4,11 +4,21 @@ import array
 import os
 import tempfile
 import weakref
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from onmt.text.lines import decode_line, is_compressed, read_raw_lines, split_words
+from onmt.text.lines import decode_line, is_compressed, read_raw_lines
+from onmt.text.tokenizers import SPACES, Tokenizer
+
+# Lengths take two bytes each. A longer line, which no run accepts, counts as this long.
+_LONGEST = 30_000
+_CHUNK_BYTES = 1 << 18
+
+
+def as_lengths(counts: Iterable[int]) -> np.ndarray:
+    return np.minimum(np.fromiter(counts, np.int64), _LONGEST).astype(np.int16)
 
 
 class TextFile:
@@ -16,26 +26,38 @@ class TextFile:
 
     start = 0  # The lines that came before these.
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = path
+    def __init__(self, path: str | Path, tokenizer: Tokenizer = SPACES) -> None:
+        self.path, self._tokenizer = path, tokenizer
         # What cannot be read again from any position, such as a pipe, is copied.
         is_copied = is_compressed(path) or not os.path.isfile(path)
         self._file = tempfile.TemporaryFile() if is_copied else open(path, "rb")  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._offsets, lengths = array.array("q", [0]), array.array("i")
-        for number, raw in enumerate(read_raw_lines(path), 1):
-            lengths.append(len(split_words(decode_line(raw, path, number))))
-            self._offsets.append(self._offsets[-1] + len(raw))
+        is_small = not is_copied and os.path.getsize(path) < 2**31
+        self._offsets, lengths = array.array("I" if is_small else "q", [0]), array.array("h")
+        for lines in self._read_through(is_copied):
+            lengths.frombytes(as_lengths(tokenizer.count_all(lines)).tobytes())
+        self._file.flush()
+        self.lengths = np.frombuffer(lengths, np.int16)
+
+    def _read_through(self, is_copied: bool) -> Iterator[list[str]]:
+        lines, end, chunk_end = [], 0, _CHUNK_BYTES
+        for number, raw in enumerate(read_raw_lines(self.path), 1):
+            lines.append(decode_line(raw, self.path, number))
+            self._offsets.append(end := end + len(raw))
             if is_copied:
                 self._file.write(raw)
-        self._file.flush()
-        self.lengths = np.asarray(lengths, np.int32)
+            if end > chunk_end:
+                yield lines
+                lines, chunk_end = [], end + _CHUNK_BYTES
+        yield lines
 
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def words(self, line: int) -> list[str]:
-        """The words of a line, counted from 0."""
+    def text(self, line: int) -> str:
+        """A line, counted from 0."""
         start, end = self._offsets[line], self._offsets[line + 1]
-        raw = os.pread(self._file.fileno(), end - start, start)
-        return split_words(decode_line(raw, self.path, line + 1))
+        return decode_line(os.pread(self._file.fileno(), end - start, start), self.path, line + 1)
+
+    def words(self, lines: Iterable[int]) -> list[list[str]]:
+        return self._tokenizer.tokenize_all([self.text(line) for line in lines])

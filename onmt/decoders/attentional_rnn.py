@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import runtime as rt
-from onmt.decoders.decoder import Decoded, Decoder, DecoderState
+from onmt.decoders.decoder import Choice, Decoded, Decoder, DecoderState
 from onmt.errors import require_part
 from onmt.layers.attention import LuongAttention
 from onmt.layers.bridges import Bridge
@@ -53,6 +53,21 @@ class AttentionalRNNDecoder(Decoder):
 
         projected = self._project(swap_batch_and_time(inputs.values)[:, :, None])
         _, steps = rt.scan_with_state(step, projected, state.per_hypothesis)
+        return self._unpadded(steps, inputs, training)
+
+    def unroll(self, inputs: Sequences, state: DecoderState, choose: Choice) -> Decoded:
+        def step(carried: Any, element: Any) -> tuple[Any, Decoded]:
+            (recurrent, output), (x, time) = carried, element
+            projected = self._project(rt.where(time > 0, choose(output, x), x))
+            recurrent, decoded = self._recur(projected, state.per_sentence, recurrent, True)
+            return (recurrent, decoded.outputs), decoded
+
+        xs = swap_batch_and_time(inputs.values)[:, :, None]
+        first = state.per_hypothesis, state.per_hypothesis[1]
+        _, steps = rt.scan_with_state(step, (xs, rt.range(rt.size_of(xs, 0))), first)
+        return self._unpadded(steps, inputs, training=True)
+
+    def _unpadded(self, steps: Decoded, inputs: Sequences, training: bool) -> Decoded:
         sizes = rt.size_of(inputs.values, 0), rt.size_of(inputs.values, 1)
         padded = (rt.reshape(swap_batch_and_time(x), [*sizes, rt.size_of(x, 3)]) for x in steps)
         outputs, attention = (Sequences(x, inputs.lengths).unpadded() for x in padded)

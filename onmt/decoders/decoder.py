@@ -1,8 +1,10 @@
 """What every decoder does."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import runtime as rt
+from onmt.errors import UserError
 from onmt.layers.sequences import Sequences
 
 
@@ -24,6 +26,10 @@ class Decoded(NamedTuple):
     attention: rt.Tensor  # [..., source time]
 
 
+# Gives the next input, from the last output and the true next input.
+Choice = Callable[[rt.Tensor, rt.Tensor], rt.Tensor]
+
+
 class Decoder(rt.layers.Module):
     """`__call__` and `step` must agree: one gives at once what the other gives word by word."""
 
@@ -38,3 +44,7 @@ class Decoder(rt.layers.Module):
     def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[Decoded, DecoderState]:
         """The outputs for one more input of each hypothesis, [sentences, hypotheses, depth]."""
         raise NotImplementedError
+
+    def unroll(self, inputs: Sequences, state: DecoderState, choose: Choice) -> Decoded:
+        """Like a call in training, but `choose` picks each input after the first."""
+        raise UserError("Scheduled sampling needs a recurrent decoder.")

@@ -76,7 +76,7 @@ class SelfAttentionDecoder(Decoder):
         (rows, own), (count, caches, projected) = state.per_hypothesis, state.append_only
         own, caches = list(own), list(caches)
         sentences, hypotheses = rt.size_of(inputs, 0), rt.size_of(inputs, 1)
-        new_rows = count + rt.arange(sentences * hypotheses)
+        new_rows = count + rt.range(sentences * hypotheses)
         rows = rt.concat([rows, rt.reshape(new_rows, [sentences, hypotheses, 1])], 2)
         cursor = Cursor(rt.shape(rows)[2], rows)
 

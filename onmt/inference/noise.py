@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from onmt.errors import UserError
+from onmt.text.tokenizers import SPACER
 from onmt.text.vocabulary import UNKNOWN
-
-SPACER = "▁"
 
 # Words, each a list of subword tokens.
 Words = list[list[str]]

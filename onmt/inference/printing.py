@@ -12,6 +12,7 @@ from onmt.data.corpus import Corpus
 from onmt.inference.in_order import map_lines
 from onmt.inference.scoring import Scored
 from onmt.inference.translation import Translating
+from onmt.text.tokenizers import Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,9 @@ def print_translations(
             for translation in best:
                 score = [f"{translation.score:f}"] if infer.with_scores else []
                 pairs = [_pairs(translation.alignment)] if infer.with_alignments else []
-                _print([*score, " ".join(translation.words), *pairs], output)
+                _print(
+                    [*score, translating.tokenizer.detokenize(translation.words), *pairs], output
+                )
             tokens += best[0].steps
             cut_off += best[0].is_cut_off
         lines += len(corpus)
@@ -59,8 +62,10 @@ def print_translations(
         logger.info("Tokens per second: %f", tokens / seconds)
 
 
-def print_scores(results: Iterable[Scored], score: Score, output: TextIO) -> None:
+def print_scores(
+    results: Iterable[Scored], score: Score, tokenizer: Tokenizer, output: TextIO
+) -> None:
     for words, losses, alignment in results:
         each = [" ".join(f"{loss:f}" for loss in losses[:-1])] if score.with_token_level else []
         pairs = [_pairs(alignment)] if score.with_alignments else []
-        _print([f"{losses.sum():f}", " ".join(words), *each, *pairs], output)
+        _print([f"{losses.sum():f}", tokenizer.detokenize(words), *each, *pairs], output)

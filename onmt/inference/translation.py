@@ -31,7 +31,7 @@ class Translating:
     def __init__(self, model: Ensemble, config: Config, has_prefixes: bool, seed: int) -> None:
         self._params = params = config.params
         self._count, self._seed = _hypothesis_count(config), seed
-        self._vocabulary = model.vocabularies[1]
+        self._vocabulary, self.tokenizer = model.vocabularies[1], model.tokenizers[1]
         self._noise = (
             Noise(params.decoding_noise, params.decoding_subword_token)
             if params.decoding_noise

@@ -1,17 +1,22 @@
 """A learned vector for each word."""
 
 import operator
-from typing import Any
 
 import runtime as rt
-from onmt.errors import unsupported
+from onmt.config.schema import Embedding
+from onmt.errors import UserError, require_part, unsupported
+from onmt.text.embeddings import EmbeddingFile
+from onmt.text.tokenizers import SPACES, Tokenizer
 from onmt.text.vocabulary import Vocabulary
 
 
 class WordEmbedder(rt.layers.Module):
     """Embeds the words of the vocabulary that the key `vocabulary_file_key` of `data` names."""
 
+    # A run sets these from its configuration.
     vocabulary: Vocabulary
+    tokenizer: Tokenizer = SPACES
+    pretrained: EmbeddingFile | None = None
 
     def __init__(
         self,
@@ -22,20 +27,26 @@ class WordEmbedder(rt.layers.Module):
         case_insensitive_embeddings: bool = True,
         trainable: bool = True,
         dropout: float = 0.0,
-        tokenizer: Any = None,
+        tokenizer: Tokenizer | None = None,
         dtype: rt.DType = rt.float32,
     ) -> None:
         super().__init__()
-        if embedding_file_key or embedding_size is None or not trainable:
-            raise unsupported("A pretrained or frozen embedding")
         if tokenizer is not None:
-            raise unsupported("A tokenizer in a model")
+            require_part("tokenizer", tokenizer, Tokenizer)
         if dtype not in (rt.float32, rt.float16):
-            raise unsupported(f"A model of type {dtype}")
-        if operator.index(embedding_size) < 1 or not 0 <= dropout < 1:
+            raise unsupported(f"A model of type {dtype!r}")
+        if (
+            embedding_size is not None and operator.index(embedding_size) < 1
+        ) or not 0 <= dropout < 1:
             raise ValueError("embedding_size must be positive, and dropout in [0, 1)")
         self.vocabulary_file_key = vocabulary_file_key
         self.embedding_size = embedding_size
+        self.embedding_file_key = embedding_file_key
+        self.trainable = trainable
+        self.own_tokenizer = tokenizer
+        self.own_embedding = Embedding(
+            None, embedding_file_with_header, case_insensitive_embeddings, trainable, embedding_size
+        )
         self.dropout = dropout
         self.dtype = dtype  # The weights are float32 either way: float16 asks for cheaper products.
         self._owner: WordEmbedder | None = None
@@ -52,8 +63,13 @@ class WordEmbedder(rt.layers.Module):
 
     def table(self) -> rt.Variable:
         """[words, embedding_size]"""
-        shape = len(self.vocabulary), self.embedding_size
-        return self.owner.variable("embedding", shape, rt.layers.glorot_uniform(*shape))
+        if self.owner.embedding_size is None:
+            raise UserError(
+                "A WordEmbedder without an embedding_size needs pretrained vectors. "
+                "Set data.source_embedding or data.target_embedding."
+            )
+        shape = len(self.vocabulary), self.owner.embedding_size
+        return self.owner.variable("embedding", shape, rt.glorot_uniform_initializer())
 
     def __call__(self, ids: rt.Tensor, training: bool) -> rt.Tensor:
         """[..., embedding_size] for ids of any shape."""

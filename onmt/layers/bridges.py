@@ -43,7 +43,7 @@ class DenseBridge(Bridge):
     def __call__(self, encoder_state: Any, zero_state: Any) -> Any:
         x, depths = rt.concat(rt.nest.flatten(encoder_state), -1), _depths(zero_state)
         shape = x.depth, sum(depths)
-        kernel = self.variable("kernel", shape, rt.layers.glorot_uniform(*shape))
+        kernel = self.variable("kernel", shape, rt.glorot_uniform_initializer())
         y = rt.nn.linear(x, kernel, self.variable("bias", shape[1:], rt.zeros))
         return rt.nest.pack_as(
             zero_state, rt.split(self.activation(y) if self.activation else y, depths, -1)

@@ -72,6 +72,6 @@ def _unroll(cell: LSTMCell, x: rt.Tensor) -> tuple[rt.Tensor, LSTMState]:
 def _at_end(history: rt.Tensor, lengths: rt.Tensor) -> rt.Tensor:
     """Picks from [time, batch, depth] each sequence's last step, or zeros if it has none."""
     batch = rt.size_of(history, 1)
-    rows = rt.maximum(lengths - 1, 0) * batch + rt.arange(batch)
+    rows = rt.maximum(lengths - 1, 0) * batch + rt.range(batch)
     last = rt.gather(rt.reshape(history, [-1, history.depth]), rows)
     return last * rt.cast(lengths > 0, history.dtype)[:, None]

@@ -63,7 +63,7 @@ class AverageAttention(TwoLayers):
         return super().enter(x)
 
     def __call__(self, x: rt.Tensor, layout: Sequences, training: bool) -> rt.Tensor:
-        z, counts = self.enter(x), rt.cast(rt.arange(rt.size_of(layout.values, 1)) + 1, x.dtype)
+        z, counts = self.enter(x), rt.cast(rt.range(rt.size_of(layout.values, 1)) + 1, x.dtype)
         means = rt.cumsum(layout.padded(z).values, 1) / counts[:, None]
         return self._gate(x, z, Sequences(means, layout.lengths).unpadded(), training)
 

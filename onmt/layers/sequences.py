@@ -42,7 +42,7 @@ class Sequences(NamedTuple):
 
     def spans(self) -> rt.Tensor:
         """[batch, 2]: the first position of each sequence in `unpadded`, and its length."""
-        return rt.transpose(rt.stack([rt.cumsum(self.lengths) - self.lengths, self.lengths]))
+        return rt.stack([rt.cumsum(self.lengths, exclusive=True), self.lengths], 1)
 
     def padded(self, rows: rt.Tensor) -> Sequences:
         """The inverse of `unpadded`, for other rows [positions, depth]. Padding gets zeros."""

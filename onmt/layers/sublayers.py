@@ -35,7 +35,7 @@ class Blueprint:
 
     def prepare(self, inputs: Sequences, training: bool) -> rt.Tensor:
         """The first layer's input, [positions, depth]. No layer spends anything on padding."""
-        x = self.place(inputs.values, rt.arange(rt.size_of(inputs.values, 1)) + 1)
+        x = self.place(inputs.values, rt.range(rt.size_of(inputs.values, 1)) + 1)
         rows = Sequences(x, inputs.lengths).unpadded()
         return rt.nn.dropout(rows, rate=self.dropout if training else 0)
 

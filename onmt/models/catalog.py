@@ -9,7 +9,7 @@ from onmt.encoders import BidirectionalRNNEncoder, Encoder, UnidirectionalRNNEnc
 from onmt.inputters import WordEmbedder
 from onmt.layers import ConcatReducer, CopyBridge
 from onmt.models import transformer
-from onmt.models.sequence_to_sequence import SequenceToSequence
+from onmt.models.sequence_to_sequence import EmbeddingsSharingLevel, SequenceToSequence
 
 __all__ = [
     "NMTBig",
@@ -20,6 +20,7 @@ __all__ = [
     "TransformerBig",
     "TransformerBigFP16",
     "TransformerFP16",
+    "TransformerTiny",
 ]
 
 
@@ -113,3 +114,45 @@ class TransformerBigFP16(TransformerBig):
 
     def __init__(self) -> None:
         super().__init__(rt.float16)
+
+
+class TransformerTiny(transformer.Transformer):
+    """Four layers of 128 units on each side, for tens of thousands of pairs and a CPU.
+
+    Both sides share one vocabulary and one table (Wu, Kong, Bi, Li and Kao, 2021).
+    """
+
+    def __init__(self) -> None:
+        super().__init__(
+            WordEmbedder("source_words_vocabulary", 128, dtype=rt.float16),
+            WordEmbedder("target_words_vocabulary", 128, dtype=rt.float16),
+            num_layers=4,
+            num_units=128,
+            num_heads=4,
+            ffn_inner_dim=256,
+            dropout=0.3,
+            attention_dropout=0.0,
+            relu_dropout=0.0,
+            share_embeddings=EmbeddingsSharingLevel.ALL,
+            pre_norm=False,
+        )
+
+    def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
+        params = {
+            "optimizer": "AdamOptimizer",
+            "optimizer_params": {"beta2": 0.98},
+            "decay_params": {"warmup_steps": 2000},
+            "beam_width": 5,
+            "length_penalty": 1.0,
+        }
+        train = {
+            "batch_size": 8192,
+            "bucket_width": None,
+            "effective_batch_size": None,
+            "train_steps": 16000,
+            "moving_average_decay": 0.999,
+            "average_last_checkpoints": 0,
+            "keep_checkpoint_max": 5,
+        }
+        tuned = {"params": params, "train": train, "eval": {"steps": 500}}
+        return merge(super().auto_config(num_devices), tuned)

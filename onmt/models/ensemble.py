@@ -17,6 +17,7 @@ class Ensemble:
     def __init__(self, members: Sequence[SequenceToSequence]) -> None:
         self.members = members
         self.vocabularies = members[0].vocabularies
+        self.tokenizers = [inputter.tokenizer for inputter in members[0].inputters]
 
     def start(self, source: Sequences) -> DecoderState:
         return _join(member.start(source) for member in self.members)

@@ -1,6 +1,7 @@
 """The encoder-decoder model."""
 
 import enum
+import functools
 from typing import Any, NamedTuple
 
 import runtime as rt
@@ -10,6 +11,8 @@ from onmt.errors import UserError, require_part
 from onmt.inputters.word_embedder import WordEmbedder
 from onmt.layers.output import OutputLayer
 from onmt.layers.sequences import Sequences
+from onmt.models.teaching import Teaching
+from onmt.search.candidates import Sampler
 from onmt.text.vocabulary import END_ID, START_ID, Vocabulary
 
 
@@ -51,6 +54,7 @@ class SequenceToSequence(rt.layers.Module):
         self.target_inputter = target_inputter
         self.encoder = encoder
         self.decoder = decoder
+        self.alignment_file_key = alignment_file_key
         self.name = name
         level = EmbeddingsSharingLevel(share_embeddings)
         self.ties_output = bool(level & EmbeddingsSharingLevel.TARGET)
@@ -86,13 +90,15 @@ class SequenceToSequence(rt.layers.Module):
         tied_to = self.target_inputter.table if self.ties_output else None
         self.output_layer = OutputLayer(len(target), tied_to)
 
-    def loss(
-        self, source: Sequences, target: Sequences, smoothing: float, per_token: bool
-    ) -> rt.Tensor:
-        """The training loss, averaged over the target's tokens or else over its sentences."""
-        (outputs, _), labels = self._teach(source, target, training=True)
-        count = rt.shape(labels if per_token else target.lengths)[0]
-        return self.output_layer.loss(outputs, labels, 1 / rt.cast(count, outputs.dtype), smoothing)
+    def loss(self, source: Sequences, target: Sequences, teaching: Teaching) -> rt.Tensor:
+        """The training loss."""
+        (outputs, attention), labels = self._teach(source, target, True, teaching.read_probability)
+        count = rt.shape(labels if teaching.per_token else target.lengths)[0]
+        scale = 1 / rt.cast(count, outputs.dtype)
+        loss = self.output_layer.loss(outputs, labels, scale, teaching.smoothing)
+        return (
+            loss + scale * teaching.guidance.cost(attention, target) if teaching.guidance else loss
+        )
 
     def token_losses(self, source: Sequences, target: Sequences) -> tuple[rt.Tensor, rt.Tensor]:
         """The cross-entropy and the attention of each target's tokens and </s>, in one list."""
@@ -110,7 +116,7 @@ class SequenceToSequence(rt.layers.Module):
         return Prediction(self.output_layer.logits(decoded.outputs), decoded.attention), state
 
     def _teach(
-        self, source: Sequences, target: Sequences, training: bool
+        self, source: Sequences, target: Sequences, training: bool, reads: rt.Tensor | None = None
     ) -> tuple[Decoded, rt.Tensor]:
         """What the decoder gives and the word that should follow, at each unpadded position."""
         state, column = self.start(source, training), [rt.size_of(target.values, 0), 1]
@@ -118,5 +124,14 @@ class SequenceToSequence(rt.layers.Module):
         words = rt.where(target.mask(), target.values, END_ID)
         labels = rt.concat([words, rt.fill(column, END_ID)], 1)
         embedded = Sequences(self.target_inputter(inputs, training), target.lengths + 1)
-        decoded = self.decoder(embedded, state, training)
+        if reads is None:
+            decoded = self.decoder(embedded, state, training)
+        else:
+            decoded = self.decoder.unroll(embedded, state, functools.partial(self._choose, reads))
         return decoded, Sequences(labels, embedded.lengths).unpadded()
+
+    def _choose(self, reads: rt.Tensor, output: rt.Tensor, true: rt.Tensor) -> rt.Tensor:
+        """Scheduled sampling (Bengio and others, 2015)."""
+        drawn = Sampler(top_k=0, temperature=1)(self.output_layer.logits(output), None).words
+        is_read = rt.random_uniform(rt.shape(drawn)) < reads
+        return rt.where(is_read, true, self.target_inputter(drawn[..., 0], training=True))

@@ -10,6 +10,7 @@ from onmt.inputters import WordEmbedder
 from onmt.layers.position import SINUSOIDAL, SinusoidalPositionEncoder
 from onmt.layers.sequences import Sequences
 from onmt.models.sequence_to_sequence import EmbeddingsSharingLevel, SequenceToSequence
+from onmt.models.teaching import Teaching
 
 
 class Transformer(SequenceToSequence):
@@ -45,7 +46,13 @@ class Transformer(SequenceToSequence):
             decoder_layers, *common, decoder_self_attention_type, pre_norm=pre_norm
         )
         super().__init__(
-            source_inputter, target_inputter, encoder, decoder, share_embeddings, name=name
+            source_inputter,
+            target_inputter,
+            encoder,
+            decoder,
+            share_embeddings,
+            alignment_file_key,
+            name=name,
         )
         self.num_units = num_units
 
@@ -70,8 +77,6 @@ class Transformer(SequenceToSequence):
         }
         return merge(super().auto_config(num_devices), {"params": params, "train": train})
 
-    def loss(
-        self, source: Sequences, target: Sequences, smoothing: float, per_token: bool
-    ) -> rt.Tensor:
+    def loss(self, source: Sequences, target: Sequences, teaching: Teaching) -> rt.Tensor:
         with rt.layers.default_initializer(None):  # Always Glorot's, whatever `param_init` says.
-            return super().loss(source, target, smoothing, per_token)
+            return super().loss(source, target, teaching)

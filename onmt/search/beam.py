@@ -61,7 +61,7 @@ class BeamSearch:
             return self._sample_several(step, state, batch, prefix)
         # The first step runs one hypothesis, since K would all be alike.
         start = rt.fill([batch, 1, 1], START_ID)
-        live = _Live(rt.arange(batch), rt.zeros([batch, 1]), start, start[..., :0], *state[:2])
+        live = _Live(rt.range(batch), rt.zeros([batch, 1]), start, start[..., :0], *state[:2])
         nothing, empty = (
             rt.fill([batch, self.width], -math.inf),
             rt.zeros([batch, self.width, 0], rt.int32),
@@ -103,7 +103,7 @@ class BeamSearch:
         ends, is_last = rt.equal(words, END_ID), length >= self.maximum_iterations
         penalty = ((rt.cast(length, scores.dtype) + 5) / 6) ** self.length_penalty
 
-        retires = (ends | is_last) & (rt.arange(rt.size_of(words, 1)) < self.width)
+        retires = (ends | is_last) & (rt.range(rt.size_of(words, 1)) < self.width)
         final = rt.where(retires, scores, -math.inf)
         lengths = length - rt.cast(ends, rt.int32)
         retired = Hypotheses(ids[:, :, 1:], lengths, final, final / penalty, alignments)
@@ -162,7 +162,7 @@ class BeamSearch:
     def _sample_several(
         self, step: Step, state: DecoderState, batch: int | rt.Tensor, prefix: Sequences | None
     ) -> Hypotheses:
-        rows = rt.arange(batch * self.width) // self.width
+        rows = rt.range(batch * self.width) // self.width
         state = DecoderState(*_rows(state[:2], rows))._replace(append_only=state.append_only)
         single = dataclasses.replace(self, width=1)
         samples = single(step, state, batch * self.width, prefix and _rows(prefix, rows))

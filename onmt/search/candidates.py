@@ -44,7 +44,7 @@ class Sampler:
             log_probs, order = rt.nn.top_k(options.log_probs, self.top_k)
             options = Candidates(log_probs, _pick(options.words, order))
         else:
-            words = rt.broadcast_to(rt.arange(logits.depth), rt.shape(logits))
+            words = rt.broadcast_to(rt.range(logits.depth), rt.shape(logits))
             options = Candidates(logits - _log_normalizer(logits), words).ending_only_if(may_end)
         # The maximum under Gumbel's noise is a draw from the softmax.
         noise = -rt.log(-rt.log(rt.random_uniform(rt.shape(options.log_probs), 1e-20, 1)))
@@ -57,7 +57,7 @@ def force(candidates: Candidates, logits: rt.Tensor, words: rt.Tensor) -> Candid
     words = words[:, None, None]
     column = rt.broadcast_to(rt.maximum(words, 0), rt.shape(logits[..., :1]))
     log_prob = _pick(logits, column) - _log_normalizer(logits)
-    only = rt.where(rt.equal(rt.arange(candidates.words.depth), 0), log_prob, -math.inf)
+    only = rt.where(rt.equal(rt.range(candidates.words.depth), 0), log_prob, -math.inf)
     return Candidates(
         rt.where(words < 0, candidates.log_probs, only),
         rt.where(words < 0, candidates.words, words),

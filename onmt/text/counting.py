@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from onmt.errors import UserError
-from onmt.text.lines import read_lines, split_words
+from onmt.text.lines import read_lines
+from onmt.text.tokenizers import Tokenizer
 from onmt.text.vocabulary import (
     END,
     PADDING,
@@ -18,9 +19,9 @@ from onmt.text.vocabulary import (
 )
 
 
-def words_in(paths: Iterable[str | Path]) -> Iterable[str]:
+def words_in(paths: Iterable[str | Path], tokenizer: Tokenizer) -> Iterable[str]:
     lines = itertools.chain.from_iterable(map(read_lines, paths))
-    return itertools.chain.from_iterable(map(split_words, lines))
+    return itertools.chain.from_iterable(map(tokenizer.tokenize, lines))
 
 
 def listed_tokens(path: str | Path, is_sentencepiece: bool) -> Iterable[str]:

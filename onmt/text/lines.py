@@ -30,7 +30,7 @@ def decode_line(raw: bytes, path: str | Path, number: int) -> str:
     if number == 1 and not raw.endswith(b"\n") and raw.count(b"\r") > 1:
         raise UserError(f"{path}:1: its lines end in CR alone. Save it with LF or CRLF endings.")
     try:
-        return raw.decode("utf-8-sig").rstrip("\r\n")
+        return raw.decode().removeprefix("\ufeff").rstrip("\r\n")  # Faster than utf-8-sig.
     except UnicodeDecodeError:
         raise UserError(
             f"{path}:{number}: this is not UTF-8 text. Save the file as UTF-8."

@@ -20,7 +20,7 @@ MAX_SILENT_SECONDS = 45
 Report = Callable[[int, float, Sequence[Batch], float], None]
 
 
-class _Speed:
+class Speed:
     """Sums over the steps since the last report. Saving and evaluating do not count."""
 
     def __init__(self) -> None:
@@ -38,7 +38,7 @@ class LogLines:
     """The lines that OpenNMT-tf logs."""
 
     def __init__(self, every: int) -> None:
-        self._every, self._speed = every, _Speed()
+        self._every, self._speed = every, Speed()
         self._logged_at: float | None = None
 
     def __call__(self, step: int, loss: float, batches: Sequence[Batch], seconds: float) -> None:
@@ -53,7 +53,7 @@ class LogLines:
             logger.info("global_step/sec: %g", speed.steps / speed.seconds)
         else:
             return
-        self._logged_at, self._speed = now, _Speed()
+        self._logged_at, self._speed = now, Speed()
 
 
 @contextlib.contextmanager
@@ -67,7 +67,7 @@ def showing_progress(first: int, last: int | None, every: int) -> Iterator[Repor
         else "step {n}/{total} |{bar}| {remaining} left{postfix}"
     )
     bar = tqdm(initial=first, total=last, bar_format=layout, dynamic_ncols=True, smoothing=0.02)
-    speed = _Speed()
+    speed = Speed()
 
     def report(step: int, loss: float, batches: Sequence[Batch], seconds: float) -> None:
         speed.add(batches, seconds)

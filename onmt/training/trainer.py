@@ -1,5 +1,6 @@
 """The training loop: start or resume, take steps, save and evaluate."""
 
+import contextlib
 import itertools
 import logging
 import math
@@ -11,15 +12,18 @@ from typing import Any
 
 import runtime as rt
 from onmt.checkpoints.checkpoint import Checkpoint, Record, fingerprints
-from onmt.checkpoints.directory import ModelDirectory, reading
+from onmt.checkpoints.directory import ModelDirectory, open_checkpoint, reading
 from onmt.config.schema import Config
 from onmt.data.epochs import Epochs, Position
+from onmt.data.mixture import Mixture
 from onmt.errors import UserError
-from onmt.evaluation.evaluator import Evaluator
 from onmt.models import SequenceToSequence
+from onmt.training import starting
+from onmt.training.board import Board, project_embeddings
 from onmt.training.interruption import deferring_signals
 from onmt.training.progress import showing_progress
 from onmt.training.update import Update
+from onmt.training.validation import Validation
 
 logger = logging.getLogger(__name__)
 
@@ -42,120 +46,120 @@ class Trainer:
             raise UserError(
                 "Set train.save_checkpoints_steps or train.save_checkpoints_secs, not both."
             )
-        self._session, self._model, self._config, self._directory = (
-            session,
-            model,
-            config,
-            directory,
-        )
-        self._resumed = None
+        self._session, self._model, self._train = session, model, config.train
+        self._directory, self._resumed = directory, None
         if latest := directory.latest():
             with reading(latest):
                 self._resumed = Checkpoint(latest)
         record = self._resumed and self._resumed.record
         if seed is None:
             seed = record.seed if record else secrets.randbits(32)
-        self.seed = seed
+        self._seed = seed
         self._position = Position(record.epoch, record.batch) if record else Position()
-        self._step = self._saved_step = self._resumed.step if self._resumed else 0
+        self.step = self._saved_step = self._resumed.step if self._resumed else 0
         self._saved_at = time.monotonic()
-        self._evaluated_at = -math.inf
 
         rt.set_random_seed(seed)
         self._update = Update(model, config, replicas)
-        count = sum(math.prod(size or 0 for size in w.dims) for w in rt.trainable_variables())
+        count = sum(math.prod(size or 0 for size in w.dims) for w in self._update.trained)
         logger.info("Number of trainable parameters: %d", count)
 
     def start(self, settings: Mapping[str, Any], weights: Path | None) -> None:
         """Resumes, or else starts from `weights` or from random ones. Then describes the model."""
-        session, step, slots = (
-            self._session,
-            self._update.global_step,
-            self._update.optimizer.variables(),
-        )
+        parts = self._session, self._model, self._update
         if self._resumed:
             if weights:
-                logger.info(
-                    "Ignoring %s, since %s has checkpoints to resume from.",
-                    weights,
-                    self._directory.path,
-                )
-            with reading(self._resumed.prefix):
-                fresh = self._resumed.restore(session, self._model, [step, *slots])
-            if fresh and self._step:
-                logger.warning(
-                    "%s has no state for this optimizer, which starts afresh.", self._resumed.prefix
-                )
-        elif weights:
-            with reading(weights):
-                Checkpoint(weights).restore(session, self._model)
-            fresh = [step, *slots]
+                path = self._directory.path
+                logger.info("Ignoring %s, since %s has checkpoints to resume from.", weights, path)
+            starting.resume(*parts, self._resumed)
         else:
-            fresh = [step, *rt.trainable_variables(), *slots]
-        for variable in fresh:  # One by one, so that only one value is ever held twice.
-            session.run(variable.initializer, {rt.run_counter(): 0})
-        if not (self._resumed and self._is_finished()):
+            starting.start(*parts, open_checkpoint(weights) if weights else None, self._seed)
+        if not (self._resumed and self._limit()):
             self._directory.describe(self._model, settings)
         if not self._resumed:
             self._save()
 
-    def run(self, epochs: Epochs, evaluator: Evaluator | None) -> dict[str, float] | None:
-        """Trains to the last step. Returns the metrics there, if there is an evaluator."""
-        train = self._config.train
-        if self._is_finished():
-            logger.warning(
-                "Nothing to train: the checkpoint is at step %d, and train.train_steps is %d. "
-                "Raise it to train on.",
-                self._step,
-                train.train_steps,
-            )
-            return None
-        loss = math.nan
+    def run(self, mixture: Mixture, validation: Validation | None) -> dict[str, float] | None:
+        """Trains to the end. Returns the metrics there, if it took a step and has a validation."""
+        first = self.step
+        if validation and first and validation.is_due(first, is_saved=False):
+            self._validate(validation)  # In case the last run ended between saving and evaluating.
+        if limit := self._limit():
+            logger.warning("Nothing to train: the checkpoint is %s. Raise it to train on.", limit)
+        elif not (validation and validation.says_stop()):
+            self._take_steps(mixture, validation)
+        if validation and self.step:
+            self._validate(validation)
+        return validation.history.at(self.step) if validation and self.step > first else None
+
+    def _take_steps(self, mixture: Mixture, validation: Validation | None) -> None:
+        train, session, every = self._train, self._session, self._train.save_summary_steps
+        stream = Epochs(mixture, train, self._seed, self._update.batch_size).batches(self._position)
+        loss, waiting, working = math.nan, 0.0, 0.0
         with (
             deferring_signals() as signals,
-            showing_progress(self._step, train.train_steps, train.save_summary_steps) as report,
+            showing_progress(self.step, train.train_steps, every) as report,
+            contextlib.closing(Board(self._directory.path, session, self.step, every)) as board,
         ):
             began = time.perf_counter()
-            stream = epochs.batches(self._position)
             while group := list(itertools.islice(stream, self._update.batches)):
+                waiting += time.perf_counter() - began
                 batches = [batch for batch, _ in group]
-                self._step, self._position = self._step + 1, group[-1][1]
-                loss = self._update(self._session, batches, self._step)
-                report(self._step, loss, batches, time.perf_counter() - began)
-                if signals or self._is_finished():
+                self.step, self._position = self.step + 1, group[-1][1]
+                loss, scalars = self._update(session, batches, self.step, self.step % every == 0)
+                working += (seconds := time.perf_counter() - began)
+                report(self.step, loss, batches, seconds)
+                board.add(self.step, scalars, batches, seconds)
+                if signals or self._limit() or self._pause(validation):
                     break
-                if self._is_time_to_save():
-                    self._save()
-                    if (
-                        evaluator
-                        and time.monotonic() - self._evaluated_at >= self._config.eval.eval_delay
-                    ):
-                        self._evaluated_at = time.monotonic()
-                        evaluator(self._session, self._step)
                 began = time.perf_counter()
-            if self._step != self._saved_step:
+            if self.step != self._saved_step:
                 self._save()
-        metrics = evaluator(self._session, self._step) if evaluator else None
+        logger.info(
+            "Percent of the time spent waiting for input: %.2f", 100 * waiting / (working or 1)
+        )
         logger.info("Loss for final step: %.8g.", loss)
-        return metrics
 
-    def _is_finished(self) -> bool:
-        last = self._config.train.train_steps
-        return last is not None and self._step >= last
+    def _pause(self, validation: Validation | None) -> bool:
+        """Saves and evaluates, if that is due. Returns whether to stop."""
+        saves = self._is_time_to_save()
+        evaluates = validation and validation.is_due(self.step, saves)
+        if saves or evaluates:
+            self._save()
+        if not (validation and evaluates):
+            return False
+        self._validate(validation)
+        return validation.says_stop()
+
+    def _validate(self, validation: Validation) -> None:
+        if not validation.history.at(self.step):
+            with self._update.averaged(self._session):
+                validation(self._session, self.step)
+
+    def _limit(self) -> str | None:
+        """Says which limit training has reached, if any."""
+        steps, epochs = self._train.train_steps, self._train.max_epochs
+        if steps is not None and self.step >= steps:
+            return f"at step {self.step}, and train.train_steps is {steps}"
+        if epochs and self._position.epoch >= epochs:
+            return f"after epoch {self._position.epoch}, and train.max_epochs is {epochs}"
+        return None
 
     def _is_time_to_save(self) -> bool:
-        train = self._config.train
-        if train.save_checkpoints_steps:
-            return self._step % train.save_checkpoints_steps == 0
-        return time.monotonic() - self._saved_at >= (
-            train.save_checkpoints_secs or DEFAULT_SAVE_SECONDS
-        )
+        if self._train.save_checkpoints_steps:
+            return self.step % self._train.save_checkpoints_steps == 0
+        seconds = self._train.save_checkpoints_secs or DEFAULT_SAVE_SECONDS
+        return time.monotonic() - self._saved_at >= seconds
 
     def _save(self) -> None:
-        variables = [self._update.global_step, *rt.trainable_variables()]
-        if self._step:  # Before the first one, the optimizer has no state worth saving.
-            variables += self._update.optimizer.variables()
-        record = Record(fingerprints(self._model), self.seed, *self._position)
-        keep = self._config.train.keep_checkpoint_max
-        self._directory.save(self._step, self._session, variables, record, keep)
-        self._saved_step, self._saved_at = self._step, time.monotonic()
+        update, train = self._update, self._train
+        variables = [update.global_step, *self._model.weights().values()]
+        if self.step:  # Before the first one, there is no other state worth saving.
+            variables += [*update.optimizer.variables(), *update.averages.values()]
+        record = Record(fingerprints(self._model), self._seed, *self._position)
+        keep = train.keep_checkpoint_max and max(
+            train.keep_checkpoint_max, train.average_last_checkpoints
+        )
+        self._directory.save(self.step, self._session, variables, record, keep)
+        project_embeddings(self._directory.path, self._session, self._model)
+        self._saved_step, self._saved_at = self.step, time.monotonic()

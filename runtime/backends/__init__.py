@@ -45,11 +45,21 @@ def available_cores() -> int:
     return cores
 
 
-def create_backend(threads: int = 0, compute_type: str = "float32") -> Backend:
+def available_memory() -> int:
+    """The bytes that this process may use: the machine's, or its container's limit."""
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with contextlib.suppress(OSError, ValueError):
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return memory
+
+
+def create_backend(
+    threads: int = 0, compute_type: str = "float32", is_native: bool = True
+) -> Backend:
     """The fastest backend, or the one that the environment names. 0 threads means every core."""
     if compute_type not in COMPUTE_TYPES:
         raise ValueError(f"compute_type must be one of {COMPUTE_TYPES}, not {compute_type!r}")
-    available, name = available_kernels(), _chosen_kernels()
+    available, name = available_kernels(), _chosen_kernels() if is_native else "numpy"
     if name not in available:
         raise InvalidArgumentError(
             f"{KERNELS_VARIABLE} is {name}, but the choices here are {', '.join(available)}"

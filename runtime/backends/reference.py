@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from runtime.graph import dtypes
 from runtime.graph.opdef import Array, Effect
 from runtime.passes.program import Block, Node
 
@@ -34,7 +35,10 @@ class Backend:
 
     def kernel(self, node: Node, preceding: list[Node], has_updates: bool) -> Kernel:
         """Chooses the kernel of a node. Nodes that prepare its inputs may join `preceding`."""
-        return functools.partial(node.definition.compute, np)
+        kernel = functools.partial(node.definition.compute, np)
+        if node.outputs and node.outputs[0].dtype is dtypes.string and len(node.outputs) == 1:
+            return lambda *inputs: np.asarray(kernel(*inputs), object)  # Not a bare `bytes`.
+        return kernel
 
     def bind(self, program: Block) -> None:
         """Gives every node its kernel."""

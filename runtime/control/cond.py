@@ -9,8 +9,9 @@ from runtime.control.subgraph import ControlFlow, Subgraph, check_predicate
 from runtime.graph import nest
 from runtime.graph.graph import Operation, get_default_graph
 from runtime.graph.opdef import same_dtype
+from runtime.graph.scopes import operation
 from runtime.graph.tensor import Spec, Tensor
-from runtime.ops.shaping import zeros_for_missing
+from runtime.ops.filling import zeros_for_missing
 from runtime.ops.sources import convert_to_tensor
 
 
@@ -61,7 +62,10 @@ def _differentiate(
     return zeros_for_missing([dense_total(t, x) for t, x in zip(terms, xs, strict=True)], xs)
 
 
-def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
+@operation("cond")
+def cond(
+    pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any], *, name: str | None = None
+) -> Any:
     """The results of `true_fn()` if `pred` holds, or else of `false_fn()`. Only one runs."""
     branches = [Subgraph(), Subgraph()]
     for branch, function in zip(branches, (true_fn, false_fn), strict=True):

@@ -9,8 +9,10 @@ from runtime.control.subgraph import ControlFlow, Subgraph, check_state
 from runtime.graph import nest
 from runtime.graph.gradients import Deferred, Gradient
 from runtime.graph.graph import Operation
+from runtime.graph.scopes import operation
 from runtime.graph.tensor import Spec, Tensor
-from runtime.ops.shaping import zeros_for_missing, zeros_like
+from runtime.ops.filling import zeros_for_missing, zeros_like
+from runtime.ops.joining import concat
 from runtime.ops.sources import Const, convert_to_tensor
 
 
@@ -41,11 +43,11 @@ class Scan(ControlFlow):
 
 
 def _stacked(element: Tensor, sequence: Tensor) -> Spec:
-    return Spec(element.dtype, [sequence.shape[0], *element.dims])
+    return Spec(element.dtype, [sequence.shape.size(0), *element.dims] if element.shape else None)
 
 
 def _element(sequence: Tensor) -> Spec:
-    return Spec(sequence.dtype, sequence.dims[1:])
+    return Spec(sequence.dtype, sequence.shape[1:])
 
 
 class _BackwardBody(Subgraph):
@@ -174,13 +176,33 @@ def scan_with_state(
     return nest.pack_as(state, results), nest.pack_as(output, results[len(first) :])
 
 
+@operation("scan")
 def scan(
-    fn: Callable[[Any, Any], Any], elems: Any, initializer: Any, *, reverse: bool = False
+    fn: Callable[[Any, Any], Any],
+    elems: Any,
+    initializer: Any = None,
+    *,
+    reverse: bool = False,
+    name: str | None = None,
 ) -> Any:
-    """Runs `state = fn(state, element)` along the first axis of `elems`; stacks every state."""
+    """Runs `state = fn(state, element)` along the first axis of `elems`; stacks every state.
+
+    Without an initializer, the first element is the first state.
+    """
 
     def step(state: Any, element: Any) -> tuple[Any, Any]:
         state = fn(state, element)
         return state, state
 
-    return scan_with_state(step, elems, initializer, reverse)[1]
+    if initializer is not None:
+        return scan_with_state(step, elems, initializer, reverse)[1]
+    elems = convert_to_tensor(elems)[:: -1 if reverse else 1]
+    return concat([elems[:1], scan(fn, elems[1:], elems[0])], 0)[:: -1 if reverse else 1]
+
+
+@operation("map")
+def map_fn(
+    fn: Callable[[Any], Any], elems: Any, dtype: Any = None, *, name: str | None = None
+) -> Any:
+    """Stacks `fn(element)` along the first axis of `elems`."""
+    return scan_with_state(lambda _, element: ((), fn(element)), elems, ())[1]

@@ -81,7 +81,9 @@ def check_state(before: Sequence[Tensor], after: Sequence[Tensor]) -> None:
         raise ValueError(f"the loop has {len(before)} variables, but its body returns {len(after)}")
     for old, new in zip(before, after, strict=True):
         if old.dtype is not new.dtype:
-            raise TypeError(f"a loop variable enters as {old.dtype} and leaves as {new.dtype}")
+            raise TypeError(
+                f"a loop variable enters as {old.dtype.name} and leaves as {new.dtype.name}"
+            )
         if not old.shape.is_compatible_with(new.shape):
             raise ValueError(
                 f"a loop variable enters with shape {old.shape} and leaves with {new.shape}"

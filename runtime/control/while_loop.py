@@ -6,6 +6,7 @@ from typing import Any
 
 from runtime.control.subgraph import ControlFlow, Subgraph, check_predicate, check_state
 from runtime.graph import nest
+from runtime.graph.scopes import operation
 from runtime.graph.shapes import TensorShape
 from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.sources import convert_to_tensor
@@ -36,11 +37,14 @@ class While(ControlFlow):
         return [x.spec for x in state]
 
 
+@operation("while")
 def while_loop(
     cond: Callable[..., Tensor],
     body: Callable[..., Any],
     loop_vars: Sequence[Any],
     shape_invariants: Any = None,
+    *,
+    name: str | None = None,
 ) -> Any:
     """Repeats `loop_vars = body(*loop_vars)` while `cond(*loop_vars)` holds.
 

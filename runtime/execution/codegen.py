@@ -31,6 +31,7 @@ class Source:
         self.lines: list[str] = []
         self.nodes: list[Node | None] = []
         self.globals: dict[str, Any] = {"steps": _steps, "store": store, "counting": _counting}
+        self.kernels: dict[str, Node] = {}
         self._names: dict[Any, str] = {}
         self._depth = 0
         self._needs_array = _needing_arrays(program)
@@ -62,9 +63,8 @@ class Source:
         self._statements(block)
         self._emit(owner, *after)
         if owner:
-            self._release(
-                owner, [v for v in dict.fromkeys(block.results) if v.producer in block.nodes]
-            )
+            own = set(block.nodes)
+            self._release(owner, [v for v in dict.fromkeys(block.results) if v.producer in own])
             self._emit(owner, "pass")
         self._depth -= 1
 
@@ -95,7 +95,7 @@ class Source:
 
     def _call(self, node: Node) -> None:
         kernel = f"k{len(self.lines)}"
-        self.globals[kernel] = node.kernel
+        self.globals[kernel], self.kernels[kernel] = node.kernel, node
         targets = f"{self._list(node.outputs)[:-1]} = " if node.outputs else ""
         self._emit(node, f"{targets}{kernel}({self._list(node.inputs)})")
 

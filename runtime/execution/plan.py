@@ -1,13 +1,16 @@
 """A plan: a program, optimised and compiled once, that any number of threads can run."""
 
+import functools
 from collections.abc import Sequence
-from types import TracebackType
+from types import FunctionType, TracebackType
 from typing import Any
 
 import numpy as np
 
 from runtime.backends.reference import Backend
+from runtime.execution import watching
 from runtime.execution.codegen import Source
+from runtime.execution.settings import Optimizations
 from runtime.graph import errors
 from runtime.graph.opdef import Array
 from runtime.passes.deduplicate import deduplicate
@@ -19,13 +22,16 @@ from runtime.passes.prune import prune
 
 
 class Plan:
-    def __init__(self, program: Block, backend: Backend) -> None:
+    def __init__(self, program: Block, backend: Backend, optimizations: Optimizations) -> None:
         prune(program)
-        with np.errstate(all="ignore"):
-            fold_constants(program)
+        if optimizations.folded_bytes:
+            with np.errstate(all="ignore"):
+                fold_constants(program, optimizations.folded_bytes)
         backend.bind(program)  # Before hoisting, which then moves packed weights out of loops.
-        hoist_invariants(program)
-        deduplicate(program)
+        if optimizations.hoists:
+            hoist_invariants(program)
+        if optimizations.deduplicates:
+            deduplicate(program)
         prune(program)
         protect_borrowed(program, backend.copy)
 
@@ -33,15 +39,28 @@ class Plan:
         source = Source(program, backend.empty)
         exec(compile("\n".join(source.lines), "<plan>", "exec"), source.globals)
         self._function = source.globals["run"]
-        self._nodes_by_line = source.nodes
+        self._nodes_by_line, self._kernels = source.nodes, source.kernels
         self._backend = backend
         # The results that no node makes, and so none can have copied: constants and feeds.
         self._lent = [value.producer is None for value in program.results]
 
-    def run(self, feeds: Sequence[Array]) -> list[Any]:
+    @functools.cached_property
+    def _watched_function(self) -> Any:
+        """The same code over other globals, so that a run that nobody watches pays nothing."""
+        plain = self._function.__globals__
+        kernels = {
+            name: watching.watched(node, plain[name]) for name, node in self._kernels.items()
+        }
+        counting = watching.watched_loop(plain["counting"])
+        return FunctionType(self._function.__code__, plain | kernels | {"counting": counting})
+
+    def run(self, feeds: Sequence[Array], watch: watching.Watch | None) -> list[Any]:
+        function = self._function
+        if watch:
+            function, watching.current.watch = self._watched_function, watch
         try:
             with np.errstate(all="ignore"):
-                results = self._function(*feeds)
+                results = function(*feeds)
         except (errors.OpError, ArithmeticError, ValueError, LookupError, MemoryError) as error:
             raise self._naming_the_op(error) from error
         return [

@@ -2,107 +2,256 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import threading
-from collections.abc import Mapping
-from typing import Any
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from runtime.backends import create_backend
+from runtime.execution.placement import DeviceAttributes, Placement
 from runtime.execution.plan import Plan
+from runtime.execution.pools import Pool, pools_of
+from runtime.execution.profiling import Profiler
+from runtime.execution.settings import Optimizations, log_idle_fields
+from runtime.execution.watching import Watch
 from runtime.graph import nest
+from runtime.graph.errors import InvalidArgumentError, NotFoundError
 from runtime.graph.graph import Graph, Operation, get_default_graph
-from runtime.graph.tensor import Tensor
+from runtime.graph.tensor import HOOKS, Tensor
 from runtime.ops.random import RunCounter
 from runtime.ops.sources import to_array
 from runtime.ops.state import Cell, VariableHandle
-from runtime.passes.lower import lower
-from runtime.protos import ConfigProto
+from runtime.passes.lower import lower, needed_by
+from runtime.protos import ConfigProto, RunOptions
+from runtime.variables import Variable
+
+_NO_OPTIONS = RunOptions()
+
+
+class _Prepared(NamedTuple):
+    """All that is the same in every run with some fetches and feeds."""
+
+    plan: Plan
+    feeds: Sequence[Tensor]
+    has_value: Sequence[bool]  # For each fetch.
+    runs: Iterator[int]
 
 
 class Session:
     """Runs a graph. Several threads may share one session, and then share its cores too.
 
     With a `compute_type` of "bfloat16" or "int8", matrix products round their inputs to that.
+    The timelines that `config` asks for are written to `trace_dir`.
     """
 
     def __init__(
-        self, *, graph: Graph | None = None, config: Any = None, compute_type: str = "float32"
+        self,
+        target: str = "",
+        graph: Graph | None = None,
+        config: Any = None,
+        *,
+        compute_type: str = "float32",
+        trace_dir: str | Path = ".",
     ) -> None:
+        if target:
+            raise NotFoundError(f"a session is local, and cannot have the target {target!r}")
         config = ConfigProto() if config is None else config
+        log_idle_fields(config)
         self.graph = graph or get_default_graph()
-        self.backend = create_backend(config.intra_op_parallelism_threads, compute_type)
+        self._optimizations = Optimizations.of(config)
+        self.backend = create_backend(
+            config.intra_op_parallelism_threads,
+            compute_type,
+            self._optimizations.uses_native_kernels,
+        )
+        self._placement, self._pools = Placement(config), pools_of(config)
+        options, self._timeout_in_ms = config.graph_options, config.operation_timeout_in_ms
+        self._profiler = Profiler(options, self._placement, Path(trace_dir))
+        self._infers_shapes, self._places_pruned = options.infer_shapes, options.place_pruned_graph
+        self._placed = 0
         self._cells: dict[str, Cell] = {}
-        self._plans: dict[Any, Plan] = {}
+        self._prepared: dict[Any, _Prepared] = {}
         self._planning = threading.Lock()
         self._random_runs = itertools.count()
         self._running: set[int] = set()
+        self._defaults = contextlib.ExitStack()
         self._closed = False
 
-    def run(self, fetches: Any, feed_dict: Mapping[Tensor, Any] | None = None) -> Any:
-        """Computes `fetches`: a tensor, an operation, or any nest of them.
+    @property
+    def graph_def(self) -> Any:
+        return self.graph.as_graph_def(add_shapes=self._infers_shapes)
+
+    def list_devices(self) -> list[DeviceAttributes]:
+        return self._placement.devices()
+
+    def run(
+        self,
+        fetches: Any,
+        feed_dict: Mapping[Any, Any] | None = None,
+        options: Any = None,
+        run_metadata: Any = None,
+    ) -> Any:
+        """Computes `fetches`: a tensor, an operation, the name of one, or any nest of them.
 
         Returns the same nest with an array for each tensor, and None for each operation.
         `feed_dict` gives values to placeholders, or to any other tensor in place of its own.
         """
         feed_dict = feed_dict or {}
-        leaves = nest.flatten(fetches)
-        key = tuple(leaves), tuple(feed_dict)
-        plan = self._plans.get(key) or self._plan(*key)
-        feeds = [_checked(tensor, value) for tensor, value in feed_dict.items()]
+        key = tuple(nest.flatten(fetches)), tuple(feed_dict)
+        prepared = self._prepared.get(key) or self._prepare(*key)
+        feeds = list(map(_checked, prepared.feeds, feed_dict.values()))
+        if options is None and not (self._timeout_in_ms or self._profiler.is_on):
+            values = self._execute(prepared.plan, feeds, self._pools[0], None)
+        else:
+            values = self._run_watched(prepared, feeds, options or _NO_OPTIONS, run_metadata)
+        results = iter(values)
+        return nest.pack_as(fetches, [next(results) if x else None for x in prepared.has_value])
+
+    def _run_watched(
+        self, prepared: _Prepared, feeds: list[np.ndarray], options: Any, metadata: Any
+    ) -> list[Any]:
+        index, run, profiler = options.inter_op_thread_pool, next(prepared.runs), self._profiler
+        if not -1 <= index < len(self._pools):
+            raise InvalidArgumentError(f"Invalid inter_op_thread_pool: {index}")
+        is_traced = bool(options.trace_level)
+        traces = is_traced or profiler.wants_costs(run) or profiler.wants_timeline(run)
+        timeout_in_ms = options.timeout_in_ms or self._timeout_in_ms
+        watch = Watch(timeout_in_ms, traces) if traces or timeout_in_ms > 0 else None
+        values = self._execute(
+            prepared.plan, feeds, self._pools[index] if index >= 0 else None, watch
+        )
+        if watch and watch.events is not None:
+            profiler.report(watch.events, run, is_traced, metadata)
+        return values
+
+    def _execute(
+        self, plan: Plan, feeds: list[np.ndarray], pool: Pool, watch: Watch | None
+    ) -> list[Any]:
+        while pool and not pool.acquire(timeout=0.01 if watch else None):
+            if watch:
+                watch.check(time.perf_counter())
         self._running.add(threading.get_ident())
         try:
             self.backend.share_threads(len(self._running))
-            results = iter(plan.run(feeds))
+            return plan.run(feeds, watch)
         finally:
             self._running.discard(threading.get_ident())
             self.backend.share_threads(len(self._running))
-        return nest.pack_as(
-            fetches, [next(results) if isinstance(x, Tensor) else None for x in leaves]
-        )
+            if pool:
+                pool.release()
 
-    def close(self) -> None:
-        """Releases the variables and the plans."""
-        self._closed = True
-        self._plans.clear()
-        self._cells.clear()
-
-    def __enter__(self) -> Session:
-        self._as_default = self.graph.as_default()
-        self._as_default.__enter__()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._as_default.__exit__(None, None, None)
-        self.close()
-
-    def _plan(self, fetches: tuple[Any, ...], feeds: tuple[Tensor, ...]) -> Plan:
+    def _prepare(self, fetch_keys: tuple[Any, ...], feed_keys: tuple[Any, ...]) -> _Prepared:
         if self._closed:
             raise RuntimeError("Attempted to use a closed Session.")
-        for item in fetches + feeds:
-            if not isinstance(item, Tensor | Operation):
-                raise TypeError(
-                    f"cannot fetch or feed {item!r}: it is not a tensor or an operation"
-                )
-            if item.graph is not self.graph:
-                raise ValueError(f"{item} is not an element of this session's graph")
+        fetches, fed = (list(map(self.graph.as_graph_element, x)) for x in (fetch_keys, feed_keys))
+        feeds = list(dict.fromkeys(x for x in fed if isinstance(x, Tensor)))
+        if len(feeds) != len(fed):
+            raise TypeError(
+                "each key of feed_dict must be a different tensor, or its name, as `x:0`"
+            )
+        tensors = [x for x in fetches if isinstance(x, Tensor)]
+        targets = [x for x in fetches if isinstance(x, Operation)]
         with self._planning:
-            tensors = [item for item in fetches if isinstance(item, Tensor)]
-            targets = [item for item in fetches if isinstance(item, Operation)]
-            program = lower(feeds, tensors, targets, self._cell)
+            ops = needed_by(fetches, feeds)
+            unplaced = ops if self._places_pruned else self.graph.operations[self._placed :]
+            self._placement.place(unplaced)
+            self._placed += len(unplaced)
+            program = lower(ops, feeds, tensors, targets, self._cell)
             for node in program.nodes:
                 if isinstance(node.definition, RunCounter):
                     node.kernel = map(np.int64, self._random_runs).__next__
-            return self._plans.setdefault((fetches, feeds), Plan(program, self.backend))
+            plan = Plan(program, self.backend, self._optimizations)
+            # Saving, loading and initialising would bury the runs that a profile is meant for.
+            runs = itertools.repeat(0) if all(map(_only_moves, fetches)) else itertools.count(1)
+            prepared = _Prepared(plan, feeds, [isinstance(x, Tensor) for x in fetches], runs)
+            return self._prepared.setdefault((fetch_keys, feed_keys), prepared)
 
     def _cell(self, handle: VariableHandle) -> Cell:
         name = handle.variable
         return self._cells.setdefault(name, Cell(name, handle.shape, self.backend.copy))
 
+    @contextlib.contextmanager
+    def as_default(self) -> Iterator[Session]:
+        """Within the block, this thread's `Tensor.eval` and `Operation.run` use this session."""
+        stack = _defaults.stack
+        stack.append(self)
+        try:
+            yield self
+        finally:
+            stack.pop(len(stack) - 1 - stack[::-1].index(self))
+
+    def close(self) -> None:
+        """Releases the variables and the plans."""
+        self._closed = True
+        self._defaults.close()
+        self._prepared.clear()
+        self._cells.clear()
+
+    def __enter__(self) -> Session:
+        self._defaults.enter_context(self.graph.as_default())
+        return self._defaults.enter_context(self.as_default())
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class InteractiveSession(Session):
+    """A session that is the default until it is closed, and places only the ops that it runs."""
+
+    def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
+        own = (
+            ConfigProto() if config is None else ConfigProto.FromString(config.SerializeToString())
+        )
+        own.graph_options.place_pruned_graph = True
+        super().__init__(target, graph, own)
+        self._defaults.enter_context(self.as_default())
+        if graph is not None:
+            self._defaults.enter_context(graph.as_default())
+
+
+class _Defaults(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[Session] = []
+
+
+_defaults = _Defaults()
+
+
+def get_default_session() -> Session | None:
+    return _defaults.stack[-1] if _defaults.stack else None
+
+
+def _run(fetch: Tensor | Operation, feed_dict: Any, session: Session | None) -> Any:
+    if (session := session or get_default_session()) is None:
+        raise ValueError(
+            "No default session is registered. Use `with sess.as_default()`, or pass a session."
+        )
+    return session.run(fetch, feed_dict)
+
+
+HOOKS["run"] = _run
+
+
+def _only_moves(fetch: Tensor | Operation) -> bool:
+    if isinstance(fetch, Tensor):
+        return isinstance(fetch, Variable)
+    return fetch.is_initializer or (
+        fetch.type == "NoOp" and all(x.is_initializer for x in fetch.control_inputs)
+    )
+
 
 def _checked(tensor: Tensor, value: Any) -> np.ndarray:
+    if isinstance(value, Tensor):
+        raise TypeError(f"The value of a feed cannot be a tensor, as that of {tensor.name} is.")
     array = to_array(value, tensor.dtype)
-    if not tensor.shape.is_compatible_with(array.shape):
-        raise ValueError(f"Cannot feed value of shape {array.shape} for {tensor}")
+    if tensor.shape.dims != array.shape and not tensor.shape.is_compatible_with(array.shape):
+        raise ValueError(
+            f"Cannot feed value of shape {array.shape} for Tensor '{tensor.name}', "
+            f"which has shape '{tensor.shape}'"
+        )
     return array

@@ -15,6 +15,11 @@ class DType:
     as_numpy_dtype: Any
 
     @property
+    def kind(self) -> str:
+        """NumPy's letter for it: f, c, i, u or b; or O for a string."""
+        return str(np.dtype(self.as_numpy_dtype).kind)
+
+    @property
     def is_floating(self) -> bool:
         return issubclass(self.as_numpy_dtype, np.floating)
 
@@ -22,8 +27,43 @@ class DType:
     def is_integer(self) -> bool:
         return issubclass(self.as_numpy_dtype, np.integer)
 
+    @property
+    def is_complex(self) -> bool:
+        return issubclass(self.as_numpy_dtype, np.complexfloating)
+
+    @property
+    def base_dtype(self) -> "DType":
+        return self
+
+    @property
+    def size(self) -> int:
+        return int(np.dtype(self.as_numpy_dtype).itemsize)
+
+    @property
+    def max(self) -> Any:
+        return (np.finfo if self.is_floating else np.iinfo)(self.as_numpy_dtype).max
+
+    @property
+    def min(self) -> Any:
+        return (np.finfo if self.is_floating else np.iinfo)(self.as_numpy_dtype).min
+
+    def __eq__(self, other: object) -> bool:
+        try:
+            return self is as_dtype(other)
+        except TypeError:
+            return False
+
+    def __hash__(self) -> int:
+        return self.as_datatype_enum
+
+    def __str__(self) -> str:
+        return f"<dtype: '{self.name}'>"
+
     def __repr__(self) -> str:
-        return self.name
+        return f"tf.{self.name}"
+
+    def __deepcopy__(self, _: object) -> "DType":
+        return self
 
 
 float16 = DType("float16", 19, np.float16)
@@ -35,18 +75,25 @@ int32 = DType("int32", 3, np.int32)
 int64 = DType("int64", 9, np.int64)
 uint8 = DType("uint8", 4, np.uint8)
 bool_ = DType("bool", 10, np.bool_)
+uint16 = DType("uint16", 17, np.uint16)
+complex64 = DType("complex64", 8, np.complex64)
+complex128 = DType("complex128", 18, np.complex128)
+string = DType("string", 7, np.object_)  # Each element is `bytes`.
 resource = DType("resource", 20, np.object_)
 
-_NUMERIC = (float16, float32, float64, int8, int16, int32, int64, uint8, bool_)
-_BY_NUMPY = {np.dtype(dtype.as_numpy_dtype): dtype for dtype in _NUMERIC}
-BY_ENUM = {dtype.as_datatype_enum: dtype for dtype in _NUMERIC}
+_FLOATS, _INTEGERS = (float16, float32, float64), (int8, int16, int32, int64, uint8, uint16)
+_OF_VALUES = (*_FLOATS, *_INTEGERS, bool_, complex64, complex128, string)
+_BY_NUMPY = {np.dtype(dtype.as_numpy_dtype): dtype for dtype in _OF_VALUES}
+# As in TensorFlow, Python's own float means 32 bits.
+_BY_NAME = {"string": string, str: string, bytes: string, float: float32, "float": float32}
+BY_ENUM = {dtype.as_datatype_enum: dtype for dtype in _OF_VALUES}
 
 
 def as_dtype(value: Any) -> DType:
     """Returns the DType for a DType, a NumPy type or a type's name."""
     if isinstance(value, DType):
         return value
-    try:
-        return _BY_NUMPY[np.dtype(value)]
-    except KeyError:
-        raise TypeError(f"tensors cannot hold values of type {value}") from None
+    dtype = _BY_NAME.get(value) or (value is not None and _BY_NUMPY.get(np.dtype(value)))
+    if not dtype:
+        raise TypeError(f"tensors cannot hold values of type {value}")
+    return dtype

@@ -2,6 +2,7 @@
 
 __all__ = [
     "DataLossError",
+    "DeadlineExceededError",
     "FailedPreconditionError",
     "InvalidArgumentError",
     "NotFoundError",
@@ -13,9 +14,17 @@ __all__ = [
 class OpError(Exception):
     """Base of the runtime's errors."""
 
+    @property
+    def message(self) -> str:
+        return str(self)
+
 
 class InvalidArgumentError(OpError):
-    """An op received a value that it cannot work on, or a placeholder was not fed."""
+    """An op cannot work on its values, a placeholder was not fed, or a device does not exist."""
+
+
+class DeadlineExceededError(OpError):
+    """A run took longer than its timeout."""
 
 
 class FailedPreconditionError(OpError):

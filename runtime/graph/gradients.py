@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from runtime.graph.tensor import Tensor
 
 
-@dataclass(frozen=True)
-class IndexedSlices:
+class IndexedSlices(NamedTuple):
     """A gradient that is zero outside some rows: `values[i]` belongs to row `indices[i]`.
 
     A row may be listed several times; its values then add up.

@@ -83,10 +83,10 @@ def floating_dtype(*tensors: Tensor) -> DType:
     """The floating-point type that all the tensors have."""
     dtype = same_dtype(*tensors)
     if not dtype.is_floating:
-        raise TypeError(f"expected floating-point values, not {dtype}")
+        raise TypeError(f"expected floating-point values, not {dtype.name}")
     return dtype
 
 
 def require_integers(tensor: Tensor) -> None:
     if not tensor.dtype.is_integer:
-        raise TypeError(f"expected integers, not {tensor.dtype}")
+        raise TypeError(f"expected integers, not {tensor.dtype.name}")

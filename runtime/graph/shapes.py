@@ -3,13 +3,45 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 Dims = tuple[int | None, ...]
 
 
+class Dimension(int):
+    """A known size, as a user gets it from a shape."""
+
+    @property
+    def value(self) -> int:
+        return int(self)
+
+    def __str__(self) -> str:
+        return str(int(self))
+
+    def __repr__(self) -> str:
+        return f"Dimension({self})"
+
+
+class _UnknownDimension:
+    value = None
+
+    def __str__(self) -> str:
+        return "?"
+
+    def __repr__(self) -> str:
+        return "Dimension(None)"
+
+
+_UNKNOWN = _UnknownDimension()
+
+
 class TensorShape:
-    """What is known of a tensor's shape when the graph is built. None stands for unknown."""
+    """What is known of a tensor's shape when the graph is built. None stands for unknown.
+
+    `dims` and `size` give plain numbers. Indexing and iterating give objects with a `value`.
+    """
 
     __slots__ = ("dims",)
 
@@ -17,12 +49,23 @@ class TensorShape:
         self.dims: Dims | None
         if isinstance(dims, TensorShape):
             self.dims = dims.dims
+        elif dims is None:
+            self.dims = None
         else:
-            self.dims = None if dims is None else tuple(d if d is None else int(d) for d in dims)
+            sizes = dims if isinstance(dims, Iterable) else [dims]
+            self.dims = tuple(None if d is None or d is _UNKNOWN else int(d) for d in sizes)
 
     @property
     def ndims(self) -> int | None:
         return None if self.dims is None else len(self.dims)
+
+    rank = ndims
+
+    def size(self, axis: int) -> int | None:
+        return None if self.dims is None else self.dims[axis]
+
+    def num_elements(self) -> int | None:
+        return math.prod(size or 0 for size in self.dims or ()) if self.is_fully_defined() else None
 
     def as_list(self) -> list[int | None]:
         if self.dims is None:
@@ -48,19 +91,32 @@ class TensorShape:
             raise ValueError(f"shapes {self} and {other} do not match")
         if self.dims is None or other.dims is None:
             return other if self.dims is None else self
-        return TensorShape(b if a is None else a for a, b in zip(self, other, strict=True))
+        return TensorShape(
+            b if a is None else a for a, b in zip(self.dims, other.dims, strict=True)
+        )
 
     def most_specific_compatible_shape(self, other: TensorShape) -> TensorShape:
         """What can be said of an array that has one shape or the other."""
         if self.dims is None or self.ndims != other.ndims:
             return TensorShape(None)
-        return TensorShape(a if a == b else None for a, b in zip(self, other, strict=True))
+        return TensorShape(
+            a if a == b else None for a, b in zip(self.dims, other.as_list(), strict=True)
+        )
 
-    def __iter__(self) -> Iterator[int | None]:
-        return iter(self.as_list())
+    def __len__(self) -> int:
+        return len(self.as_list())
 
-    def __getitem__(self, axis: int) -> int | None:
-        return None if self.dims is None else self.dims[axis]
+    def __bool__(self) -> bool:
+        return self.dims is not None
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[axis] for axis in range(len(self)))
+
+    def __getitem__(self, key: int | slice) -> Any:
+        if isinstance(key, slice):
+            return TensorShape(self.dims and self.dims[key])
+        size = self.size(key)
+        return _UNKNOWN if size is None else Dimension(size)
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -71,10 +127,13 @@ class TensorShape:
         return hash(self.dims)
 
     def __repr__(self) -> str:
+        return f"TensorShape({None if self.dims is None else list(self)})"
+
+    def __str__(self) -> str:
         return "<unknown>" if self.dims is None else str(self.dims).replace("None", "?")
 
 
-ShapeLike = TensorShape | Iterable[int | None] | None
+ShapeLike = TensorShape | Iterable[int | None] | int | None
 
 
 def broadcast(*shapes: TensorShape) -> TensorShape:

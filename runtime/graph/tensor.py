@@ -9,10 +9,11 @@ from runtime.graph.dtypes import DType
 from runtime.graph.shapes import Dims, ShapeLike, TensorShape
 
 if TYPE_CHECKING:
-    from runtime.graph.graph import Graph, Operation
+    from runtime.graph.graph import Graph
+    from runtime.graph.operation import Operation
 
-# Filled by `runtime.ops`, which lies above this layer.
-OPERATORS: dict[str, Callable[..., Tensor]] = {}
+# What methods of this layer need from those above it, which fill it: operators, and running.
+HOOKS: dict[str, Callable[..., Any]] = {}
 
 
 class Spec(NamedTuple):
@@ -23,11 +24,11 @@ class Spec(NamedTuple):
 
 
 def _operator(name: str) -> Callable[..., Tensor]:
-    return lambda *operands: OPERATORS[name](*operands)
+    return lambda *operands: HOOKS[name](*operands)
 
 
 def _reflected(name: str) -> Callable[..., Tensor]:
-    return lambda right, left: OPERATORS[name](left, right)
+    return lambda right, left: HOOKS[name](left, right)
 
 
 class Tensor:
@@ -62,13 +63,38 @@ class Tensor:
     @property
     def depth(self) -> int:
         """The size of the last axis, which must be known."""
-        depth = self.shape[-1]
+        depth = self.shape.size(-1)
         if depth is None:
             raise ValueError(f"the last axis of {self} must have a known size")
         return depth
 
+    @property
+    def device(self) -> str:
+        return self.op.device
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    def set_shape(self, shape: ShapeLike) -> None:
+        """Adds to what is known of the shape, for the ops that are built from now on."""
+        self.shape = self.shape.merge_with(shape)
+        self.op.has_set_shape = True
+
+    def as_input(self) -> Tensor:
+        """What an op that has control inputs reads, in place of this."""
+        return self
+
+    def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
+        """The value in `session`, or else in the default session."""
+        return HOOKS["run"](self, feed_dict, session)
+
+    def __str__(self) -> str:
+        shape = f", shape={self.shape}" if self.shape else ""
+        device = f", device={self.device}" if self.device else ""
+        return f'Tensor("{self.name}"{shape}, dtype={self.dtype.name}{device})'
+
     def __repr__(self) -> str:
-        return f'Tensor("{self.name}", shape={self.shape}, dtype={self.dtype})'
+        return f"<tf.Tensor '{self.name}' shape={self.shape} dtype={self.dtype.name}>"
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a tensor has no truth value until it runs: use cond() or where()")
@@ -76,16 +102,18 @@ class Tensor:
     def __iter__(self) -> NoReturn:
         raise TypeError("a tensor cannot be iterated over: use scan() or index it")
 
-    def __getitem__(self, index: Any) -> Tensor:
-        return OPERATORS["[]"](self, index)
-
+    __getitem__ = _operator("[]")
     __add__, __radd__ = _operator("+"), _reflected("+")
     __sub__, __rsub__ = _operator("-"), _reflected("-")
     __mul__, __rmul__ = _operator("*"), _reflected("*")
     __truediv__, __rtruediv__ = _operator("/"), _reflected("/")
     __floordiv__, __rfloordiv__ = _operator("//"), _reflected("//")
+    __mod__, __rmod__ = _operator("%"), _reflected("%")
     __pow__, __rpow__ = _operator("**"), _reflected("**")
-    __lt__, __gt__ = _operator("<"), _reflected("<")
-    __le__, __ge__ = _operator("<="), _reflected("<=")
-    __and__, __or__ = _operator("&"), _operator("|")
-    __neg__, __invert__ = _operator("neg"), _operator("~")
+    __matmul__, __rmatmul__ = _operator("@"), _reflected("@")
+    __lt__, __gt__ = _operator("<"), _operator(">")
+    __le__, __ge__ = _operator("<="), _operator(">=")
+    __and__, __rand__ = _operator("&"), _reflected("&")
+    __or__, __ror__ = _operator("|"), _reflected("|")
+    __xor__, __rxor__ = _operator("^"), _reflected("^")
+    __neg__, __invert__, __abs__ = _operator("neg"), _operator("~"), _operator("abs")

@@ -38,6 +38,8 @@ def write_bundle(prefix: str | Path, tensors: Iterable[tuple[str, Any]]) -> None
     with replacing(_data_path(prefix, 0, 1)) as data:
         for name, value in tensors:
             array = np.asarray(value)
+            if array.dtype.kind in "OSU":
+                raise TypeError(f"{name} holds strings, which a bundle cannot store here")
             content = _bytes_of(array)
             entries[name.encode()] = BundleEntryProto(
                 dtype=dtypes.as_dtype(array.dtype).as_datatype_enum,
@@ -73,14 +75,19 @@ class BundleReader:
             for name, entry in self._entries.items()
         }
 
+    def dtype(self, name: str) -> np.dtype:
+        dtype = dtypes.BY_ENUM.get(self._entries[name].dtype)
+        if dtype is None or dtype.as_numpy_dtype is np.object_:
+            raise DataLossError(f"{name} in {self.prefix} has an unsupported type")
+        stored: np.dtype = np.dtype(dtype.as_numpy_dtype)
+        return stored
+
     def read(self, name: str) -> np.ndarray:
         if name not in self._entries:
             raise NotFoundError(f"{self.prefix} has no tensor named {name}")
         entry, shape = self._entries[name], self.shapes[name]
         path = _data_path(self.prefix, entry.shard_id, self._shards)
-        if entry.dtype not in dtypes.BY_ENUM:
-            raise DataLossError(f"{name} in {self.prefix} has an unsupported type")
-        dtype = np.dtype(dtypes.BY_ENUM[entry.dtype].as_numpy_dtype)
+        dtype = self.dtype(name)
         if min((entry.offset, *shape)) < 0 or math.prod(shape) * dtype.itemsize != entry.size:
             raise DataLossError(f"{index_path(self.prefix)} is damaged: {name} has a wrong size")
         if not path.exists():

@@ -1,38 +1,78 @@
 """The fully connected layer."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
 
+from runtime.graph.graph import get_default_graph
 from runtime.graph.tensor import Tensor
-from runtime.layers.initializers import Initializer
-from runtime.layers.initializers import kernel_initializer as default_kernel_initializer
+from runtime.layers import initializers
 from runtime.layers.module import Module
+from runtime.layers.variable_scopes import AUTO_REUSE, VariableScope, get_variable, variable_scope
 from runtime.ops.linear import linear
-from runtime.ops.shaping import zeros
+from runtime.ops.sources import convert_to_tensor
+from runtime.variables import Variable
 
 
 class Dense(Module):
-    """activation(x·kernel + bias), along the last axis."""
+    """activation(x·kernel + bias), along the last axis.
+
+    Outside any module, its variables are those of the variable scope `name`, or `dense`.
+    """
+
+    kernel: Variable
+    bias: Variable | None
 
     def __init__(
         self,
         units: int,
         activation: Callable[[Tensor], Tensor] | None = None,
         use_bias: bool = True,
-        kernel_initializer: Initializer | None = None,
+        kernel_initializer: Any = None,
+        bias_initializer: Any = initializers.zeros_initializer,
+        *,
+        name: str | None = None,
     ) -> None:
         super().__init__()
         self.units = units
         self.activation = activation
         self.use_bias = use_bias
         self.kernel_initializer = kernel_initializer
+        self.bias_initializer = bias_initializer
+        self.name = name
+        self._scope: VariableScope | None = None
 
-    def parameters(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+    def parameters(self, x: Tensor) -> tuple[Variable, Variable | None]:
         """The kernel and the bias, for inputs like `x`."""
-        initializer = self.kernel_initializer or default_kernel_initializer(x.depth, self.units)
-        kernel = self.variable("kernel", [x.depth, self.units], initializer)
-        return kernel, self.variable("bias", [self.units], zeros) if self.use_bias else None
 
-    def __call__(self, x: Tensor, addend: Tensor | None = None) -> Tensor:
+        def make(name: str, shape: Sequence[int], initializer: Any) -> Variable:
+            if self._place:
+                default = initializers.kernel_initializer(x.depth, self.units)
+                return self.variable(name, shape, initializer or default)
+            return get_variable(name, shape, x.dtype, initializer)
+
+        kernel = make("kernel", [x.depth, self.units], self.kernel_initializer)
+        return kernel, make("bias", [self.units], self.bias_initializer) if self.use_bias else None
+
+    def __call__(self, inputs: Any, addend: Tensor | None = None) -> Tensor:
         """`addend` joins the sum before the activation, at no cost of its own."""
-        y = linear(x, *self.parameters(x), addend)
+        x = convert_to_tensor(inputs)
+        if self._place:
+            return self._apply(x, *self.parameters(x), addend)
+        reuse = AUTO_REUSE if self._scope else None
+        with variable_scope(self._scope or self.name, "dense", reuse=reuse) as self._scope:
+            self.kernel, self.bias = self.parameters(x)
+            return self._apply(x, self.kernel, self.bias, addend)
+
+    def _apply(
+        self, x: Tensor, kernel: Tensor, bias: Tensor | None, addend: Tensor | None
+    ) -> Tensor:
+        y, graph = linear(x, kernel, bias, addend), get_default_graph()
+        graph.rename(y.op, graph.unique_name("MatMul" if bias is None else "BiasAdd"))
         return self.activation(y) if self.activation else y
+
+
+def dense(inputs: Any, *args: Any, reuse: Any = None, **options: Any) -> Tensor:
+    """Applies a new `Dense(*args, **options)`."""
+    with variable_scope("", reuse=reuse) if reuse else contextlib.nullcontext():
+        return Dense(*args, **options)(inputs)

@@ -4,9 +4,17 @@ import contextlib
 import contextvars
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+
+from runtime.graph import dtypes
 from runtime.graph.tensor import Tensor
-from runtime.ops.random import random_uniform
+from runtime.ops.elementwise import cast
+from runtime.ops.filling import fill
+from runtime.ops.random import random_normal, random_uniform, truncated_normal
+from runtime.ops.sources import constant
 
 Initializer = Callable[[Sequence[int]], Tensor]
 
@@ -15,19 +23,74 @@ _default: contextvars.ContextVar[Initializer | None] = contextvars.ContextVar(
 )
 
 
-def uniform(limit: float) -> Initializer:
-    """Uniform between -limit and limit."""
-    return lambda shape: random_uniform(shape, -limit, limit)
+@dataclass(frozen=True)
+class constant_initializer:
+    value: Any = 0
+
+    def __call__(self, shape: Sequence[int]) -> Tensor:
+        if isinstance(self.value, int | float):
+            return fill(shape, constant(self.value, dtypes.float64 if self.value % 1 else None))
+        return constant(np.asarray(self.value), shape=shape)
 
 
-def glorot_uniform(inputs: int, outputs: int) -> Initializer:
-    """Glorot and Bengio's uniform distribution for a layer of these sizes."""
-    return uniform(math.sqrt(6 / (inputs + outputs)))
+@dataclass(frozen=True)
+class zeros_initializer(constant_initializer):
+    value: Any = 0
+
+
+@dataclass(frozen=True)
+class ones_initializer(constant_initializer):
+    value: Any = 1
+
+
+@dataclass(frozen=True)
+class random_uniform_initializer:
+    minval: float = 0
+    maxval: float = 1
+    seed: int | None = None
+
+    def __call__(self, shape: Sequence[int]) -> Tensor:
+        return random_uniform(shape, self.minval, self.maxval, seed=self.seed)
+
+
+@dataclass(frozen=True)
+class random_normal_initializer:
+    mean: float = 0
+    stddev: float = 1
+    seed: int | None = None
+
+    def __call__(self, shape: Sequence[int]) -> Tensor:
+        return random_normal(shape, self.mean, self.stddev, seed=self.seed)
+
+
+class truncated_normal_initializer(random_normal_initializer):
+    def __call__(self, shape: Sequence[int]) -> Tensor:
+        return truncated_normal(shape, self.mean, self.stddev, seed=self.seed)
+
+
+@dataclass(frozen=True)
+class glorot_uniform_initializer:
+    """Glorot and Bengio's, for a layer of these sizes or else for the last two of the shape."""
+
+    seed: int | None = None
+    fans: tuple[int, int] | None = None
+
+    def __call__(self, shape: Sequence[int]) -> Tensor:
+        *width, inputs, outputs = shape if len(shape) > 1 else [math.prod(shape)] * 2
+        total = sum(self.fans) if self.fans else math.prod(width) * (inputs + outputs)
+        limit = math.sqrt(6 / max(total, 1))
+        return random_uniform(shape, -limit, limit, seed=self.seed)
+
+
+def first_value(initializer: Any, shape: Any, dtype: Any = None) -> Tensor:
+    """An initializer's class stands for its default instance, as in TensorFlow."""
+    make = initializer() if isinstance(initializer, type) else initializer
+    return cast(make(shape), dtype or dtypes.float32)
 
 
 def kernel_initializer(inputs: int, outputs: int) -> Initializer:
     """What `default_initializer` has set, or else Glorot's."""
-    return _default.get() or glorot_uniform(inputs, outputs)
+    return _default.get() or glorot_uniform_initializer(fans=(inputs, outputs))
 
 
 @contextlib.contextmanager

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from runtime.graph.graph import Graph, get_default_graph
-from runtime.layers.initializers import Initializer
-from runtime.variables import Variable
+from runtime.layers.initializers import Initializer, first_value
+from runtime.variables import Variable, free_path
 
 
 class Module:
     """A module that is an attribute of another, or in a list that is, becomes its child.
 
     Variables are made on first use, once in each graph, with names like `encoder/layers/0/bias`.
+    A child's ops are made in a name scope of its path, which gives a drawn graph its structure.
     """
 
     _place: tuple[Module, str] | None = None
+
+    def __init_subclass__(cls) -> None:
+        if call := vars(cls).get("__call__"):
+            setattr(cls, "__call__", _in_own_scope(call))  # noqa: B010
 
     def __init__(self) -> None:
         self._variables: WeakKeyDictionary[Graph, dict[str, int]] = WeakKeyDictionary()
@@ -41,10 +47,10 @@ class Module:
     def variable(self, name: str, shape: Sequence[int], initializer: Initializer) -> Variable:
         """This module's variable `name` in the default graph."""
         graph, path = get_default_graph().root, self.path_of(name)
-        variables: list[Variable] = graph.collection("variables")
+        variables: list[Variable] = graph.get_collection_ref("variables")
         positions = self._positions()
         if path not in positions:
-            Variable(lambda: initializer(shape), name=path)
+            Variable(lambda: first_value(initializer, shape), name=free_path(path))
             positions[path] = len(variables) - 1
         variable = variables[positions[path]]
         if variable.dims != tuple(shape):
@@ -53,7 +59,7 @@ class Module:
 
     def weights(self) -> dict[str, Variable]:
         """The variables that this module's whole tree has made in the default graph, by path."""
-        variables = get_default_graph().collection("variables")
+        variables = get_default_graph().get_collection_ref("variables")
         return {path: variables[position] for path, position in self._positions().items()}
 
     def _positions(self) -> dict[str, int]:
@@ -61,3 +67,14 @@ class Module:
         if self._place:
             return self._place[0]._positions()
         return self._variables.setdefault(get_default_graph().root, {})
+
+
+def _in_own_scope(call: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(call)
+    def scoped(module: Module, *args: Any, **kwargs: Any) -> Any:
+        if module._place is None:
+            return call(module, *args, **kwargs)
+        with get_default_graph().name_scope(module.path_of("")):
+            return call(module, *args, **kwargs)
+
+    return scoped

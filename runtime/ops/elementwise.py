@@ -1,31 +1,46 @@
-"""Ops that work element by element, broadcasting as NumPy does."""
+"""Arithmetic, comparisons and choices, element by element, broadcasting as NumPy does."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from runtime.graph import dtypes
 from runtime.graph.dtypes import DType
 from runtime.graph.graph import Operation
-from runtime.graph.opdef import Array, OpDef, floating_dtype, same_dtype
+from runtime.graph.opdef import Array, OpDef, same_dtype
+from runtime.graph.scopes import operation
 from runtime.graph.shapes import broadcast
-from runtime.graph.tensor import OPERATORS, Spec, Tensor
-from runtime.ops.shaping import unbroadcast
+from runtime.graph.tensor import HOOKS, Spec, Tensor
+from runtime.ops.shaping import ExpandDims, unbroadcast
 from runtime.ops.sources import convert_alike, convert_to_tensor
+
+NUMBERS, REALS, INEXACT = "iufc", "iuf", "fc"
 
 
 class Elementwise(OpDef, abstract=True):
     """An op whose kernel is the array namespace's function named `function`."""
 
     function: ClassVar[str]
-    needs_floats: ClassVar[bool] = False
+    arity: ClassVar[int] = 2
+    kinds: ClassVar[str] = NUMBERS  # Of the types that it takes.
     result_dtype: ClassVar[DType | None] = None
 
     @classmethod
-    def of(cls, *operands: Any) -> Tensor:
-        return cls()(*convert_alike(*operands))
+    def named(cls, default_name: str | None = None) -> Callable[..., Tensor]:
+        """The function that adds this op. It takes the operands, and perhaps a `name`."""
+
+        @operation(default_name or cls.__name__)
+        def build(x: Any, y: Any = None, name: str | None = None) -> Tensor:
+            return cls()(*(convert_alike(x) if y is None else convert_alike(x, y)))
+
+        return build
 
     def infer(self, *operands: Tensor) -> Spec:
-        dtype = floating_dtype(*operands) if self.needs_floats else same_dtype(*operands)
+        dtype = same_dtype(*operands)
+        if dtype.kind not in self.kinds:
+            raise TypeError(f"it does not take values of type {dtype.name}")
+        if len(operands) != self.arity:
+            raise TypeError(f"it takes {self.arity} operands, not {len(operands)}")
         return Spec(self.result_dtype or dtype, broadcast(*(x.shape for x in operands)))
 
     def compute(self, xp: Any, *operands: Array) -> Array:
@@ -33,7 +48,7 @@ class Elementwise(OpDef, abstract=True):
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
         gradients = self.derivatives(dy, op.outputs[0], *op.inputs)
-        if len(op.inputs) == 1:
+        if len(op.inputs) == 1 or not gradients:
             return gradients
         return [unbroadcast(dx, x) for dx, x in zip(gradients, op.inputs, strict=True)]
 
@@ -43,7 +58,7 @@ class Elementwise(OpDef, abstract=True):
 
 
 class Add(Elementwise):
-    function = "add"
+    function, kinds = "add", NUMBERS + "O"
 
     def derivatives(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
         return [dy, dy]
@@ -64,77 +79,50 @@ class Mul(Elementwise):
 
 
 class RealDiv(Elementwise):
-    function, needs_floats = "divide", True
+    function, kinds = "divide", INEXACT
 
     def derivatives(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
         return [dy / b, -dy * y / b]
 
 
 class FloorDiv(Elementwise):
-    function = "floor_divide"
+    function, kinds = "floor_divide", REALS
+
+    def compute(self, xp: Any, a: Array, b: Array) -> Array:
+        if b.dtype.kind != "f" and not b.all():
+            raise ZeroDivisionError("Integer division by zero")
+        return super().compute(xp, a, b)
+
+    def derivatives(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
+        return []
+
+
+class FloorMod(FloorDiv):
+    function = "mod"
+
+    def derivatives(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
+        return [dy, -dy * (a // b)]
 
 
 class Pow(Elementwise):
     function = "power"
 
     def derivatives(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
-        return [dy * b * a ** (b - 1), dy * y * log(where(a > 0, a, 1))]
+        return [dy * b * a ** (b - 1), dy * y * HOOKS["log"](where(a > 0, a, 1))]
 
 
 class Maximum(Elementwise):
-    function = "maximum"
+    function, kinds = "maximum", REALS
 
     def derivatives(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
         return [where(a >= b, dy, 0), where(a >= b, 0, dy)]
 
 
-class Neg(Elementwise):
-    function = "negative"
+class Minimum(Elementwise):
+    function, kinds = "minimum", REALS
 
-    def derivatives(self, dy: Tensor, y: Tensor, x: Tensor) -> list[Tensor]:
-        return [-dy]
-
-
-class Exp(Elementwise):
-    function, needs_floats = "exp", True
-
-    def derivatives(self, dy: Tensor, y: Tensor, x: Tensor) -> list[Tensor]:
-        return [dy * y]
-
-
-class Log(Elementwise):
-    function, needs_floats = "log", True
-
-    def derivatives(self, dy: Tensor, y: Tensor, x: Tensor) -> list[Tensor]:
-        return [dy / x]
-
-
-class Sqrt(Elementwise):
-    function, needs_floats = "sqrt", True
-
-    def derivatives(self, dy: Tensor, y: Tensor, x: Tensor) -> list[Tensor]:
-        return [dy * 0.5 / y]
-
-
-class Tanh(Elementwise):
-    function, needs_floats = "tanh", True
-
-    def derivatives(self, dy: Tensor, y: Tensor, x: Tensor) -> list[Tensor]:
-        return [dy * (1 - y * y)]
-
-
-class Sin(Elementwise):
-    function, needs_floats = "sin", True
-
-    def derivatives(self, dy: Tensor, y: Tensor, x: Tensor) -> list[Tensor]:
-        return [dy * cos(x)]
-
-
-class Cos(Elementwise):
-    function, needs_floats = "cos", True
-
-    def derivatives(self, dy: Tensor, y: Tensor, x: Tensor) -> list[Tensor]:
-        return [-dy * sin(x)]
+    def derivatives(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
+        return [where(a <= b, dy, 0), where(a <= b, 0, dy)]
 
 
 @dataclass(frozen=True)
@@ -147,44 +135,54 @@ class ReluGrad(Elementwise):
         return xp.where(y > 0, dy * self.scale, 0)
 
 
-class Sigmoid(Elementwise):
-    needs_floats = True
-
-    def compute(self, xp: Any, x: Array) -> Array:
-        return 1 / (1 + xp.exp(-x))
-
-    def derivatives(self, dy: Tensor, y: Tensor, x: Tensor) -> list[Tensor]:
-        return [dy * y * (1 - y)]
+class Predicate(Elementwise, abstract=True):
+    kinds, result_dtype = REALS, dtypes.bool_
 
 
-class Equal(Elementwise):
-    function, result_dtype = "equal", dtypes.bool_
+class Equal(Predicate):
+    function, kinds = "equal", NUMBERS + "bO"
 
 
-class Less(Elementwise):
-    function, result_dtype = "less", dtypes.bool_
+class NotEqual(Equal):
+    function = "not_equal"
 
 
-class LessEqual(Elementwise):
-    function, result_dtype = "less_equal", dtypes.bool_
+class Less(Predicate):
+    function = "less"
 
 
-class LogicalAnd(Elementwise):
-    function, result_dtype = "logical_and", dtypes.bool_
+class LessEqual(Predicate):
+    function = "less_equal"
 
 
-class LogicalOr(Elementwise):
-    function, result_dtype = "logical_or", dtypes.bool_
+class Greater(Predicate):
+    function = "greater"
 
 
-class LogicalNot(Elementwise):
-    function, result_dtype = "logical_not", dtypes.bool_
+class GreaterEqual(Predicate):
+    function = "greater_equal"
+
+
+class LogicalAnd(Predicate):
+    function, kinds = "logical_and", "b"
+
+
+class LogicalOr(LogicalAnd):
+    function = "logical_or"
+
+
+class LogicalXor(LogicalAnd):
+    function = "logical_xor"
+
+
+class LogicalNot(LogicalAnd):
+    function, arity = "logical_not", 1
 
 
 class Select(OpDef):
     def infer(self, condition: Tensor, a: Tensor, b: Tensor) -> Spec:
         if condition.dtype is not dtypes.bool_:
-            raise TypeError(f"the condition must be bool, not {condition.dtype}")
+            raise TypeError(f"the condition must be bool, not {condition.dtype.name}")
         return Spec(same_dtype(a, b), broadcast(condition.shape, a.shape, b.shape))
 
     def compute(self, xp: Any, condition: Array, a: Array, b: Array) -> Array:
@@ -200,47 +198,99 @@ class Cast(OpDef):
     dtype: DType
 
     def infer(self, x: Tensor) -> Spec:
+        if dtypes.string in (x.dtype, self.dtype):
+            raise TypeError("it takes no strings: use string_to_number or as_string")
         return Spec(self.dtype, x.shape)
 
     def compute(self, xp: Any, x: Array) -> Array:
-        return x.astype(self.dtype.as_numpy_dtype)
+        return (x if self.dtype.is_complex else x.real).astype(self.dtype.as_numpy_dtype)
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
         return [cast(dy, op.inputs[0].dtype)]
 
 
-def where(condition: Tensor, x: Any, y: Any) -> Tensor:
-    """Elements of `x` where `condition` holds and of `y` elsewhere. All three broadcast."""
-    return Select()(condition, *convert_alike(x, y))
+class Where(OpDef):
+    def infer(self, condition: Tensor) -> Spec:
+        return Spec(dtypes.int64, [None, condition.shape.ndims])
+
+    def compute(self, xp: Any, condition: Array) -> Array:
+        return xp.argwhere(condition)
 
 
-def cast(x: Any, dtype: Any) -> Tensor:
+@operation("Select")
+def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
+    """Elements of `x` where `condition` holds and of `y` elsewhere; alone, where it holds.
+
+    All three broadcast, except that a vector chooses between the rows of two larger tensors.
+    """
+    condition = convert_to_tensor(condition)
+    if x is None and y is None:
+        return Where()(condition)
+    x, y = convert_alike(x, y)
+    if condition.shape.ndims == 1 and min(x.shape.ndims or 0, y.shape.ndims or 0) > 1:
+        condition = ExpandDims(tuple(range(1, len(x.dims))))(condition)
+    return Select()(condition, x, y)
+
+
+@operation("Cast")
+def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:
     """Converts the elements to another type."""
     x, dtype = convert_to_tensor(x), dtypes.as_dtype(dtype)
     return x if x.dtype is dtype else Cast(dtype)(x)
 
 
-def relu(x: Tensor) -> Tensor:
-    """The positive part of `x`."""
-    return maximum(0, x)
+def _casting(dtype: DType, default_name: str) -> Callable[..., Tensor]:
+    return lambda x, name=default_name: cast(x, dtype, name)
 
 
-maximum, equal, sin, cos = Maximum.of, Equal.of, Sin.of, Cos.of
-exp, log, sqrt, tanh, sigmoid = Exp.of, Log.of, Sqrt.of, Tanh.of, Sigmoid.of
+to_float, to_double = _casting(dtypes.float32, "ToFloat"), _casting(dtypes.float64, "ToDouble")
+to_int32, to_int64 = _casting(dtypes.int32, "ToInt32"), _casting(dtypes.int64, "ToInt64")
+to_complex64 = _casting(dtypes.complex64, "ToComplex64")
+to_complex128 = _casting(dtypes.complex128, "ToComplex128")
 
-OPERATORS.update(
+
+@operation("truediv")
+def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """x / y. Integers give floats: 64 bits from 32 or more, and otherwise 32."""
+    x, y = convert_alike(x, y)
+    if same_dtype(x, y).is_integer:
+        x, y = (cast(z, dtypes.float64 if x.dtype.size > 2 else dtypes.float32) for z in (x, y))
+    return RealDiv()(x, y)
+
+
+@operation("div")
+def div(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Division as in Python 2: integers give an integer."""
+    x, y = convert_alike(x, y)
+    return (FloorDiv() if x.dtype.is_integer else RealDiv())(x, y)
+
+
+add, subtract, multiply, divide = Add.named(), Sub.named(), Mul.named(), truediv
+floordiv, mod, power = FloorDiv.named("floordiv"), FloorMod.named(), Pow.named()
+maximum, minimum = Maximum.named(), Minimum.named()
+equal, not_equal = Equal.named(), NotEqual.named()
+less, less_equal = Less.named(), LessEqual.named()
+greater, greater_equal = Greater.named(), GreaterEqual.named()
+logical_and, logical_or = LogicalAnd.named(), LogicalOr.named()
+logical_xor, logical_not = LogicalXor.named(), LogicalNot.named()
+
+HOOKS.update(
     {
-        "+": Add.of,
-        "-": Sub.of,
-        "*": Mul.of,
-        "/": RealDiv.of,
-        "//": FloorDiv.of,
-        "**": Pow.of,
-        "<": Less.of,
-        "<=": LessEqual.of,
-        "&": LogicalAnd.of,
-        "|": LogicalOr.of,
-        "~": LogicalNot.of,
-        "neg": Neg.of,
+        "+": Add.named("add"),
+        "-": Sub.named("sub"),
+        "*": Mul.named("mul"),
+        "/": truediv,
+        "//": floordiv,
+        "%": FloorMod.named("mod"),
+        "**": Pow.named("pow"),
+        "<": less,
+        "<=": less_equal,
+        ">": greater,
+        ">=": greater_equal,
+        "&": LogicalAnd.named("and"),
+        "|": LogicalOr.named("or"),
+        "^": logical_xor,
+        "~": logical_not,
+        "cast": cast,
     }
 )

@@ -1,72 +1,27 @@
 """Ops that pick elements by their position, or put them there."""
 
-import functools
-from dataclasses import dataclass
 from typing import Any
 
 from runtime.graph import dtypes
 from runtime.graph.gradients import Deferred, IndexedSlices
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, require_integers, same_dtype
-from runtime.graph.tensor import OPERATORS, Spec, Tensor
-from runtime.ops.shaping import arange, reshape, shape, size_of, zeros_like
+from runtime.graph.scopes import operation
+from runtime.graph.shapes import normalize_axis
+from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.elementwise import cast
+from runtime.ops.filling import arange, zeros_like
+from runtime.ops.reductions import reduce_max
+from runtime.ops.shaping import move_axis, reshape, shape, size_of
 from runtime.ops.sources import convert_to_tensor
-
-# One entry an axis: a position, a slice's (start, stop, step), or None for a new axis.
-Index = tuple[int | tuple[int | None, int | None, int | None] | None, ...]
-
-
-@dataclass(frozen=True)
-class Sliced(OpDef, abstract=True):
-    index: Index
-
-    @functools.cached_property
-    def key(self) -> tuple[int | slice | None, ...]:
-        return tuple(slice(*entry) if isinstance(entry, tuple) else entry for entry in self.index)
-
-
-class Slice(Sliced):
-    is_view = True
-
-    def infer(self, x: Tensor) -> Spec:
-        if sum(entry is not None for entry in self.key) > len(x.dims):
-            raise ValueError(f"too many indices for shape {x.shape}")
-        sizes = iter(x.dims)
-        dims: list[int | None] = []
-        for entry in self.key:
-            size = 1 if entry is None else next(sizes)
-            if not isinstance(entry, int):
-                dims.append(size and len(range(size)[entry or slice(None)]))
-            elif size is not None and not -size <= entry < size:
-                raise ValueError(f"index {entry} is out of range for shape {x.shape}")
-        return Spec(x.dtype, [*dims, *sizes])
-
-    def compute(self, xp: Any, x: Array) -> Array:
-        return x[self.key]
-
-    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
-        if all(entry in (None, slice(None)) for entry in self.key):  # It only added axes.
-            return [reshape(dy, shape(op.inputs[0]))]
-        return [SetSlice(self.index)(zeros_like(op.inputs[0]), dy)]
-
-
-class SetSlice(Sliced):
-    def infer(self, x: Tensor, part: Tensor) -> Spec:
-        return Spec(same_dtype(x, part), x.shape)
-
-    def compute(self, xp: Any, x: Array, part: Array) -> Array:
-        result = xp.array(x)
-        result[self.key] = part
-        return result
-
-    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
-        return [SetSlice(self.index)(dy, zeros_like(op.inputs[1])), Slice(self.index)(dy)]
 
 
 class Gather(OpDef):
     def infer(self, table: Tensor, indices: Tensor) -> Spec:
         require_integers(indices)
-        return Spec(table.dtype, indices.dims + table.dims[1:])
+        return Spec(
+            table.dtype, indices.dims + table.dims[1:] if indices.shape and table.shape else None
+        )
 
     def compute(self, xp: Any, table: Array, indices: Array) -> Array:
         check_indices(indices, len(table))
@@ -164,25 +119,16 @@ def check_indices(indices: Array, size: int) -> None:
         raise IndexError(f"indices from {indices.min()} to {indices.max()} are not in [0, {size})")
 
 
-def _getitem(x: Tensor, key: Any) -> Tensor:
-    entries = list(key) if isinstance(key, tuple) else [key]
-    if not all(entry is ... or isinstance(entry, int | slice | None) for entry in entries):
-        raise TypeError("index a tensor with numbers, slices, None and ...; or else use gather()")
-    if ... in entries:
-        skipped = len(x.dims) - sum(isinstance(entry, int | slice) for entry in entries)
-        at = entries.index(...)
-        entries[at : at + 1] = [slice(None)] * skipped
-    return Slice(tuple((e.start, e.stop, e.step) if isinstance(e, slice) else e for e in entries))(
-        x
-    )
-
-
-OPERATORS["[]"] = _getitem
-
-
-def gather(params: Any, indices: Any) -> Tensor:
-    """The rows of `params` at `indices`, which may have any shape. The gradient stays sparse."""
-    return Gather()(convert_to_tensor(params), convert_to_tensor(indices))
+@operation("GatherV2")
+def gather(params: Any, indices: Any, *, axis: int = 0, name: str | None = None) -> Tensor:
+    """The slices of `params` at `indices`, of any shape. On axis 0, the gradient is sparse."""
+    params, indices = convert_to_tensor(params), convert_to_tensor(indices)
+    picked = Gather()(move_axis(params, axis, 0), indices)
+    for _ in range(len(indices.dims) if axis else 0):
+        picked = move_axis(
+            picked, 0, normalize_axis(axis, len(params.dims)) + len(indices.dims) - 1
+        )
+    return picked
 
 
 def batch_gather(params: Tensor, indices: Tensor) -> Tensor:
@@ -200,9 +146,14 @@ def true_indices(mask: Tensor) -> Tensor:
     return TrueIndices()(mask)
 
 
-def sequence_mask(lengths: Tensor, maxlen: int | Tensor) -> Tensor:
+@operation("SequenceMask")
+def sequence_mask(
+    lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool_, name: str | None = None
+) -> Tensor:
     """[batch, maxlen]: true at the positions that are not padding."""
-    return arange(maxlen) < lengths[:, None]
+    lengths = convert_to_tensor(lengths)
+    positions = arange(reduce_max(lengths) if maxlen is None else maxlen)
+    return cast(cast(positions, lengths.dtype) < lengths[..., None], dtype)
 
 
 def reverse_sequence(x: Tensor, lengths: Tensor) -> Tensor:

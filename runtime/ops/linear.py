@@ -7,10 +7,12 @@ from typing import Any
 from runtime.graph.gradients import Deferred, Gradient
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, same_dtype
+from runtime.graph.scopes import operation
 from runtime.graph.shapes import TensorShape
-from runtime.graph.tensor import Spec, Tensor
+from runtime.graph.tensor import HOOKS, Spec, Tensor
 from runtime.ops.elementwise import ReluGrad
 from runtime.ops.reductions import reduce_sum
+from runtime.ops.shaping import ensure_shape, move_axis
 from runtime.ops.sources import convert_alike
 
 
@@ -81,6 +83,10 @@ class OuterSum(OpDef):
     def compute(self, xp: Any, a: Array, b: Array) -> Array:
         return self.as_matrices(a).swapaxes(-1, -2) @ self.as_matrices(b)
 
+    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
+        a, b = op.inputs
+        return [matmul(b, dy, transpose_b=True), matmul(a, dy)]
+
 
 @dataclass(frozen=True)
 class BatchMatMul(OpDef):
@@ -128,9 +134,18 @@ def linear(
     return Linear(transposed, bias is not None, addend is not None, relu)(x, kernel, *extras)
 
 
-def matmul(a: Any, b: Any, *, transpose_b: bool = False) -> Tensor:
-    """The product of two matrices, or of each pair in two stacks of matrices."""
-    a, b = convert_alike(a, b)
+@operation("MatMul")
+def matmul(
+    a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False, *, name: str | None = None
+) -> Tensor:
+    """The product of two matrices, or of each pair in two stacks. An unknown rank counts as 2."""
+    a, b = (x if x.shape else ensure_shape(x, [None, None]) for x in convert_alike(a, b))
+    if min(len(a.dims), len(b.dims)) < 2:
+        raise ValueError(f"MatMul: shapes {a.shape} and {b.shape} must have a rank of 2 or more")
+    a = move_axis(a, -1, -2) if transpose_a else a
     if len(b.dims) == 2:
         return linear(a, b, transposed=transpose_b)
     return BatchMatMul(transpose_b)(a, b)
+
+
+HOOKS["@"] = lambda a, b: matmul(a, b, name="matmul")

@@ -7,6 +7,7 @@ mask again instead of storing it, and every backend draws the same numbers.
 
 import math
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +15,14 @@ from runtime.graph import dtypes
 from runtime.graph.dtypes import DType
 from runtime.graph.graph import Operation, get_default_graph
 from runtime.graph.opdef import Array, Effect, OpDef, floating_dtype
+from runtime.graph.scopes import operation
 from runtime.graph.tensor import Spec, Tensor
-from runtime.ops.elementwise import ReluGrad
-from runtime.ops.shaping import Sizes, as_sizes, static_sizes
+from runtime.ops.elementwise import ReluGrad, cast
+from runtime.ops.functions import floor
+from runtime.ops.indexing import gather
+from runtime.ops.search import top_k
+from runtime.ops.shaping import Sizes, as_sizes, shape, size_of, static_sizes
+from runtime.ops.sources import convert_to_tensor
 
 _MASK_64 = 2**64 - 1
 
@@ -67,12 +73,32 @@ class RandomUniform(OpDef):
 
     def infer(self, sizes: Tensor, key: Tensor) -> Spec:
         if not self.dtype.is_floating:
-            raise TypeError(f"expected a floating-point type, not {self.dtype}")
+            raise TypeError(f"expected a floating-point type, not {self.dtype.name}")
         return Spec(self.dtype, static_sizes(sizes))
 
     def compute(self, xp: Any, sizes: Array, key: Array) -> Array:
         unit = _uniform(xp, key, sizes.tolist()).astype(self.dtype.as_numpy_dtype, copy=False)
         return unit * (self.high - self.low) + self.low
+
+
+@dataclass(frozen=True)
+class RandomNormal(OpDef):
+    """Standard, in float32. A value beyond ± `limit` is drawn again."""
+
+    limit: float
+
+    def infer(self, sizes: Tensor, key: Tensor) -> Spec:
+        return Spec(dtypes.float32, static_sizes(sizes))
+
+    def compute(self, xp: Any, sizes: Array, key: Array) -> Array:
+        values = xp.empty(math.prod(sizes.tolist()), xp.float32)
+        pending = xp.arange(len(values))
+        while len(pending):  # Box and Muller's method.
+            u, v = _uniform(xp, key, (2, len(pending)))
+            values[pending] = xp.sqrt(-2 * xp.log1p(-u)) * xp.cos(2 * math.pi * v)
+            pending = pending[abs(values[pending]) > self.limit]
+            key = RandomKey(0, 0).compute(xp, key)
+        return values.reshape(sizes.tolist())
 
 
 @dataclass(frozen=True)
@@ -105,9 +131,9 @@ class Dropout(OpDef):
 def run_counter() -> Tensor:
     """The tensor that makes each run's numbers differ. Feed it to make a run repeatable."""
     root = get_default_graph().root
-    counters = root.collection("run_counter")
+    counters = root.get_collection_ref("run_counter")
     if not counters:
-        with root.as_default():
+        with root.as_default(), root.name_scope(None), root.control_dependencies(None):
             counters.append(RunCounter()())
     counter: Tensor = counters[0]
     return counter
@@ -118,25 +144,92 @@ def set_random_seed(seed: int | None) -> None:
     get_default_graph().root.seed = seed
 
 
-def new_key() -> Tensor:
+def new_key(op_seed: int | None = None) -> Tensor:
+    """Ops with a seed of their own draw the same numbers wherever they stand in the graph."""
     graph = get_default_graph()
-    seed = secrets.randbits(63) if graph.root.seed is None else graph.root.seed
-    keys = graph.collection("random_keys")
-    key = RandomKey(seed, len(keys))(run_counter(), *graph.iterations)
-    keys.append(key)
+    keys, seed = graph.get_collection_ref("random_keys"), graph.root.seed
+    if seed is None:
+        seed = secrets.randbits(63) if op_seed is None else 0
+    stream = len(keys) if op_seed is None else ~(op_seed % 2**63)
+    keys.append(key := RandomKey(seed % 2**63, stream)(run_counter(), *graph.iterations))
     return key
 
 
+@operation("random_uniform")
 def random_uniform(
-    shape: Sizes, minval: float = 0.0, maxval: float = 1.0, dtype: Any = dtypes.float32
+    shape: Sizes,
+    minval: Any = 0,
+    maxval: Any = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
 ) -> Tensor:
-    """Values drawn uniformly from [minval, maxval), anew in each run."""
-    return RandomUniform(minval, maxval, dtypes.as_dtype(dtype))(as_sizes(shape), new_key())
+    """Values drawn uniformly from [minval, maxval), anew in each run. Floats default to [0, 1)."""
+    dtype, sizes = dtypes.as_dtype(dtype), as_sizes(shape)
+    if dtype.is_integer:
+        if maxval is None:
+            raise ValueError("integers need a maxval")
+        # A draw has 24 bits, so it takes two to reach every number of a wide range.
+        coarse = random_uniform(sizes, dtype=dtypes.float64, seed=seed)
+        unit = coarse + random_uniform(
+            sizes, 0, 2**-24, dtypes.float64, None if seed is None else ~seed
+        )
+        return (
+            cast(floor(unit * cast(convert_to_tensor(maxval - minval, dtype), unit.dtype)), dtype)
+            + minval
+        )
+    maxval = 1 if maxval is None else maxval
+    if isinstance(minval, int | float) and isinstance(maxval, int | float):
+        return RandomUniform(float(minval), float(maxval), dtype)(sizes, new_key(seed))
+    return random_uniform(sizes, dtype=dtype, seed=seed) * (maxval - minval) + minval
 
 
-def dropout(x: Tensor, *, rate: float) -> Tensor:
+def _normal(limit: float, default_name: str) -> Callable[..., Tensor]:
+    @operation(default_name)
+    def draw(
+        shape: Sizes,
+        mean: Any = 0.0,
+        stddev: Any = 1.0,
+        dtype: Any = dtypes.float32,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Tensor:
+        return cast(RandomNormal(limit)(as_sizes(shape), new_key(seed)), dtype) * stddev + mean
+
+    return draw
+
+
+random_normal, truncated_normal = _normal(math.inf, "random_normal"), _normal(2, "truncated_normal")
+
+
+@operation("RandomShuffle")
+def random_shuffle(value: Any, seed: int | None = None, name: str | None = None) -> Tensor:
+    """The rows in a random order."""
+    value = convert_to_tensor(value)
+    ranks = random_uniform([size_of(value, 0)], 0, 2**48, dtypes.int64, seed)
+    return gather(value, top_k(ranks, 2**31 - 1).indices)
+
+
+@operation("dropout")
+def dropout(
+    x: Any,
+    keep_prob: Any = None,
+    *,
+    rate: Any = None,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
     """Zeroes each element with probability `rate`, and scales the others to keep the mean."""
-    return Dropout(rate)(x, new_key()) if rate else x
+    if (keep_prob is None) == (rate is None):
+        raise ValueError("give either keep_prob or rate")
+    x, rate = convert_to_tensor(x), 1 - keep_prob if rate is None else rate
+    if isinstance(rate, Tensor):
+        return (
+            x
+            * cast(random_uniform(shape(x), dtype=x.dtype, seed=seed) >= rate, x.dtype)
+            / (1 - rate)
+        )
+    return Dropout(float(rate))(x, new_key(seed)) if rate else x
 
 
 def dropout_add(x: Tensor, addend: Tensor, rate: float) -> Tensor:

@@ -6,8 +6,8 @@ from typing import Any
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, floating_dtype
 from runtime.graph.tensor import Spec, Tensor
-from runtime.ops.elementwise import Sigmoid
-from runtime.ops.shaping import zeros_for_missing
+from runtime.ops.filling import zeros_for_missing
+from runtime.ops.functions import Sigmoid
 
 
 @dataclass(frozen=True)

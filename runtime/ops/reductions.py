@@ -1,17 +1,20 @@
 """Ops that reduce a tensor along some of its axes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
+from runtime.graph import dtypes
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, floating_dtype
+from runtime.graph.scopes import operation
 from runtime.graph.shapes import normalize_axis
 from runtime.graph.tensor import Spec, Tensor
-from runtime.ops.elementwise import cast, equal
-from runtime.ops.shaping import broadcast_to, shape
-
-Axes = int | Sequence[int] | None
+from runtime.ops.elementwise import NUMBERS, REALS, cast, equal, where
+from runtime.ops.filling import ones_like
+from runtime.ops.functions import exp, is_finite, log
+from runtime.ops.shaping import ExpandDims, as_axes, broadcast_to, reshape, shape, stop_gradient
+from runtime.ops.sources import convert_to_tensor
 
 
 @dataclass(frozen=True)
@@ -19,18 +22,44 @@ class Reduction(OpDef, abstract=True):
     """Removes `axes`, or every axis if that is None."""
 
     axes: tuple[int, ...] | None
+    kinds: ClassVar[str] = NUMBERS
+
+    @classmethod
+    def named(cls) -> Callable[..., Tensor]:
+        """The function that adds this op. With `keepdims`, the axes stay, with the size 1."""
+
+        @operation(cls.__name__)
+        def build(
+            input_tensor: Any,
+            axis: Any = None,
+            keepdims: bool = False,
+            name: str | None = None,
+            reduction_indices: Any = None,
+            keep_dims: bool = False,
+        ) -> Tensor:
+            x, axis = convert_to_tensor(input_tensor), reduction_indices if axis is None else axis
+            axes = None if axis is None else as_axes(axis)
+            if axes and x.shape:
+                axes = tuple(sorted({normalize_axis(axis, len(x.dims)) for axis in axes}))
+            y = cls(axes)(x)
+            if not (keepdims or keep_dims):
+                return y
+            if axes is None:
+                return reshape(y, [1] * len(x.dims) if x.shape else ones_like(shape(x)))
+            return cls(axes).restore_axes(y)
+
+        return build
 
     def infer(self, x: Tensor) -> Spec:
-        if self.axes is None:
-            return Spec(x.dtype, ())
+        if x.dtype.kind not in self.kinds:
+            raise TypeError(f"it does not take values of type {x.dtype.name}")
+        if self.axes is None or x.shape.dims is None:
+            return Spec(x.dtype, () if self.axes is None else None)
         return Spec(x.dtype, [size for i, size in enumerate(x.dims) if i not in self.axes])
 
     def restore_axes(self, y: Tensor) -> Tensor:
         """Gives a reduced tensor axes of size 1 where it lost them, so that it broadcasts."""
-        if self.axes is None:
-            return y
-        rank = len(y.dims) + len(self.axes)
-        return y[tuple(None if axis in self.axes else slice(None) for axis in range(rank))]
+        return ExpandDims(self.axes)(y) if self.axes else y
 
 
 class Sum(Reduction):
@@ -41,13 +70,71 @@ class Sum(Reduction):
         return [broadcast_to(self.restore_axes(dy), shape(op.inputs[0]))]
 
 
+class Mean(Reduction):
+    def compute(self, xp: Any, x: Array) -> Array:
+        return x.mean(self.axes).astype(x.dtype)
+
+    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
+        x, y = op.inputs[0], op.outputs[0]
+        share = cast(size(y), dy.dtype) / cast(size(x), dy.dtype)
+        return [broadcast_to(self.restore_axes(dy * share), shape(x))]
+
+
+class Prod(Reduction):
+    def compute(self, xp: Any, x: Array) -> Array:
+        return x.prod(self.axes, x.dtype)
+
+    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
+        """Each element's is the product of the others, among which zeros need care."""
+        is_zero = equal(op.inputs[0], 0)
+        factors, zeros = where(is_zero, 1, op.inputs[0]), cast(is_zero, dtypes.int32)
+        others = self.restore_axes(dy * reduce_prod(factors, self.axes)) / factors
+        return [where(equal(self.restore_axes(reduce_sum(zeros, self.axes)), zeros), others, 0)]
+
+
+class All(Reduction):
+    kinds = "b"
+
+    def compute(self, xp: Any, x: Array) -> Array:
+        return x.all(self.axes)
+
+
+class AnyOf(All):
+    def compute(self, xp: Any, x: Array) -> Array:
+        return x.any(self.axes)
+
+
 class Max(Reduction):
+    kinds = REALS
+
     def compute(self, xp: Any, x: Array) -> Array:
         return x.max(self.axes)
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
         winners = cast(equal(op.inputs[0], self.restore_axes(op.outputs[0])), dy.dtype)
         return [winners * self.restore_axes(dy / reduce_sum(winners, self.axes))]
+
+
+class Min(Max):
+    def compute(self, xp: Any, x: Array) -> Array:
+        return x.min(self.axes)
+
+
+@dataclass(frozen=True)
+class ArgMax(OpDef):
+    axis: int
+
+    def infer(self, x: Tensor) -> Spec:
+        axis = normalize_axis(self.axis, len(x.dims)) if x.shape else self.axis
+        return Spec(dtypes.int64, Max((axis,)).infer(x).shape)
+
+    def compute(self, xp: Any, x: Array) -> Array:
+        return x.argmax(self.axis)
+
+
+class ArgMin(ArgMax):
+    def compute(self, xp: Any, x: Array) -> Array:
+        return x.argmin(self.axis)
 
 
 @dataclass(frozen=True)
@@ -78,26 +165,60 @@ class SumOfSquares(OpDef):
         return [2 * dy * op.inputs[0]]
 
 
-def _axes(x: Tensor, axis: Axes) -> tuple[int, ...] | None:
-    if axis is None:
-        return None
-    axes = [axis] if isinstance(axis, int) else axis
-    return tuple(sorted({normalize_axis(axis, len(x.dims)) for axis in axes}))
+reduce_sum, reduce_mean, reduce_prod = Sum.named(), Mean.named(), Prod.named()
+reduce_max, reduce_min, reduce_all, reduce_any = (
+    Max.named(),
+    Min.named(),
+    All.named(),
+    AnyOf.named(),
+)
 
 
-def reduce_sum(x: Tensor, axis: Axes = None) -> Tensor:
-    """The sum along some axes, or of all elements."""
-    return Sum(_axes(x, axis))(x)
+@operation("ReduceLogSumExp")
+def reduce_logsumexp(
+    input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """log(sum(exp(x))), without overflow."""
+    x = convert_to_tensor(input_tensor)
+    best = reduce_max(x, axis, keepdims=True)
+    best = stop_gradient(where(is_finite(best), best, 0))
+    return log(reduce_sum(exp(x - best), axis, keepdims)) + reduce_sum(best, axis, keepdims)
 
 
-def reduce_max(x: Tensor, axis: Axes = None) -> Tensor:
-    """The maximum along some axes, or of all elements."""
-    return Max(_axes(x, axis))(x)
+@operation("ArgMax")
+def argmax(
+    input: Any, axis: Any = 0, name: str | None = None, *, output_type: Any = None
+) -> Tensor:
+    return cast(ArgMax(*as_axes(axis or 0))(convert_to_tensor(input)), output_type or dtypes.int64)
 
 
-def cumsum(x: Tensor, axis: int = 0, *, reverse: bool = False) -> Tensor:
-    """The running sums along an axis."""
-    return Cumsum(normalize_axis(axis, len(x.dims)), reverse)(x)
+@operation("ArgMin")
+def argmin(
+    input: Any, axis: Any = 0, name: str | None = None, *, output_type: Any = None
+) -> Tensor:
+    return cast(ArgMin(*as_axes(axis or 0))(convert_to_tensor(input)), output_type or dtypes.int64)
+
+
+@operation("Size")
+def size(input: Any, name: str | None = None) -> Tensor:
+    """The number of elements."""
+    return reduce_prod(shape(input))
+
+
+@operation("Rank")
+def rank(input: Any, name: str | None = None) -> Tensor:
+    """The number of axes."""
+    return size(shape(input))
+
+
+@operation("Cumsum")
+def cumsum(
+    x: Any, axis: int = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+) -> Tensor:
+    """The running sums along an axis; if `exclusive`, each without its own element."""
+    x = convert_to_tensor(x)
+    sums = Cumsum(normalize_axis(axis, len(x.dims)) if x.shape else axis, reverse)(x)
+    return sums - x if exclusive else sums
 
 
 def sum_of_squares(x: Tensor) -> Tensor:

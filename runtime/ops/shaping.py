@@ -1,20 +1,24 @@
-"""Ops that read or change a tensor's shape, or make a tensor of a given shape."""
+"""Ops that read or change a tensor's shape."""
 
 import functools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from runtime.graph import dtypes
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, require_integers, same_dtype
-from runtime.graph.shapes import TensorShape, normalize_axis
-from runtime.graph.tensor import Spec, Tensor
+from runtime.graph.scopes import operation
+from runtime.graph.shapes import ShapeLike, TensorShape, broadcast, normalize_axis
+from runtime.graph.tensor import HOOKS, Spec, Tensor
 from runtime.ops.sources import constant, constant_value, convert_alike, convert_to_tensor
 
 # A vector tensor, or a list of sizes that may each be a scalar tensor.
-Sizes = Tensor | Sequence[int | Tensor]
+Sizes = Tensor | TensorShape | Sequence[int | Tensor]
 
 
 class Identity(OpDef):
@@ -28,6 +32,23 @@ class Identity(OpDef):
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
         return [dy]
+
+
+class StopGradient(Identity):
+    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
+        return []
+
+
+@dataclass(frozen=True)
+class EnsureShape(Identity):
+    shape: TensorShape
+
+    def infer(self, x: Tensor) -> Spec:
+        return Spec(x.dtype, x.shape.merge_with(self.shape))
+
+    def compute(self, xp: Any, x: Array) -> Array:
+        self.shape.merge_with(x.shape)
+        return x
 
 
 class Shape(OpDef):
@@ -45,7 +66,9 @@ class Reshape(OpDef):
         hint = static_sizes(sizes)
         if hint.dims is None:
             return Spec(x.dtype, hint)
-        dims = [None if size == -1 else size for size in hint]
+        if hint.dims.count(-1) > 1 or any(size and size < -1 for size in hint.dims):
+            raise ValueError(f"{hint} may have one -1, and no other negative size")
+        dims = [None if size == -1 else size for size in hint.dims]
         if x.shape.is_fully_defined() and hint.is_fully_defined():
             total = math.prod(size or 0 for size in x.dims)
             given = math.prod(size for size in dims if size is not None)
@@ -62,17 +85,63 @@ class Reshape(OpDef):
 
 
 @dataclass(frozen=True)
+class ExpandDims(OpDef):
+    """`axes` count in the result."""
+
+    axes: tuple[int, ...]
+    is_view = True
+
+    def infer(self, x: Tensor) -> Spec:
+        if x.shape.dims is None:
+            return x.spec
+        rank, sizes = len(x.dims) + len(self.axes), iter(x.dims)
+        new = {normalize_axis(axis, rank) for axis in self.axes}
+        return Spec(x.dtype, [1 if axis in new else next(sizes) for axis in range(rank)])
+
+    def compute(self, xp: Any, x: Array) -> Array:
+        return xp.expand_dims(x, self.axes)
+
+    gradient = Reshape.gradient
+
+
+@dataclass(frozen=True)
+class Squeeze(OpDef):
+    """Removes `axes`, or every axis of size 1 if that is None."""
+
+    axes: tuple[int, ...] | None
+    is_view = True
+
+    def infer(self, x: Tensor) -> Spec:
+        if x.shape.dims is None or (self.axes is None and None in x.dims):
+            return Spec(x.dtype, None)
+        ones = [axis for axis, size in enumerate(x.dims) if size == 1]
+        gone = {normalize_axis(axis, len(x.dims)) for axis in self.axes or ones}
+        if any(x.dims[axis] not in (1, None) for axis in gone):
+            raise ValueError(f"axes {self.axes} of {x.shape} do not have the size 1")
+        return Spec(x.dtype, [size for axis, size in enumerate(x.dims) if axis not in gone])
+
+    def compute(self, xp: Any, x: Array) -> Array:
+        return xp.squeeze(x, self.axes)
+
+    gradient = Reshape.gradient
+
+
+@dataclass(frozen=True)
 class Transpose(OpDef):
+    """An empty `order` reverses the axes."""
+
     order: tuple[int, ...]
     is_view = True
 
     def infer(self, x: Tensor) -> Spec:
-        if sorted(self.order) != list(range(len(x.dims))):
+        if not self.order:
+            return Spec(x.dtype, x.shape[::-1])
+        if sorted(self.order) != list(range(x.shape.ndims or len(self.order))):
             raise ValueError(f"{self.order} is not an order of the axes of {x.shape}")
-        return Spec(x.dtype, [x.dims[axis] for axis in self.order])
+        return Spec(x.dtype, [x.shape.size(axis) for axis in self.order])
 
     def compute(self, xp: Any, x: Array) -> Array:
-        return x.transpose(self.order)
+        return x.transpose(self.order or None)
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
         return [transpose(dy, [self.order.index(axis) for axis in range(len(self.order))])]
@@ -83,7 +152,7 @@ class Stack(OpDef):
 
     def infer(self, *parts: Tensor) -> Spec:
         merged = functools.reduce(TensorShape.merge_with, (part.shape for part in parts))
-        return Spec(same_dtype(*parts), [len(parts), *merged])
+        return Spec(same_dtype(*parts), [len(parts), *merged] if merged else None)
 
     def compute(self, xp: Any, *parts: Array) -> Array:
         return xp.stack(parts) if parts[0].ndim else xp.array(parts)  # Much faster, for sizes.
@@ -92,51 +161,9 @@ class Stack(OpDef):
         return [dy[index] for index in range(len(op.inputs))]
 
 
-@dataclass(frozen=True)
-class Concat(OpDef):
-    axis: int
-
-    def infer(self, *parts: Tensor) -> Spec:
-        axis = normalize_axis(self.axis, len(parts[0].dims))
-        others = (TensorShape((*p.dims[:axis], None, *p.dims[axis + 1 :])) for p in parts)
-        dims = functools.reduce(TensorShape.merge_with, others).as_list()
-        sizes = [size for part in parts if (size := part.dims[axis]) is not None]
-        dims[axis] = sum(sizes) if len(sizes) == len(parts) else None
-        return Spec(same_dtype(*parts), dims)
-
-    def compute(self, xp: Any, *parts: Array) -> Array:
-        return xp.concatenate(parts, self.axis)
-
-    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
-        return split(dy, [size_of(part, self.axis) for part in op.inputs], self.axis)
-
-
-@dataclass(frozen=True)
-class Split(OpDef):
-    axis: int
-    is_view = True
-
-    def infer(self, x: Tensor, sizes: Tensor) -> list[Spec]:
-        axis = normalize_axis(self.axis, len(x.dims))
-        before, after = x.dims[:axis], x.dims[axis + 1 :]
-        return [Spec(x.dtype, (*before, size, *after)) for size in static_sizes(sizes)]
-
-    def compute(self, xp: Any, x: Array, sizes: Array) -> Any:
-        before = (slice(None),) * (self.axis % x.ndim)
-        parts, start = [], 0
-        for size in sizes.tolist():
-            parts.append(x[(*before, slice(start, start + size))])
-            start += size
-        if start != x.shape[self.axis]:
-            raise ValueError(f"sizes {sizes} do not add up to {x.shape[self.axis]}")
-        return tuple(parts) if len(parts) > 1 else parts[0]
-
-    def gradient(self, op: Operation, *dys: Tensor | None) -> list[Tensor]:
-        return [concat(zeros_for_missing(dys, op.outputs), self.axis)]
-
-
 class BroadcastTo(OpDef):
     def infer(self, x: Tensor, sizes: Tensor) -> Spec:
+        broadcast(x.shape, static_sizes(sizes))
         return Spec(x.dtype, static_sizes(sizes))
 
     def compute(self, xp: Any, x: Array, sizes: Array) -> Array:
@@ -164,82 +191,115 @@ class SumTo(OpDef):
         return [broadcast_to(dy, shape(op.inputs[0]))]
 
 
-class Range(OpDef):
-    def infer(self, limit: Tensor) -> Spec:
-        require_integers(limit)
-        count = constant_value(limit)
-        return Spec(limit.dtype, [None if count is None else max(int(count), 0)])
-
-    def compute(self, xp: Any, limit: Array) -> Array:
-        return xp.arange(int(limit), dtype=limit.dtype)
-
-
 def static_sizes(sizes: Tensor) -> TensorShape:
     """What is known, while the graph is built, of the values in a vector of sizes."""
     require_integers(sizes)
     if (value := constant_value(sizes)) is not None:
-        return TensorShape(value.tolist())
+        return TensorShape(value.reshape(-1).tolist())
     if isinstance(sizes.op.definition, Shape):
         return sizes.op.inputs[0].shape
     if isinstance(sizes.op.definition, Stack):
         values = map(constant_value, sizes.op.inputs)
         return TensorShape(None if size is None else int(size) for size in values)
-    rank = sizes.shape[0]
+    rank = sizes.shape.merge_with([None]).size(0)
     return TensorShape(None if rank is None else [None] * rank)
 
 
 def as_sizes(sizes: Sizes) -> Tensor:
     if isinstance(sizes, Tensor):
         return sizes
-    if any(isinstance(size, Tensor) for size in sizes):
-        return stack(sizes)
-    return constant(sizes, dtypes.int32)
+    items = list(sizes) if isinstance(sizes, Iterable) else [sizes]
+    if any(isinstance(size, Tensor) for size in items):
+        return Stack()(*convert_alike(*items))
+    return constant(items, dtypes.int32)
 
 
-def identity(x: Any, name: str | None = None) -> Tensor:
+def as_axes(axis: Any) -> tuple[int, ...]:
+    """One axis or several, as numbers or as a constant."""
+    value = constant_value(axis) if isinstance(axis, Tensor) else axis
+    if value is None:
+        raise TypeError("axes must be known when the graph is built")
+    return tuple(map(operator.index, np.reshape(value, -1)))
+
+
+@operation("Identity")
+def identity(input: Any, name: str | None = None) -> Tensor:
     """The same value, under a name of its own."""
-    return Identity()(convert_to_tensor(x), name=name)
+    return Identity()(convert_to_tensor(input))
 
 
-def shape(x: Tensor) -> Tensor:
-    """The shape that `x` has when the graph runs, as an int32 vector."""
-    return constant(x.dims, dtypes.int32) if x.shape.is_fully_defined() else Shape()(x)
+@operation("StopGradient")
+def stop_gradient(input: Any, name: str | None = None) -> Tensor:
+    """The same value, which gradients take for a constant."""
+    return StopGradient()(convert_to_tensor(input))
+
+
+@operation("EnsureShape")
+def ensure_shape(x: Any, shape: ShapeLike, name: str | None = None) -> Tensor:
+    """The same value, whose shape each run checks."""
+    return EnsureShape(TensorShape(shape))(convert_to_tensor(x))
+
+
+@operation("Shape")
+def shape(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
+    """The shape that a tensor has when the graph runs, as a vector."""
+    x = convert_to_tensor(input)
+    sizes = constant(x.dims, dtypes.int32) if x.shape.is_fully_defined() else Shape()(x)
+    return sizes if out_type is dtypes.int32 else HOOKS["cast"](sizes, out_type)
 
 
 def size_of(x: Tensor, axis: int) -> int | Tensor:
     """The size of one axis: a number if it is known already, or else a scalar tensor."""
-    size = x.shape[axis]
+    size = x.shape.size(axis)
     return shape(x)[axis] if size is None else size
 
 
-def reshape(x: Any, shape: Sizes) -> Tensor:
+@operation("Reshape")
+def reshape(tensor: Any, shape: Sizes, name: str | None = None) -> Tensor:
     """The same elements in another shape, of which one size may be -1."""
-    return Reshape()(convert_to_tensor(x), as_sizes(shape))
+    return Reshape()(convert_to_tensor(tensor), as_sizes(shape))
 
 
-def transpose(x: Tensor, perm: Sequence[int] | None = None) -> Tensor:
+@operation("ExpandDims")
+def expand_dims(input: Any, axis: Any, name: str | None = None) -> Tensor:
+    """Adds an axis of size 1."""
+    return ExpandDims(as_axes(axis))(convert_to_tensor(input))
+
+
+@operation("Squeeze")
+def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Tensor:
+    """Removes some axes of size 1, or all."""
+    return Squeeze(None if axis is None else as_axes(axis) or None)(convert_to_tensor(input))
+
+
+@operation("transpose")
+def transpose(a: Any, perm: Any = None, name: str | None = None) -> Tensor:
     """Puts the axes in the order `perm`, or reverses them."""
-    return Transpose(tuple(range(len(x.dims))[::-1] if perm is None else perm))(x)
+    return Transpose(() if perm is None else as_axes(perm))(convert_to_tensor(a))
 
 
-def stack(values: Sequence[Any]) -> Tensor:
-    """Joins tensors of one shape along a new first axis."""
-    return Stack()(*convert_alike(*values))
+def move_axis(x: Tensor, source: int, target: int) -> Tensor:
+    if source == target:
+        return x
+    order = list(range(len(x.dims)))
+    moved = order.pop(normalize_axis(source, len(x.dims)))
+    order.insert(normalize_axis(target, len(x.dims)), moved)
+    return transpose(x, order)
 
 
-def concat(values: Sequence[Any], axis: int) -> Tensor:
-    """Joins tensors along an axis that they have."""
-    return Concat(axis)(*convert_alike(*values))
+@operation("stack")
+def stack(values: Sequence[Any], axis: int = 0, name: str | None = None) -> Tensor:
+    """Joins tensors of one shape along a new axis."""
+    return move_axis(Stack()(*convert_alike(*values)), 0, axis)
 
 
-def split(x: Tensor, sizes: Sizes, axis: int = 0) -> list[Tensor]:
-    """Cuts `x` along an axis into parts of the given sizes."""
-    return Split(axis).outputs(x, as_sizes(sizes))
+HOOKS["stack"] = stack
 
 
-def broadcast_to(x: Any, shape: Sizes) -> Tensor:
-    """Repeats `x` to fill `shape`, by NumPy's rules."""
-    return BroadcastTo()(convert_to_tensor(x), as_sizes(shape))
+@operation("BroadcastTo")
+def broadcast_to(input: Any, shape: Sizes, name: str | None = None) -> Tensor:
+    """Repeats a tensor to fill `shape`, by NumPy's rules."""
+    return BroadcastTo()(convert_to_tensor(input), as_sizes(shape))
 
 
 def unbroadcast(gradient: Tensor, x: Tensor) -> Tensor:
@@ -247,27 +307,3 @@ def unbroadcast(gradient: Tensor, x: Tensor) -> Tensor:
     if x.shape.is_fully_defined() and x.shape == gradient.shape:
         return gradient
     return SumTo()(gradient, shape(x))
-
-
-def fill(dims: Sizes, value: Any) -> Tensor:
-    """A tensor whose elements all have one value."""
-    return broadcast_to(value, dims)
-
-
-def zeros(shape: Sizes, dtype: Any = dtypes.float32) -> Tensor:
-    """A tensor of zeros."""
-    return fill(shape, constant(0, dtype))
-
-
-def zeros_like(x: Tensor) -> Tensor:
-    """Zeros with the type and shape of `x`."""
-    return zeros(shape(x), x.dtype)
-
-
-def zeros_for_missing(gradients: Sequence[Tensor | None], of: Sequence[Tensor]) -> list[Tensor]:
-    return [zeros_like(y) if dy is None else dy for dy, y in zip(gradients, of, strict=True)]
-
-
-def arange(limit: int | Tensor) -> Tensor:
-    """The integers from 0 up to, but not including, `limit`."""
-    return Range()(convert_to_tensor(limit))

@@ -4,7 +4,10 @@ from typing import Any
 
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, floating_dtype, require_integers
+from runtime.graph.scopes import operation
 from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.shaping import move_axis
+from runtime.ops.sources import convert_to_tensor
 
 
 class MaskedSoftmax(OpDef):
@@ -53,9 +56,10 @@ def log_softmax(xp: Any, logits: Array) -> Array:
     return shifted - xp.log(xp.exp(shifted).sum(-1, keepdims=True))
 
 
-def softmax(logits: Tensor) -> Tensor:
-    """Probabilities along the last axis."""
-    return Softmax()(logits)
+@operation("Softmax")
+def softmax(logits: Any, axis: int = -1, name: str | None = None) -> Tensor:
+    """Probabilities along an axis."""
+    return move_axis(Softmax()(move_axis(convert_to_tensor(logits), axis, -1)), -1, axis)
 
 
 def masked_softmax(scores: Tensor, lengths: Tensor) -> Tensor:

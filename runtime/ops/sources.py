@@ -5,22 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from runtime.graph import dtypes
+from runtime.graph import dtypes, nest
 from runtime.graph.dtypes import DType
 from runtime.graph.opdef import Array, Effect, OpDef
 from runtime.graph.shapes import ShapeLike, TensorShape
-from runtime.graph.tensor import Spec, Tensor
+from runtime.graph.tensor import HOOKS, Spec, Tensor
 
 
 @dataclass(frozen=True)
 class Const(OpDef):
     dtype: DType
     shape: tuple[int, ...]
-    content: bytes
+    content: bytes | tuple[bytes, ...]  # The latter for strings.
 
     @property
     def value(self) -> np.ndarray:
+        if isinstance(self.content, tuple):
+            return np.array(self.content, object).reshape(self.shape)
         return np.frombuffer(self.content, self.dtype.as_numpy_dtype).reshape(self.shape)
+
+    @classmethod
+    def holding(cls, array: np.ndarray) -> "Const":
+        content = tuple(array.flat) if array.dtype == object else array.tobytes()
+        return cls(dtypes.as_dtype(array.dtype), array.shape, content)
 
     def infer(self) -> Spec:
         return Spec(self.dtype, self.shape)
@@ -41,9 +48,15 @@ class Placeholder(OpDef):
         return Spec(self.dtype, self.shape)
 
 
+# The kinds of values that each kind of type takes.
+_CONVERTIBLE = {"f": "biuf", "c": "biufc", "i": "biu", "u": "biu", "b": "b"}
+
+
 def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
     """Converts a value, refusing to drop fractions. Python's numbers default to 32 bits."""
     array = np.asarray(value)
+    if dtype is dtypes.string or (dtype is None and array.dtype.kind in "OSU"):
+        return _to_strings(np.asarray(value, object))
     if dtype is None:
         if isinstance(value, np.ndarray | np.generic) or array.dtype.kind not in "fi":
             return array
@@ -51,31 +64,58 @@ def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
         dtype = (
             dtypes.float32 if array.dtype.kind == "f" else dtypes.int32 if fits else dtypes.int64
         )
-    if array.size and array.dtype.kind not in ("biuf" if dtype.is_floating else "biu"):
-        raise TypeError(f"expected {dtype} values, not {array.dtype}")
+    if array.dtype == dtype.as_numpy_dtype:
+        return array
+    if array.size and array.dtype.kind not in _CONVERTIBLE.get(dtype.kind, ""):
+        raise TypeError(f"expected {dtype.name} values, not {array.dtype}")
     return np.asarray(value, dtype.as_numpy_dtype)
 
 
-def constant(value: Any, dtype: Any = None, *, name: str | None = None) -> Tensor:
-    """A tensor that always has `value`."""
+def _to_strings(items: np.ndarray) -> np.ndarray:
+    for item in items.flat:
+        if not isinstance(item, str | bytes):
+            raise TypeError(f"cannot convert {item!r} to a tensor's element")
+    encoded = [x.encode() if isinstance(x, str) else bytes(x) for x in items.flat]
+    return np.array(encoded, object).reshape(items.shape)
+
+
+def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
+    """A tensor that always has `value`. Its last element fills what `shape` leaves."""
     array = to_array(value, None if dtype is None else dtypes.as_dtype(dtype))
-    return Const(dtypes.as_dtype(array.dtype), array.shape, array.tobytes())(name=name)
+    if shape is not None:
+        count = TensorShape(shape).num_elements()
+        if count is None or array.size > count or (count and not array.size):
+            raise ValueError(f"{array.size} elements do not fit the shape {TensorShape(shape)}")
+        array = array.reshape(-1)[np.minimum(np.arange(count), array.size - 1)].reshape(shape)
+    return Const.holding(array)(name=name)
 
 
 def placeholder(dtype: Any, shape: ShapeLike = None, name: str | None = None) -> Tensor:
     """A tensor whose value must be fed to each run that needs it."""
+    if any(size and size < 0 for size in TensorShape(shape).dims or ()):
+        raise ValueError(f"the shape {shape} has a negative size: write None for an unknown one")
     return Placeholder(dtypes.as_dtype(dtype), TensorShape(shape))(name=name)
 
 
-def convert_to_tensor(value: Any, dtype: Any = None) -> Tensor:
-    """Returns a tensor as it is, and anything else as a constant."""
-    return value if isinstance(value, Tensor) else constant(value, dtype)
+def convert_to_tensor(value: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    """Returns a tensor as it is, a list that holds tensors stacked, and all else as a constant."""
+    if isinstance(value, list | tuple) and any(isinstance(x, Tensor) for x in nest.flatten(value)):
+        value = HOOKS["stack"](value, name=name or "packed")
+    if not isinstance(value, Tensor):
+        return constant(value, dtype, name=name)
+    if dtype is not None and value.dtype is not dtypes.as_dtype(dtype):
+        raise ValueError(f"expected a tensor of {dtypes.as_dtype(dtype).name}, not {value}")
+    return value
 
 
 def convert_alike(*values: Any) -> list[Tensor]:
     """Converts values to tensors, giving constants the type of the first tensor among them."""
     dtype = next((value.dtype for value in values if isinstance(value, Tensor)), None)
-    return [convert_to_tensor(value, dtype) for value in values]
+    tensors = []
+    for value in values:
+        tensors.append(value if isinstance(value, Tensor) else convert_to_tensor(value, dtype))
+        dtype = dtype or tensors[0].dtype
+    return tensors
 
 
 def constant_value(tensor: Tensor) -> np.ndarray | None:

@@ -1,14 +1,16 @@
 """Ops that read and assign variables, and the cells in which a session keeps their values."""
 
+import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from runtime.graph import dtypes
+from runtime.graph import dtypes, nest
 from runtime.graph.dtypes import DType
 from runtime.graph.errors import FailedPreconditionError
 from runtime.graph.graph import Operation, get_default_graph
 from runtime.graph.opdef import Array, Effect, OpDef
+from runtime.graph.scopes import operation
 from runtime.graph.shapes import TensorShape
 from runtime.graph.tensor import Spec, Tensor
 
@@ -22,11 +24,16 @@ class Cell:
         self._copy = copy
         self._value: Array = None
         self._derived: dict[Hashable, Any] = {}
+        self.lock = threading.Lock()  # For updates that must not lose another thread's.
+
+    @property
+    def is_initialized(self) -> bool:
+        return self._value is not None
 
     @property
     def value(self) -> Array:
         if self._value is None:
-            raise FailedPreconditionError(f"variable {self._name} has not been initialized")
+            raise FailedPreconditionError(f"Attempting to use uninitialized value {self._name}")
         return self._value
 
     def assign(self, value: Array) -> Array:
@@ -74,7 +81,7 @@ def stored_spec(handle: Tensor) -> Spec:
 def check_fits(handle: Tensor, value: Tensor) -> Spec:
     spec = stored_spec(handle)
     if value.dtype is not spec.dtype:
-        raise TypeError(f"the variable holds {spec.dtype}, not {value.dtype}")
+        raise TypeError(f"the variable holds {spec.dtype.name}, not {value.dtype.name}")
     value.shape.merge_with(spec.shape)
     return spec
 
@@ -89,6 +96,18 @@ class ReadVariable(OpDef):
         return cell.value
 
 
+class InitializedValue(OpDef):
+    """A variable's value or, until it has one, the value that it will start with."""
+
+    effect = Effect.READ
+
+    def infer(self, handle: Tensor, initial_value: Tensor) -> Spec:
+        return stored_spec(handle)
+
+    def compute(self, xp: Any, cell: Cell, initial_value: Array) -> Array:
+        return cell.value if cell.is_initialized else initial_value
+
+
 class Assign(OpDef):
     effect = Effect.WRITE
 
@@ -101,7 +120,8 @@ class Assign(OpDef):
 
 class AssignAdd(Assign):
     def compute(self, xp: Any, cell: Cell, value: Array) -> Array:
-        return cell.assign(cell.value + value)
+        with cell.lock:
+            return cell.assign(cell.value + value)
 
 
 class NoOp(OpDef):
@@ -112,7 +132,13 @@ class NoOp(OpDef):
         return None
 
 
-def group(*steps: Operation | Tensor, name: str | None = None) -> Operation:
-    """An operation that does nothing but make all of `steps` run."""
-    ops = [step.op if isinstance(step, Tensor) else step for step in steps]
-    return get_default_graph().add(NoOp(), [], name, control_inputs=ops)
+@operation("group_deps")
+def group(*inputs: Any, name: str | None = None) -> Operation:
+    """An operation that does nothing but make all the operations and tensors run."""
+    graph, steps = get_default_graph(), nest.flatten(inputs)
+    with graph.control_dependencies(steps):
+        return graph.add(NoOp(), [])
+
+
+def no_op(name: str = "NoOp") -> Operation:
+    return group(name=name)

@@ -12,7 +12,7 @@ from runtime.ops.indexing import check_indices
 from runtime.ops.state import Cell, check_fits, stored_spec
 
 
-def _check(handle: Tensor, gradient: Tensor, indices: Tensor | None) -> list[Spec]:
+def check_gradient(handle: Tensor, gradient: Tensor, indices: Tensor | None = None) -> list[Spec]:
     if indices is None:
         check_fits(handle, gradient)
     else:
@@ -36,7 +36,7 @@ class ApplyGradientDescent(OpDef):
         self, weights: Tensor, rate: Tensor, gradient: Tensor, indices: Tensor | None = None
     ) -> list[Spec]:
         floating_dtype(rate, gradient)
-        return _check(weights, gradient, indices)
+        return check_gradient(weights, gradient, indices)
 
     def compute(
         self, xp: Any, weights: Cell, rate: Array, gradient: Array, indices: Array = None
@@ -69,7 +69,7 @@ class ApplyAdam(OpDef):
         indices: Tensor | None = None,
     ) -> list[Spec]:
         floating_dtype(rate, scale, gradient)
-        return _check(weights, gradient, indices)
+        return check_gradient(weights, gradient, indices)
 
     def compute(
         self,
@@ -91,3 +91,36 @@ class ApplyAdam(OpDef):
         w[rows] -= rate * mean[rows] / (xp.sqrt(square[rows]) + self.epsilon)
         for cell in (weights, m, v):
             cell.changed()
+
+
+class ApplyDecay(OpDef):
+    """Takes `rate` times themselves from the weights, or only from some rows of them."""
+
+    effect = Effect.WRITE
+
+    def infer(self, weights: Tensor, rate: Tensor, indices: Tensor | None = None) -> list[Spec]:
+        stored_spec(weights)
+        floating_dtype(rate)
+        return []
+
+    def compute(self, xp: Any, weights: Cell, rate: Array, indices: Array = None) -> None:
+        if indices is not None:
+            check_indices(indices, len(weights.value))
+        weights.value[... if indices is None else indices] *= 1 - rate
+        weights.changed()
+
+
+class ApplyMovingAverage(OpDef):
+    """Moves an average toward a value; or toward a variable, as the updates before have left it."""
+
+    effect = Effect.WRITE
+
+    def infer(self, average: Tensor, decay: Tensor, source: Tensor) -> list[Spec]:
+        stored_spec(average)
+        floating_dtype(decay)
+        return []
+
+    def compute(self, xp: Any, average: Cell, decay: Array, source: Cell | Array) -> None:
+        target = source.value if isinstance(source, Cell) else source
+        average.value[...] += (target - average.value) * (1 - decay)
+        average.changed()

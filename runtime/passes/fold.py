@@ -1,21 +1,17 @@
 """Computes, once and for all, the small values that depend only on constants."""
 
-import math
-
 import numpy as np
 
+from runtime.graph import dtypes
 from runtime.passes.program import Block, Node
 
-# A plan keeps what it folds, so larger values are made anew in each run.
-MAX_ELEMENTS = 1 << 16
 
-
-def fold_constants(program: Block) -> None:
+def fold_constants(program: Block, max_bytes: int) -> None:
     for node in program.walk():
-        if _is_foldable(node):
+        if _is_foldable(node, max_bytes):
             try:
                 results = node.definition.compute(np, *(value.known for value in node.inputs))
-            except (ValueError, IndexError):
+            except (ValueError, IndexError, ArithmeticError):
                 continue  # If the node ever runs, it fails then, with its name.
             results = results if len(node.outputs) > 1 else [results]
             for output, result in zip(node.outputs, results, strict=True):
@@ -24,12 +20,11 @@ def fold_constants(program: Block) -> None:
         block.nodes = [n for n in block.nodes if not n.outputs or n.outputs[0].known is None]
 
 
-def _is_foldable(node: Node) -> bool:
-    return (
-        node.is_pure
-        and all(value.known is not None for value in node.inputs)
-        and all(
-            y.shape.is_fully_defined() and math.prod(size or 0 for size in y.shape) <= MAX_ELEMENTS
-            for y in node.outputs
-        )
-    )
+def _is_foldable(node: Node, max_bytes: int) -> bool:
+    if not node.is_pure or any(value.known is None for value in node.inputs):
+        return False
+    for y in node.outputs:
+        count = y.shape.num_elements()
+        if count is None or count * y.dtype.size > max_bytes or y.dtype is dtypes.string:
+            return False
+    return True

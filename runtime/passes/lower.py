@@ -13,25 +13,25 @@ from runtime.passes.program import Block, Node, Value
 
 
 def lower(
+    ops: Sequence[Operation],
     feeds: Sequence[Tensor],
     fetches: Sequence[Tensor],
     targets: Sequence[Operation],
     cell_of: Callable[[VariableHandle], Cell],
 ) -> Block:
-    """A program from `feeds` to `fetches` that also runs `targets`."""
+    """A program of the ops that they need, from `feeds` to `fetches`, that also runs `targets`."""
     values = {feed: Value(feed.dtype, feed.shape) for feed in feeds}
     program = Block(list(values.values()))
-    ops = _needed([*targets, *(fetch.op for fetch in fetches if fetch not in values)], values)
     pinned = {*targets, *(control for op in ops for control in op.control_inputs)}
     _Lowering(cell_of, pinned).fill(program, _updates_last(ops), values)
     program.results = [values[fetch] for fetch in fetches]
     return program
 
 
-def _needed(ends: Iterable[Operation], given: dict[Tensor, Value]) -> list[Operation]:
+def needed_by(ends: Iterable[Tensor | Operation], feeds: Iterable[Tensor]) -> list[Operation]:
     """The operations that `ends` depend on, in the graph's order."""
-    needed = set()
-    pending = list(ends)
+    needed, given = set(), set(feeds)
+    pending = [x.op if isinstance(x, Tensor) else x for x in ends if x not in given]
     while pending:
         op = pending.pop()
         if op not in needed:
@@ -41,7 +41,7 @@ def _needed(ends: Iterable[Operation], given: dict[Tensor, Value]) -> list[Opera
     return sorted(needed, key=lambda op: op.index)
 
 
-def _updates_last(ops: list[Operation]) -> list[Operation]:
+def _updates_last(ops: Sequence[Operation]) -> list[Operation]:
     """Puts updates, and what waits for them, at the end: every read precedes every update."""
     late: set[Operation] = set()
     for op in ops:
@@ -64,8 +64,8 @@ class _Lowering:
             if isinstance(definition, Placeholder):
                 if op.outputs[0] not in values:
                     raise InvalidArgumentError(
-                        f"You must feed a value for placeholder {op.outputs[0]}, "
-                        f"made at {op.origin}"
+                        f"You must feed a value for placeholder tensor '{op.name}' with dtype "
+                        f"{definition.dtype.name} and shape {definition.shape}, made at {op.origin}"
                     )
             elif isinstance(definition, Const | VariableHandle):
                 values.setdefault(op.outputs[0], self._known_value(definition, op.outputs[0]))

@@ -1,19 +1,59 @@
-"""Optimizers."""
+"""Optimizers, and what else a training loop needs."""
 
 from runtime.train.accumulator import GradientAccumulator
+from runtime.train.global_step import (
+    create_global_step,
+    exponential_decay,
+    get_global_step,
+    get_or_create_global_step,
+)
+from runtime.train.moving_average import ExponentialMovingAverage
 from runtime.train.optimizers import (
     AdamOptimizer,
     GradientDescentOptimizer,
     LazyAdamOptimizer,
     Optimizer,
-    global_norm,
+)
+from runtime.train.rule_optimizers import (
+    AdadeltaOptimizer,
+    AdafactorOptimizer,
+    AdagradOptimizer,
+    AdaMaxOptimizer,
+    MomentumOptimizer,
+    MultistepAdamOptimizer,
+    NadamOptimizer,
+    RMSPropOptimizer,
+)
+from runtime.train.saver import (
+    Saver,
+    get_checkpoint_state,
+    latest_checkpoint,
+    list_variables,
+    load_variable,
 )
 
 __all__ = [
+    "AdaMaxOptimizer",
+    "AdadeltaOptimizer",
+    "AdafactorOptimizer",
+    "AdagradOptimizer",
     "AdamOptimizer",
+    "ExponentialMovingAverage",
     "GradientAccumulator",
     "GradientDescentOptimizer",
     "LazyAdamOptimizer",
+    "MomentumOptimizer",
+    "MultistepAdamOptimizer",
+    "NadamOptimizer",
     "Optimizer",
-    "global_norm",
+    "RMSPropOptimizer",
+    "Saver",
+    "create_global_step",
+    "exponential_decay",
+    "get_checkpoint_state",
+    "get_global_step",
+    "get_or_create_global_step",
+    "latest_checkpoint",
+    "list_variables",
+    "load_variable",
 ]

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from runtime.graph.tensor import Tensor
-from runtime.ops.shaping import zeros_like
+from runtime.ops.filling import zeros_like
 from runtime.train.optimizers import GradientDescentOptimizer, GradientPair
-from runtime.variables import Variable
+from runtime.variables import Variable, free_path
 
 
 class GradientAccumulator:
@@ -13,7 +13,8 @@ class GradientAccumulator:
 
     def __init__(self, pairs: Sequence[GradientPair], scale: float | Tensor = 1.0) -> None:
         totals = [
-            Variable(zeros_like(w), trainable=False, name=f"{w.op.name}/sum") for _, w in pairs
+            Variable(zeros_like(w), trainable=False, name=free_path(f"{w.op.name}/sum"))
+            for _, w in pairs
         ]
         self.sums: list[GradientPair] = [(t, w) for t, (_, w) in zip(totals, pairs, strict=True)]
         self.resets = [total.initializer for total in totals]

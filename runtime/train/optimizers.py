@@ -1,29 +1,22 @@
 """Optimizers, which turn gradients into updates of variables."""
 
-import functools
-import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from runtime.autodiff import gradients
 from runtime.graph.gradients import IndexedSlices
 from runtime.graph.graph import Operation, get_default_graph
 from runtime.graph.opdef import OpDef
+from runtime.graph.scopes import graph_of
 from runtime.graph.tensor import Tensor
-from runtime.ops.elementwise import cast, sqrt
-from runtime.ops.reductions import sum_of_squares
-from runtime.ops.shaping import zeros_like
+from runtime.ops.elementwise import cast
+from runtime.ops.filling import zeros_like
+from runtime.ops.functions import sqrt
 from runtime.ops.sources import convert_to_tensor
 from runtime.ops.state import group
-from runtime.ops.updates import ApplyAdam, ApplyGradientDescent
-from runtime.variables import Variable, trainable_variables
+from runtime.ops.updates import ApplyAdam, ApplyDecay, ApplyGradientDescent
+from runtime.variables import Variable, free_path, trainable_variables
 
 GradientPair = tuple[Tensor | IndexedSlices, Variable]
-
-
-def global_norm(tensors: Iterable[Tensor | IndexedSlices]) -> Tensor:
-    """The Euclidean norm of all the elements. Rows count as listed, even if two share an index."""
-    squares = (sum_of_squares(x if isinstance(x, Tensor) else x.values) for x in tensors)
-    return sqrt(functools.reduce(operator.add, squares))
 
 
 class Optimizer:
@@ -41,38 +34,54 @@ class Optimizer:
         self, loss: Tensor, var_list: Sequence[Variable] | None = None
     ) -> list[GradientPair]:
         """(gradient, variable) for each of the variables that the loss depends on."""
-        variables = trainable_variables() if var_list is None else var_list
+        with graph_of([loss]).as_default():
+            variables = trainable_variables() if var_list is None else var_list
         pairs = zip(gradients(loss, variables), variables, strict=True)
         return [(gradient, variable) for gradient, variable in pairs if gradient is not None]
 
     def apply_gradients(
         self,
-        grads_and_vars: Sequence[GradientPair],
+        grads_and_vars: Iterable[GradientPair],
         global_step: Variable | None = None,
+        name: str | None = None,
         *,
         scale: float | Tensor = 1.0,
+        weight_decay: Mapping[Variable, float] | None = None,
     ) -> Operation:
         """An operation that takes one step, and adds 1 to `global_step`.
 
         The gradients count as multiplied by `scale`, so clipping needs no pass of its own.
+        Before its step, a variable loses the share of itself that `weight_decay` gives it. With a
+        sparse gradient, only those rows do.
         """
-        if not grads_and_vars:
+        pairs = [(dw, w) for dw, w in grads_and_vars if dw is not None]
+        if not pairs:
             raise ValueError("No gradients provided for any variable")
-        dtype = grads_and_vars[0][1].dtype
-        rate, scale = (
-            cast(convert_to_tensor(x, dtype), dtype) for x in (self.learning_rate, scale)
-        )
-        updates = self._updates(grads_and_vars, rate, scale)
-        return group(*updates, *([] if global_step is None else [global_step.assign_add(1)]))
+        dtype, decays = pairs[0][1].dtype, weight_decay or {}
+        default_name = type(self).__name__.removesuffix("Optimizer")
+        with (
+            pairs[0][1].graph.as_default() as graph,
+            graph.name_scope(name or default_name) as scope,
+        ):
+            rate, scale = (
+                cast(x, dtype) if isinstance(x, Tensor) else convert_to_tensor(x, dtype)
+                for x in (self.learning_rate, scale)
+            )
+            updates = [_decay(w, decays[w], dw) for dw, w in pairs if decays.get(w)]
+            updates += self._updates(pairs, rate, scale)
+            counting = [] if global_step is None else [global_step.assign_add(1)]
+            return group(*updates, *counting, name=scope)
 
     def minimize(
         self,
         loss: Tensor,
         global_step: Variable | None = None,
         var_list: Sequence[Variable] | None = None,
+        *,
+        name: str | None = None,
     ) -> Operation:
         """An operation that takes one step down the gradient of `loss`."""
-        return self.apply_gradients(self.compute_gradients(loss, var_list), global_step)
+        return self.apply_gradients(self.compute_gradients(loss, var_list), global_step, name)
 
     def _updates(
         self, pairs: Sequence[GradientPair], rate: Tensor, scale: Tensor
@@ -82,13 +91,24 @@ class Optimizer:
     def _variable(self, name: str, initial_value: Tensor) -> Variable:
         key = get_default_graph(), name
         if key not in self._state:
-            self._state[key] = Variable(initial_value, trainable=False, name=name)
+            self._state[key] = Variable(initial_value, trainable=False, name=free_path(name))
         return self._state[key]
 
 
-def _update(op: OpDef, inputs: Sequence[Tensor], gradient: Tensor | IndexedSlices) -> Operation:
+def add_update(op: OpDef, inputs: Sequence[Tensor], gradient: Tensor | IndexedSlices) -> Operation:
     parts = [gradient] if isinstance(gradient, Tensor) else [gradient.values, gradient.indices]
     return get_default_graph().add(op, [*inputs, *parts])
+
+
+def _decay(w: Variable, rate: float, gradient: Tensor | IndexedSlices) -> Operation:
+    rows = [gradient.indices] if isinstance(gradient, IndexedSlices) else []
+    inputs = [w.handle, convert_to_tensor(rate, w.dtype), *rows]
+    return get_default_graph().add(ApplyDecay(), inputs)
+
+
+def check_moments(beta1: float, beta2: float, epsilon: float) -> None:
+    if not (0 <= beta1 < 1 and 0 <= beta2 < 1 and epsilon > 0):
+        raise ValueError("beta1 and beta2 must be in [0, 1), and epsilon above 0")
 
 
 class GradientDescentOptimizer(Optimizer):
@@ -98,7 +118,7 @@ class GradientDescentOptimizer(Optimizer):
         self, pairs: Sequence[GradientPair], rate: Tensor, scale: Tensor
     ) -> list[Operation]:
         rate *= scale
-        return [_update(ApplyGradientDescent(), [w.handle, rate], dw) for dw, w in pairs]
+        return [add_update(ApplyGradientDescent(), [w.handle, rate], dw) for dw, w in pairs]
 
 
 class AdamOptimizer(Optimizer):
@@ -114,8 +134,7 @@ class AdamOptimizer(Optimizer):
         epsilon: float = 1e-8,
     ) -> None:
         super().__init__(learning_rate)
-        if not (0 <= beta1 < 1 and 0 <= beta2 < 1 and epsilon > 0):
-            raise ValueError("beta1 and beta2 must be in [0, 1), and epsilon above 0")
+        check_moments(beta1, beta2, epsilon)
         self._step = ApplyAdam(beta1, beta2, epsilon, self._lazy)
 
     def _updates(
@@ -131,7 +150,7 @@ class AdamOptimizer(Optimizer):
             m, v = (
                 self._variable(f"{w.op.name}/{slot}", zeros_like(w)) for slot in ("Adam", "Adam_1")
             )
-            updates.append(_update(self._step, [w.handle, m.handle, v.handle, rate, scale], dw))
+            updates.append(add_update(self._step, [w.handle, m.handle, v.handle, rate, scale], dw))
         return updates
 
 

@@ -8,6 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import decoding
+import graphs
+import large_corpus
+import tiny
 import training
 from processes import run
 from workbench import HERE, Workbench
@@ -19,18 +22,24 @@ ROOT = HERE.parent.parent
 PEERS = ["torch==2.13.0", "ctranslate2~=4.9", "numpy"]
 
 
-def benchmarks(original: str | None) -> dict[str, Callable[[Workbench], dict[str, float]]]:
+def benchmarks(
+    original: str | None, multi30k: Path
+) -> dict[str, Callable[[Workbench], dict[str, float]]]:
     return {
         "start": lambda _: {"Seconds for `onmt-main --help`": run("onmt-main", "--help").seconds},
         "train-rnn": lambda b: training.measure(b, "NMTSmall", "float32", original),
         "train-transformer": lambda b: training.measure(b, "Transformer", "float32"),
         "train-rnn-bfloat16": lambda b: training.measure(b, "NMTSmall", "bfloat16"),
         "train-transformer-bfloat16": lambda b: training.measure(b, "Transformer", "bfloat16"),
+        "train-tiny": lambda b: tiny.measure(b, multi30k),
         "batches": lambda b: decoding.measure(b, "float32", 32, 128),
         "batches-int8": lambda b: decoding.measure(b, "int8", 32, 128),
         "sentences": lambda b: decoding.measure(b, "float32", 1, 16),
         "sentences-int8": lambda b: decoding.measure(b, "int8", 1, 16),
         "lengths": decoding.measure_lengths,
+        "graphs": lambda _: graphs.measure(original),
+        "vocabulary": lambda b: large_corpus.measure_vocabulary(b, original),
+        "input": large_corpus.measure_input,
     }
 
 
@@ -54,13 +63,14 @@ def print_table(name: str, rounds: list[dict[str, float]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
-    add, names = parser.add_argument, list(benchmarks(None))
+    add, names = parser.add_argument, list(benchmarks(None, Path()))
     add(
         "--data",
         type=Path,
         default=ROOT.parent / "shared/data/toy-ende",
         help="the toy-ende folder",
     )
+    add("--multi30k", type=Path, default=ROOT.parent / "shared/data/multi30k", help="its folder")
     add("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     add("--rounds", type=int, default=3)
     add(
@@ -69,7 +79,9 @@ def main() -> None:
         help="a Python with PyTorch and CTranslate2 (default: install them)",
     )
     add(
-        "--original", metavar="ONMT_MAIN", help="OpenNMT-tf's onmt-main, to train NMTSmall with too"
+        "--original",
+        metavar="ONMT_MAIN",
+        help="OpenNMT-tf's onmt-main, to measure it and its TensorFlow too",
     )
     args = parser.parse_args()
     if not (args.data / "src-train.txt").is_file():
@@ -82,9 +94,15 @@ def main() -> None:
         for name in args.only:
             if "bfloat16" in name and not has_fast_bfloat16():
                 print(f"\n{name}: not measured, since the processor has no bfloat16 instructions")
+            elif name == "train-tiny" and not (args.multi30k / "train.en").is_file():
+                print(f"\n{name}: not measured, since {args.multi30k} has no train.en")
             else:
                 print_table(
-                    name, [benchmarks(args.original)[name](bench) for _ in range(args.rounds)]
+                    name,
+                    [
+                        benchmarks(args.original, args.multi30k)[name](bench)
+                        for _ in range(args.rounds)
+                    ],
                 )
 
 

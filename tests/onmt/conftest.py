@@ -26,7 +26,11 @@ def trained(project, trained_directory):
     """The same, with a model in run/ that has learnt its task."""
     if not trained_directory.exists():
         project.train(steps=250, train={"batch_size": 100})
-        project.train(steps=400, params={"learning_rate": 0.002}, train={"batch_size": 100})
+        project.train(
+            steps=400,
+            params={"learning_rate": 0.003},
+            train={"batch_size": 100, "bucket_width": None},
+        )
         shutil.copytree("run", trained_directory)
     shutil.copytree(trained_directory, "run", dirs_exist_ok=True)
     return project

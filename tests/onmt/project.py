@@ -1,10 +1,13 @@
 """A tiny translation task, and the commands run on it in this process."""
 
+import importlib
+import io
 import random
 import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import yaml
 
@@ -118,6 +121,20 @@ class Project:
 
     def merge_config(self, *words, fails=False):
         return self._call(merge_config, words, fails)
+
+    def tool(self, command, *flags, stdin=b"", fails=False):
+        """`command` is a tool's name without `onmt-`, and perhaps its first flags."""
+        name, *words = command.split()
+        module = importlib.import_module(f"onmt.cli.{name.replace('-', '_')}")
+        data = stdin.encode() if isinstance(stdin, str) else stdin
+        with mock.patch("sys.stdin", io.TextIOWrapper(io.BytesIO(data))):
+            return self._call(module, [*words, *flags], fails)
+
+    def scores(self, checkpoint, source="src-test.txt", target="tgt-test.txt"):
+        """From the checkpoint's directory alone."""
+        files = "--features_file", source, "--predictions_file", target
+        lines = self.bare("score", "--checkpoint_path", checkpoint, *files).lines
+        return [float(line.split(" ||| ")[0]) for line in lines]
 
     def bare(self, *words, fails=False):
         return self._call(main, words, fails)

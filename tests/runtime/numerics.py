@@ -18,7 +18,7 @@ def weighted_sum(outputs):
     total = 0
     for index, y in enumerate(y for y in outputs if y.dtype.is_floating):
         flat = rt.reshape(y, [-1])
-        weights = rt.tanh(rt.cast(rt.arange(rt.size_of(flat, 0)), y.dtype) * 0.37 - 1.1 + index)
+        weights = rt.tanh(rt.cast(rt.range(rt.size_of(flat, 0)), y.dtype) * 0.37 - 1.1 + index)
         total = rt.reduce_sum(flat * weights) + total
     return total
 
@@ -44,3 +44,11 @@ def check_gradients(function, *arrays, known_sizes=True):
             up, down = (session.run(loss, {**feeds, x: feeds[x] + s}) for s in (step, -step))
             numeric[index] = (up - down) / 2e-6
         np.testing.assert_allclose(gradient, numeric, rtol=1e-5, atol=1e-7, strict=True)
+
+
+def round_trip(fetches, feeds):
+    """Runs them in a copy of their graph that went through the bytes of a GraphDef."""
+    stored = fetches[0].graph.as_graph_def().SerializeToString()
+    with rt.Graph().as_default():
+        rt.import_graph_def(rt.GraphDef.FromString(stored), name="")
+        return rt.Session().run([x.name for x in fetches], {x.name: a for x, a in feeds.items()})

@@ -54,12 +54,12 @@ def test_a_dense_layer_learns_a_line():
         for _ in range(600):
             session.run(update)
         assert session.run(layer(rt.constant([[10.0]]))) == pytest.approx(-9, abs=1e-3)
-        assert [v.op.name for v in rt.trainable_variables()] == ["kernel", "bias"]
+        assert [v.op.name for v in rt.trainable_variables()] == ["dense/kernel", "dense/bias"]
 
 
 def test_the_global_norm(kernels):
     rows = rt.IndexedSlices(rt.constant([[3.0], [4.0]]), rt.constant([0, 0]))
-    assert rt.Session().run(rt.train.global_norm([rows, rt.constant(12.0)])) == 13
+    assert rt.Session().run(rt.global_norm([rows, rt.constant(12.0)])) == 13
 
 
 def test_lazy_adam_moves_only_the_rows_that_were_looked_up(kernels):

@@ -19,10 +19,11 @@ from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
 from runtime.ops.elementwise import Add, Elementwise, Mul
 from runtime.ops.indexing import AddRows, Gather, SetRows, check_indices
+from runtime.ops.joining import Concat
 from runtime.ops.linear import as_rows
 from runtime.ops.losses import Scale
 from runtime.ops.reductions import Sum
-from runtime.ops.shaping import BroadcastTo, Concat, Reshape, Transpose
+from runtime.ops.shaping import BroadcastTo, Reshape, Transpose
 
 
 @overrides(Add, Mul)
@@ -48,7 +49,7 @@ def _scale(op: Scale, binding: Binding) -> Kernel:
 @overrides(Sum)
 def _sum(op: Sum, binding: Binding) -> Kernel | None:
     rank = binding.node.inputs[0].shape.ndims
-    if not rank or op.axes != tuple(range(rank - 1)):
+    if not rank or rank < 2 or op.axes != tuple(range(rank - 1)):
         return None
 
     def sum_rows(x: Array) -> Array:

@@ -18,7 +18,8 @@ def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
         q: Array, k: Array, v: Array, queries: Array, keys: Array, key: Array, dy: Array = None
     ) -> Array:
         spans = np.ascontiguousarray(queries, np.int64), np.ascontiguousarray(keys, np.int64)
-        inputs = *map(as_strided_rows, (q, k, v)), *spans, op.heads, op.causal, op.dropout, int(key)
+        rows = as_strided_rows(q), as_strided_rows(k), as_strided_rows(v)
+        inputs = *rows, *spans, op.heads, op.causal, op.dropout, int(key)
         if dy is None:
             binding.native.attend(*inputs, None, out := empty(q.shape))
             return out
@@ -33,7 +34,8 @@ def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
 def _cached_attention(op: CachedAttention, binding: Binding) -> Kernel:
     def cached_attention(q: Array, k: Array, v: Array, rows: Array) -> Array:
         table, out = np.ascontiguousarray(rows, np.int64), empty(q.shape)
-        binding.native.attend_cache(*map(as_strided_rows, (q, k, v)), table, op.heads, out)
+        q, k, v = map(as_strided_rows, (q, k, v))
+        binding.native.attend_cache(q, k, v, table, op.heads, out)
         return out
 
     return cached_attention

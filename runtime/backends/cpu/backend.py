@@ -78,14 +78,14 @@ class CpuBackend(Backend):
         self.native = native.Kernels(instruction_set, threads)
 
     def empty(self, shape: tuple[int, ...], dtype: Any = _FLOAT32) -> Array:
-        return empty(shape, dtype)
+        return np.empty(shape, dtype) if dtype == np.object_ else empty(shape, dtype)
 
     def share_threads(self, runs: int) -> None:
         self.native.threads = -(-self.threads // max(runs, 1))
 
     def kernel(self, node: Node, preceding: list[Node], has_updates: bool) -> Kernel:
         maker = MAKERS.get(type(node.definition))
-        floats = {x.dtype for x in node.inputs + node.outputs if x.dtype.is_floating}
+        floats = {x.dtype for x in node.inputs + node.outputs if x.dtype.kind in "fc"}
         kernel = None
         if maker and floats == {dtypes.float32}:
             kernel = maker(

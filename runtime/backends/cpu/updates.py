@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from runtime.backends.cpu.backend import Binding, contiguous, overrides
+from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
 from runtime.ops.state import Cell
-from runtime.ops.updates import ApplyAdam, ApplyGradientDescent
+from runtime.ops.updates import ApplyAdam, ApplyGradientDescent, ApplyMovingAverage
 
 
 @overrides(ApplyGradientDescent)
@@ -39,5 +39,16 @@ def _apply_adam(op: ApplyAdam, binding: Binding) -> Kernel:
         binding.native.adam(*state, contiguous(gradient), rows, op.lazy, *settings)
         for cell in (weights, m, v):
             cell.changed()
+
+    return apply
+
+
+@overrides(ApplyMovingAverage)
+def _apply_moving_average(op: ApplyMovingAverage, binding: Binding) -> Kernel:
+    def apply(average: Cell, decay: Array, source: Cell | Array) -> None:
+        mean, x = average.value, source.value if isinstance(source, Cell) else contiguous(source)
+        binding.native.add_scaled(x, mean, -1.0, gap := empty(mean.shape))
+        binding.native.add_scaled(mean, gap, 1 - decay, mean)
+        average.changed()
 
     return apply

@@ -11,7 +11,9 @@ from tests.conftest import ROOT
 from tests.onmt.project import read_lines, start, write
 
 
-@pytest.mark.parametrize("command", ["main", "build_vocab", "merge_config"])
+@pytest.mark.parametrize(
+    "command", [x.stem for x in ROOT.glob("onmt/cli/*.py") if "\ndef main(" in x.read_text()]
+)
 def test_help_has_an_example_and_imports_nothing_heavy(command):
     words = [sys.executable, "-X", "importtime", "-m", f"onmt.cli.{command}", "--help"]
     done = subprocess.run(words, capture_output=True, text=True, check=True)
@@ -23,7 +25,7 @@ def test_help_has_an_example_and_imports_nothing_heavy(command):
     ("words", "status", "message"),
     [
         ("train", 2, "train needs --config"),
-        ("eval --config data.yml --features_file x", 2, "is for infer and score only"),
+        ("train --config data.yml --labels_file x", 2, "is for eval only"),
         ("infer --config data.yml", 2, "infer needs --features_file"),
         ("train --config data.yml --model model.py --model_type NMTSmall", 2, "not allowed with"),
         ("train --config data.yml --model_type Tiny", 1, "It has NMTBig, NMTMedium, NMTSmall"),

@@ -8,6 +8,7 @@ import yaml
 
 from onmt.config import load_config
 from onmt.config.checking import check, to_config
+from onmt.config.documents import to_yaml
 from onmt.config.merging import merge_over_defaults
 from onmt.config.schema import Config
 from onmt.models.catalog import NMTSmall
@@ -113,9 +114,10 @@ def test_a_mistake_is_named_with_its_file_line_and_key(project, text, message):
         ({"data": {"source_word_vocabulary": "v"}}, "Did you mean source_words_vocabulary?"),
         ({"data": {"model_dir": "x"}}, "It belongs at the top level"),
         (
-            {"params": {"weight_decay": 0.1}},
-            "params.weight_decay is not supported yet, and has no effect.",
+            {"data": {"tagging_scheme": "bioes"}},
+            "data.tagging_scheme is not supported yet, and has no effect.",
         ),
+        ({"data": {"source_embedding": {"trainible": 1}}}, "Did you mean trainable?"),
         ({"eval": {"num_threads": 2}}, "eval.num_threads has no effect"),
     ],
 )
@@ -161,7 +163,7 @@ class Automatic(onmt.models.SequenceToSequence):
         return {{"params": {params}}}
 """
     write("model.py", MODEL.replace("onmt.models.SequenceToSequence", "Automatic") + subclass)
-    log = project.train("--auto_config", params={"decay_type": "cosine_decay"}).log
+    log = project.train("--auto_config", params={"decay_type": "cosine_annealing"}).log
     assert ("beta2: 0.9" in log, "model_dim" in log) == (True, False)
     log = project.train(
         "--auto-config", steps=4, params={"optimizer": "GradientDescentOptimizer"}
@@ -183,16 +185,19 @@ def test_a_python_tag_is_refused_and_not_run(project):
         ({"params": {"optimizer": None}}, "params.optimizer is not set"),
         (
             {"params": {"optimizer": "Adam"}},
-            "params.optimizer is Adam, but the supported ones are AdamOptimizer",
+            "params.optimizer is Adam, but the supported ones are ",
         ),
         ({"params": {"optimizer_params": {"beta": 1}}}, "has beta, but AdamOptimizer takes beta1"),
         ({"params": {"optimizer_params": {"beta1": 1}}}, "beta1 and beta2 must be in [0, 1)"),
+        ({"params": {"decay_type": "noam"}}, "the choices are noam_decay_v2"),
+        ({"params": {"regularization": {"type": "l3", "scale": 1}}}, "takes the type l1 or l2"),
+        ({"params": {"guided_alignment_type": "ce"}}, "data.train_alignments is not set"),
         ({"train": {"batch_size": 0}}, "train.batch_size is not set"),
         ({"train": {"save_checkpoints_steps": 1, "save_checkpoints_secs": 1}}, "not both"),
         ({"data": {"train_labels_file": None}}, "data.train_labels_file is not set"),
         (
             {"data": {"train_features_file": ["a", "b"]}},
-            "names 2 files, but this run takes one",
+            "train_features_file lists 2, but data.train_labels_file lists 1",
         ),
     ],
 )
@@ -214,3 +219,23 @@ def test_the_manual_has_every_key():
     sections = [field.type for field in dataclasses.fields(Config)[1:]]
     keys = {field.name for section in sections for field in dataclasses.fields(section)}
     assert keys - set(re.findall(r"[`.](\w+)`", manual)) == set()
+
+
+def test_the_sample_has_every_key_and_can_train(project):
+    sample = ROOT / "configs/sample.yml"
+    settings = load_config(sample)
+    for section in dataclasses.fields(Config)[1:]:
+        keys = {x.name for x in dataclasses.fields(section.type) if "inert" not in x.metadata}
+        assert {key for key in settings[section.name] if "vocabulary" not in key} == keys
+    write("c.yml", "train: {train_steps: 1}")
+    words = "train_and_eval", "--model", "model.py", "--config", sample, "data.yml", "c.yml"
+    assert "WARNING" not in project.bare(*words).log
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/optim/*.yml")), ids=lambda x: x.name)
+def test_the_shipped_files_train(project, path):
+    files = [ROOT / "configs/opennmt-defaults.yml", path, ROOT / "configs/data/toy-ende.yml"]
+    write("all.yml", project.merge_config(*files).out)
+    data = {"data": load_config("data.yml")["data"], "train": {"train_steps": 1}}
+    words = "train", "--model", "model.py", "--config", "all.yml", write("c.yml", to_yaml(data))
+    assert "WARNING" not in project.bare(*words).log

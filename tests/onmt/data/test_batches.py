@@ -7,6 +7,7 @@ import pytest
 from onmt.config.schema import Train
 from onmt.data.corpus import Corpus
 from onmt.data.epochs import Epochs, Position
+from onmt.data.mixture import Mixture
 from onmt.data.prefetch import map_ahead
 from onmt.data.text_file import TextFile
 from onmt.text.vocabulary import load_vocabulary
@@ -20,8 +21,13 @@ def corpus(project):
     )
 
 
+def epochs_of(corpora, seed=1, weights=None, **train):
+    train = Train(**train)
+    return Epochs(Mixture(corpora, train, weights), train, seed, train.batch_size)
+
+
 def plan(corpus, seed=1, epoch=0, **train):
-    return [lines.tolist() for lines in Epochs(corpus, Train(**train), seed).plan(epoch)]
+    return [lines.tolist() for lines in epochs_of([corpus], seed, **train).plan(epoch)]
 
 
 @pytest.mark.parametrize("batch_type", ["examples", "tokens"])
@@ -48,7 +54,7 @@ def test_without_a_shuffle_buffer_the_file_keeps_its_order(corpus):
 
 
 def test_any_position_continues_the_same_stream(corpus):
-    epochs = Epochs(corpus, Train(batch_size=250, bucket_width=None), 1)
+    epochs = epochs_of([corpus], batch_size=250, bucket_width=None)
     stream = list(itertools.islice(epochs.batches(Position()), 8))
     for (_, position), (following, _) in itertools.pairwise(stream):
         assert next(epochs.batches(position))[0].lines.tolist() == following.lines.tolist()
@@ -63,3 +69,15 @@ def test_working_ahead_keeps_the_order_goes_only_so_far_and_raises_in_turn(threa
     assert list(itertools.islice(stream, 9)) == [1 / n for n in range(9, 0, -1)]
     with pytest.raises(ZeroDivisionError):
         next(stream)
+
+
+def test_weighted_corpora_get_their_shares_and_no_line_is_passed_over(corpus):
+    small = Corpus([TextFile("src-test.txt"), TextFile("tgt-test.txt")], corpus.vocabularies)
+    epochs = epochs_of([corpus, small], weights=[1, 2], batch_size=50)
+    counts = [np.bincount(np.concatenate(epochs.plan(i)), minlength=630) for i in range(3)]
+    assert [(x[:600].sum(), set(x[600:])) for x in counts] == [(210, {14})] * 3
+    assert sum(counts)[:600].min() == 1
+    texts = [x for each in (corpus, small) for x in each.files[0].words(range(len(each)))]
+    batch, _ = next(epochs.batches(Position()))
+    assert batch.words[0] == [texts[line] for line in batch.lines]
+    assert batch.words[1] == [" ".join(words)[::-1].upper().split() for words in batch.words[0]]

@@ -27,7 +27,7 @@ def search(tables, *settings, prefixes=None):
             per_hypothesis=state.per_hypothesis + 1
         )
 
-    state = DecoderState(rt.arange(sentences), rt.zeros([sentences, 1], rt.int32))
+    state = DecoderState(rt.range(sentences), rt.zeros([sentences, 1], rt.int32))
     prefix = prefixes and Sequences(*map(rt.constant, pad(prefixes)))
     rt.set_random_seed(1)
     found = rt.Session().run(BeamSearch(*settings)(step, state, sentences, prefix))

@@ -71,7 +71,7 @@ def test_only_lf_ends_a_line(trained, character):
 def test_a_no_break_space_splits_alike_in_the_vocabulary_and_in_training(project):
     project.build_vocab(write("prices.txt", "costs 5\u00a0kg\n"), "--save_vocab", "v")
     vocabulary = load_vocabulary("v")
-    assert vocabulary.encode(TextFile("prices.txt").words(0)) == [3, 4, 5]
+    assert vocabulary.encode(TextFile("prices.txt").words([0])[0]) == [3, 4, 5]
     assert vocabulary.unknown_id == 6
 
 

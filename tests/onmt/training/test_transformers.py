@@ -99,7 +99,7 @@ def test_the_noam_schedules():
             {"model_dim": 8, "warmup": 1},
             "has warmup, but noam_decay_v2 takes model_dim, warmup_steps",
         ),
-        ({"model_dim": 8, "warmup_steps": 0}, "must be above 0"),
+        ({"model_dim": 8, "warmup_steps": 0}, "must be a number (above 0)"),
     ],
 )
 def test_wrong_arguments_of_a_schedule(project, arguments, message):

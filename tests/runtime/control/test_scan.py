@@ -17,7 +17,7 @@ def test_nested_state_that_swaps_its_parts():
     def step(state, x):
         return {"a": state["b"], "b": state["a"] + state["b"]}, (state["a"], x)
 
-    state, outputs = rt.Session().run(rt.scan_with_state(step, rt.arange(6), {"b": 1, "a": 0}))
+    state, outputs = rt.Session().run(rt.scan_with_state(step, rt.range(6), {"b": 1, "a": 0}))
     assert state == {"a": 8, "b": 13}
     assert [x.tolist() for x in outputs] == [[0, 1, 1, 2, 3, 5], [0, 1, 2, 3, 4, 5]]
 

@@ -12,7 +12,7 @@ def planned(fetches, feeds):
     session = rt.Session()
     session.run(rt.global_variables_initializer())
     results = session.run(fetches, feeds)
-    outer, *inner = list(session._plans.values())[-1].program.blocks()
+    outer, *inner = list(session._prepared.values())[-1].plan.program.blocks()
     types = lambda blocks: [n.definition.type for block in blocks for n in block.nodes]  # noqa: E731
     return results, types([outer]), types(inner)
 
@@ -60,4 +60,4 @@ def test_one_plan_serves_every_shape():
     x = rt.placeholder(rt.int32, [None])
     total, session = rt.reduce_sum(x), rt.Session()
     assert [session.run(total, {x: range(n)}) for n in (2, 3, 4)] == [1, 3, 6]
-    assert len(session._plans) == 1
+    assert len(session._prepared) == 1

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 import runtime as rt
-from runtime.ops.indexing import AddRows, SetSlice
+from runtime.graph.opdef import REGISTRY
+from runtime.ops.indexing import AddRows
 from runtime.ops.reductions import sum_of_squares
 from runtime.ops.shaping import SumTo
+from runtime.ops.slicing import SetSlice
+from runtime.ops.update_rules import Rule
 
 _random = np.random.default_rng(0)
 
@@ -20,6 +23,10 @@ def normal(*shape):
 
 def positive(*shape):
     return _random.uniform(0.5, 2, shape)
+
+
+def fractions(*shape):
+    return _random.uniform(-0.9, 0.9, shape)
 
 
 def ints(*values):
@@ -101,6 +108,10 @@ def reversed_rows(x, lengths):
     return np.stack([np.concatenate([r[:n][::-1], r[n:]]) for r, n in zip(x, lengths, strict=True)])
 
 
+# With NumPy's name, where that differs.
+FUNCTIONS = """abs acos=arccos asin=arcsin atan=arctan ceil conj expm1 floor log1p real reciprocal
+round sign square tan"""
+
 CASES = {
     "add": both(operator.add, normal(2, 3), normal(3)),
     "subtract": both(operator.sub, normal(2, 1), normal(1, 3)),
@@ -117,6 +128,67 @@ CASES = {
     ),
     "equal": Case(rt.equal, np.equal, [ints(1, 2), ints(1, 3)], False),
     "maximum": Case(rt.maximum, np.maximum, [normal(2, 3), normal(3)]),
+    **{
+        name: Case(getattr(rt, name), getattr(np, numpy_name or name), [fractions(2, 3)])
+        for name, _, numpy_name in (x.partition("=") for x in FUNCTIONS.split())
+    },
+    "softplus": Case(rt.nn.softplus, lambda x: np.log1p(np.exp(x)), [normal(5)]),
+    "kinds of numbers": Case(
+        lambda x: (rt.is_nan(x), rt.is_inf(x), rt.is_finite(x)),
+        lambda x: (np.isnan(x), np.isinf(x), np.isfinite(x)),
+        [np.array([np.nan, -np.inf, 1])],
+        False,
+    ),
+    "more comparisons": Case(
+        lambda a, b: (rt.not_equal(a, b), (a > 1) ^ (b > 1)),
+        lambda a, b: (a != b, (a > 1) ^ (b > 1)),
+        [ints(1, 2, 3), ints(1, 1, 2)],
+        False,
+    ),
+    "minimum": Case(rt.minimum, np.minimum, [normal(2, 3), normal(3)]),
+    "remainder": both(operator.mod, 3 * normal(2, 3), positive(3)),
+    "complex numbers": Case(
+        lambda a, b: (rt.imag(rt.conj(rt.complex(a, b))), abs(rt.complex(a, b))),
+        lambda a, b: (-b, np.hypot(a, b)),
+        [normal(3), normal(3)],
+        False,
+    ),
+    "strings": Case(
+        lambda x: rt.string_to_number(rt.as_string(x, 2) + "5", x.dtype),
+        lambda x: x + 0.005,
+        [np.array([[1.25, 30]])],
+        False,
+    ),
+    "places": Case(rt.where, np.argwhere, [normal(2, 3) > 0], False),
+    "stop gradient": Case(rt.stop_gradient, np.copy, [normal(2)], False),
+    "ensure shape": Case(lambda x: rt.ensure_shape(x, [2, None]), np.copy, [normal(2, 3)]),
+    "squeeze": Case(lambda x: rt.squeeze(x, [1]), lambda x: x[:, 0], [normal(2, 1, 3)]),
+    "tile": Case(lambda x: rt.tile(x, [2, 3]), lambda x: np.tile(x, [2, 3]), [normal(2, 3)]),
+    "pad": Case(lambda x: rt.pad(x, [[1, 2]] * 2), lambda x: np.pad(x, [1, 2]), [normal(2, 3)]),
+    "slice by tensors": both(lambda x, i: (x[i], x[:i, i::-1]), normal(3, 4), np.int32(2)),
+    "gather columns": Case(
+        lambda x, i: rt.gather(x, i, axis=1), lambda x, i: x[:, i], [normal(2, 3, 4), ints([2, 0])]
+    ),
+    "mean and min": Case(
+        lambda x: (rt.reduce_mean(x, 0), rt.reduce_min(x, [1], keepdims=True)),
+        lambda x: (x.mean(0), x.min(1, keepdims=True)),
+        [normal(2, 3)],
+    ),
+    "product": Case(
+        lambda x: rt.reduce_prod(x, 1), lambda x: x.prod(1), [normal(3, 3) * np.tri(3)]
+    ),
+    "all and any": Case(
+        lambda x: (rt.reduce_all(x, 0), rt.reduce_any(x, 1)),
+        lambda x: (x.all(0), x.any(1)),
+        [np.tri(3, k=-1) > 0],
+        False,
+    ),
+    "argmax and argmin": Case(
+        lambda x: (rt.argmax(x), rt.argmin(x, -1)),
+        lambda x: (x.argmax(0), x.argmin(-1)),
+        [normal(2, 3)],
+        False,
+    ),
     "relu": Case(rt.nn.relu, lambda x: x * (x > 0), [normal(7)]),
     "exp": Case(rt.exp, np.exp, [normal(5)]),
     "log": Case(rt.log, np.log, [positive(5)]),
@@ -149,7 +221,7 @@ CASES = {
         lambda x: x.sum((0, 2))[:, None],
         [normal(2, 3, 4)],
     ),
-    "range": Case(rt.arange, lambda n: np.arange(n, dtype=np.int32), [np.int32(4)], False),
+    "range": Case(rt.range, lambda n: np.arange(n, dtype=np.int32), [np.int32(4)], False),
     "sum": Case(rt.reduce_sum, np.sum, [normal(2, 3)]),
     "sum of rows": Case(
         lambda x: rt.reduce_sum(x, [0, 1]), lambda x: x.sum((0, 1)), [normal(2, 3, 19)]
@@ -271,12 +343,11 @@ CASES = {
         [normal(1, 3), normal(2, 3), normal(2, 3)],
         False,
     ),
-    "top k": Case(lambda x: rt.nn.top_k(x, 3), lambda x: top_k(x, 3), [normal(2, 9)], False),
+    "top k": Case(lambda x: rt.nn.top_k(x, 3), lambda x: top_k(x, 3), [normal(2, 9)]),
     "log-softmax top k": Case(
         lambda x: rt.nn.log_softmax_top_k(x, 4),
         lambda x: top_k(log_probs(x), 4),
         [normal(2, 3, 70)],
-        False,
     ),
     "fewer than k": Case(
         lambda x: rt.nn.log_softmax_top_k(x, 8),
@@ -288,8 +359,11 @@ CASES = {
 
 # Ops that are no function of their inputs alone, and the files that test them.
 TESTED_ELSEWHERE = {
-    "test_random": {"Dropout", "RandomKey", "RandomUniform", "RunCounter"},
+    "test_random": {"Dropout", "RandomKey", "RandomNormal", "RandomUniform", "RunCounter"},
     "test_optimizers": {"ApplyAdam", "ApplyGradientDescent", "NoOp"},
-    "test_session": {"Assign", "AssignAdd", "ReadVariable", "VariableHandle"},
+    "test_numbers": {name for name, op in REGISTRY.items() if issubclass(op, Rule)},
+    "test_settings": {"ApplyDecay", "ApplyMovingAverage"},
+    "test_session": {"Assign", "AssignAdd", "InitializedValue", "ReadVariable", "VariableHandle"},
+    "test_summaries": {"HistogramSummary", "ScalarSummary"},
     "control": {"Cond", "Scan", "While"},
 }

@@ -82,3 +82,25 @@ def test_every_backend_drops_the_same_in_the_fused_ops(kernels, monkeypatch, sha
         monkeypatch.setenv(KERNELS_VARIABLE, name)
         results.append(rt.Session().run(fetches))
     np.testing.assert_allclose(*results, rtol=1e-3, atol=1e-3)
+
+
+def test_normal_integer_and_shuffled_draws():
+    rt.set_random_seed(1)
+    draws = [
+        rt.random_normal([100_000], mean=1, stddev=2),
+        rt.truncated_normal([100_000]),
+        rt.random_uniform([1000], -1, 2, rt.int32),
+        rt.random_shuffle(rt.range(50)),
+    ]
+    normal, truncated, integers, shuffled = rt.Session().run(draws)
+    assert (normal.mean(), normal.std()) == pytest.approx((1, 2), abs=0.03)
+    assert (abs(truncated).max(), truncated.std()) == pytest.approx((2, 0.8796), abs=0.01)
+    assert set(integers) == {-1, 0, 1}
+    assert sorted(shuffled) == list(range(50)) != list(shuffled)
+
+
+def test_an_op_with_its_own_seed_repeats_itself_in_each_session():
+    seeded, free = rt.random_normal([3], seed=7), rt.random_normal([3])
+    first, second = (rt.Session().run([seeded, rt.random_normal([3], seed=7), free]) for _ in "ab")
+    np.testing.assert_array_equal(first[:2], second[1::-1])
+    assert not np.array_equal(first[0], first[2])

@@ -5,7 +5,13 @@ import pytest
 
 import runtime as rt
 from runtime.graph.opdef import REGISTRY
-from tests.runtime.numerics import check_gradients, dense_gradients, placeholders, weighted_sum
+from tests.runtime.numerics import (
+    check_gradients,
+    dense_gradients,
+    placeholders,
+    round_trip,
+    weighted_sum,
+)
 from tests.runtime.ops.cases import CASES, TESTED_ELSEWHERE
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -44,6 +50,13 @@ def test_values_types_and_shapes(case, known_sizes):
 @each_knowledge
 def test_gradients_match_finite_differences(name, known_sizes):
     check_gradients(CASES[name].build, *CASES[name].inputs, known_sizes=known_sizes)
+
+
+@each_case
+def test_a_graph_def_keeps_every_attribute(case):
+    feeds = placeholders(case.inputs, known_sizes=False)
+    tensors = outputs_and_gradients(case, feeds)
+    np.testing.assert_equal(round_trip(tensors, feeds), rt.Session().run(tensors, feeds))
 
 
 @each_case

@@ -1,0 +1,87 @@
+"""The corpora to train on, filtered, as one list of lines from which each epoch draws."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from onmt.config.schema import Train
+from onmt.data.corpus import Batch, Corpus, make_batch
+from onmt.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+
+class Mixture:
+    """An epoch has as many lines as all corpora. With weights, each corpus has its share of them:
+    a small one then repeats, and a large one goes on in the next epoch where it left off.
+    """
+
+    def __init__(
+        self, corpora: Sequence[Corpus], train: Train, weights: Sequence[float] | None = None
+    ) -> None:
+        self._corpora, self._shuffles = corpora, bool(train.sample_buffer_size)
+        self._starts = np.cumsum([0, *map(len, corpora)]).tolist()
+        self._kept = [_filter(corpus, train) for corpus in corpora]
+        self._shares = [len(lines) for lines in self._kept]
+        if weights:
+            self._shares = [max(round(w / sum(weights) * sum(self._shares)), 1) for w in weights]
+        widths = [corpus.widths for corpus in corpora]
+        self.widths = np.concatenate(widths) if len(widths) > 1 else widths[0]
+
+    def lines(self, seed: int, epoch: int) -> np.ndarray:
+        """The lines of an epoch, counted through all corpora, in their order."""
+        parts = []
+        for index, (kept, share) in enumerate(zip(self._kept, self._shares, strict=True)):
+            first, last, size = epoch * share, (epoch + 1) * share, len(kept)
+            for lap in range(first // size, -(-last // size)):
+                part = kept[max(first - lap * size, 0) : last - lap * size]
+                if self._shuffles and len(part) < size:
+                    order = np.random.default_rng([seed, index, lap, 1]).permutation(kept)
+                    part = order[max(first - lap * size, 0) : last - lap * size]
+                parts.append(part + self._starts[index] if index else part)
+        lines = np.concatenate(parts)
+        if self._shuffles:
+            np.random.default_rng([seed, epoch]).shuffle(lines)
+        return lines
+
+    def batch(self, lines: np.ndarray) -> Batch:
+        if len(self._corpora) == 1:
+            return self._corpora[0].batch(lines)
+        owners = np.searchsorted(self._starts, lines, "right") - 1
+        parts = [
+            self._corpora[i].batch(lines[owners == i] - self._starts[i]) for i in np.unique(owners)
+        ]
+        words = [[line for part in parts for line in part.words[side]] for side in (0, 1)]
+        links = [line for part in parts for line in part.links]
+        ordered = lines[np.argsort(owners, kind="stable")]
+        return make_batch(ordered, words, self._corpora[0].vocabularies, links)
+
+
+def _filter(corpus: Corpus, train: Train) -> np.ndarray:
+    """The lines to train on."""
+    source, target = corpus.files
+    limit = train.maximum_features_length
+    source_limit = next(iter(limit), None) if isinstance(limit, list) else limit
+    target_limit = train.maximum_labels_length
+    too_long_source = source.lengths > (source_limit or 2**31)
+    too_long_target = target.lengths + 1 > (target_limit or 2**31)
+    filters = {
+        "with an empty side": (source.lengths == 0) | (target.lengths == 0),
+        f"longer than train.maximum_features_length ({source_limit})": too_long_source,
+        f"longer than train.maximum_labels_length ({target_limit}, with </s>)": too_long_target,
+    }
+    kept, reasons = np.ones(len(corpus), bool), []
+    for reason, fails in filters.items():
+        if count := int((kept & fails).sum()):
+            reasons.append(f"{count} {reason}")
+        kept &= ~fails
+    lines = np.flatnonzero(kept).astype(np.int32)
+    dropped = f"dropped {len(corpus) - len(lines)}" + (f": {', '.join(reasons)}" if reasons else "")
+    if not len(lines):
+        why = dropped if len(corpus) else "the files are empty"
+        raise UserError(f"Nothing to train on in {source.path} and {target.path}: {why}.")
+    logger.info("Training on %d examples; %s", len(lines), dropped)
+    corpus.refuse_overlong(lines)
+    corpus.warn_of_unknown_words(lines)
+    return lines

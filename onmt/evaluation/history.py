@@ -1,0 +1,45 @@
+"""A training's evaluations, kept in its directory; and when they say to stop."""
+
+import json
+from pathlib import Path
+
+from onmt.config.schema import EarlyStopping
+from onmt.errors import UserError
+from onmt.text.lines import read_lines
+from runtime.io.files import replacing
+
+
+class History:
+    """The file has a JSON object on each line. Evaluations after `step` are forgotten."""
+
+    def __init__(self, path: Path, step: int) -> None:
+        self._path = path
+        try:
+            entries = map(json.loads, filter(None, read_lines(path) if path.is_file() else ()))
+            self.entries: list[dict[str, float]] = [x for x in entries if x["global_step"] <= step]
+        except (ValueError, LookupError, TypeError):
+            raise UserError(f"{path} is damaged. Delete it, to go on without it.") from None
+
+    def at(self, step: int) -> dict[str, float] | None:
+        return next((x for x in self.entries if x["global_step"] == step), None)
+
+    def add(self, metrics: dict[str, float]) -> None:
+        self.entries.append(metrics)
+        with replacing(self._path) as file:
+            file.writelines(f"{json.dumps(entry)}\n".encode() for entry in self.entries)
+
+    def is_best(self, metrics: dict[str, float], name: str) -> bool:
+        return all(_merit(metrics, name) > merit for merit in self._merits(name))
+
+    def has_stalled(self, rule: EarlyStopping) -> bool:
+        """Whether none of the last `rule.steps` beat the best before them by enough."""
+        merits = self._merits(rule.metric)
+        earlier, recent = merits[: -rule.steps], merits[-rule.steps :]
+        return bool(earlier) and max(recent) - max(earlier) <= rule.min_improvement
+
+    def _merits(self, name: str) -> list[float]:
+        return [_merit(entry, name) for entry in self.entries if name in entry]
+
+
+def _merit(metrics: dict[str, float], name: str) -> float:
+    return -metrics[name] if name == "loss" else metrics[name]

@@ -1,0 +1,34 @@
+"""How a model is taught: what its training loss includes, and what its decoder reads."""
+
+from dataclasses import dataclass
+
+import runtime as rt
+from onmt.layers.sequences import Sequences
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """Pulls the attention toward known word alignments (Chen and others, 2016)."""
+
+    links: rt.Tensor  # [batch, target time with </s>, source time]
+    kind: str
+    weight: float
+
+    def cost(self, attention: rt.Tensor, target: Sequences) -> rt.Tensor:
+        """`attention` has a row for each token and each </s>, of which the latter cost nothing."""
+        links = Sequences(self.links, target.lengths + 1).unpadded()
+        if self.kind == "ce":
+            return -self.weight * rt.reduce_sum(links * rt.log(attention + 1e-6))
+        is_word = rt.cast(Sequences(self.links, target.lengths).mask(), links.dtype)
+        errors = (attention - links) * Sequences(is_word, target.lengths + 1).unpadded()[:, None]
+        count = rt.reduce_sum(is_word) * rt.cast(rt.size_of(links, 1), links.dtype)
+        return self.weight * rt.reduce_sum(errors * errors) / count
+
+
+@dataclass(frozen=True)
+class Teaching:
+    smoothing: float = 0.0
+    per_token: bool = False  # Whether the loss is averaged over tokens, or else over sentences.
+    # With scheduled sampling, how often the decoder reads the true word and not a draw of its own.
+    read_probability: rt.Tensor | None = None
+    guidance: Guidance | None = None

@@ -1,0 +1,160 @@
+"""Tokenizers, which turn a line into tokens and back. Any run of whitespace counts as one space."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from onmt.errors import UserError
+from onmt.text.lines import split_words
+
+SPACER = "▁"
+
+
+class Tokenizer:
+    def tokenize(self, line: str) -> list[str]:
+        raise NotImplementedError
+
+    def detokenize(self, tokens: Sequence[str]) -> str:
+        raise NotImplementedError
+
+    def tokenize_all(self, lines: Sequence[str]) -> list[list[str]]:
+        return list(map(self.tokenize, lines))
+
+    def count_all(self, lines: Sequence[str]) -> list[int]:
+        """The number of tokens in each line."""
+        return [len(self.tokenize(line)) for line in lines]
+
+
+class SpaceTokenizer(Tokenizer):
+    """For text that is tokenized already."""
+
+    def tokenize(self, line: str) -> list[str]:
+        return split_words(line)
+
+    def detokenize(self, tokens: Sequence[str]) -> str:
+        return " ".join(tokens)
+
+
+class CharacterTokenizer(Tokenizer):
+    """One token for each code point, with ▁ for a space."""
+
+    def tokenize(self, line: str) -> list[str]:
+        return list(SPACER.join(split_words(line)))
+
+    def detokenize(self, tokens: Sequence[str]) -> str:
+        return "".join(tokens).replace(SPACER, " ")
+
+
+class OpenNMTTokenizer(Tokenizer):
+    """Has the options of OpenNMT's Tokenizer, from a YAML file, a key of `data`, or `params`.
+
+    SentencePiece alone (`mode: none` and `sp_model_path`) is built in. All else needs pyonmttok.
+    """
+
+    def __init__(
+        self, configuration_file_or_key: str | None = None, params: Mapping[str, Any] | None = None
+    ) -> None:
+        self.configuration_file_or_key = configuration_file_or_key
+        self.params = dict(params or {})
+
+    def files(self) -> dict[str, Path]:
+        """The options that name a file, such as a subword model."""
+        return {k: Path(str(v)) for k, v in self.params.items() if str(k).endswith("path") and v}
+
+    @functools.cached_property
+    def engine(self) -> Tokenizer:
+        for key, path in self.files().items():
+            if not path.is_file():
+                raise UserError(f"The tokenization's {key} is {path}, but there is no such file.")
+        model = self.params.get("sp_model_path")
+        plain = {"mode": "none", "sp_model_path": model, "spacer_annotate": True}
+        if model and "mode" in self.params and self.params | plain == plain == plain | self.params:
+            return _SentencePiece(Path(model))
+        return _Pyonmttok(self.params)
+
+    def tokenize(self, line: str) -> list[str]:
+        return self.engine.tokenize(line)
+
+    def detokenize(self, tokens: Sequence[str]) -> str:
+        # An escaped byte could otherwise put the lines of a file out of step.
+        return self.engine.detokenize(tokens).replace("\n", " ")
+
+    def tokenize_all(self, lines: Sequence[str]) -> list[list[str]]:
+        return self.engine.tokenize_all(lines)
+
+    def count_all(self, lines: Sequence[str]) -> list[int]:
+        return self.engine.count_all(lines)
+
+
+def _single_spaced(line: str) -> str:
+    return " ".join(split_words(line))
+
+
+class _SentencePiece(Tokenizer):
+    def __init__(self, model: Path) -> None:
+        import sentencepiece
+
+        try:
+            self._processor = sentencepiece.SentencePieceProcessor(model_file=str(model))
+        except (OSError, RuntimeError, ValueError):
+            raise UserError(
+                f"{model} is not a SentencePiece model. "
+                "Name the .model file that `onmt-build-vocab --sentencepiece` wrote."
+            ) from None
+
+    def tokenize(self, line: str) -> list[str]:
+        return list(self._processor.encode(_single_spaced(line), out_type=str))
+
+    def detokenize(self, tokens: Sequence[str]) -> str:
+        return str(self._processor.decode_pieces(list(tokens))) if tokens else ""
+
+    def tokenize_all(self, lines: Sequence[str]) -> list[list[str]]:
+        return self._encode(lines, str)
+
+    def count_all(self, lines: Sequence[str]) -> list[int]:
+        return list(map(len, self._encode(lines, int)))
+
+    def _encode(self, lines: Sequence[str], kind: type) -> list[Any]:
+        return list(
+            self._processor.encode(list(map(_single_spaced, lines)), out_type=kind, num_threads=1)
+        )
+
+
+class _Pyonmttok(Tokenizer):
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        try:
+            import pyonmttok
+        except ImportError:
+            raise UserError(
+                "This tokenization needs pyonmttok: `pip install onmt[tokenizer]`, on Python 3.12 "
+                "or older. SentencePiece alone, with `mode: none`, needs nothing more."
+            ) from None
+        if options.get("sp_nbest_size") or options.get("bpe_dropout"):
+            raise UserError(
+                "Subword sampling is not supported, since a line must keep its tokens from one "
+                "reading to the next. Remove sp_nbest_size and bpe_dropout."
+            )
+        if options.get("case_feature"):
+            raise UserError("A model has no input for case_feature. Use case_markup instead.")
+        try:
+            self._tokenizer = pyonmttok.Tokenizer(**{"mode": "conservative", **options})
+        except TypeError:
+            raise UserError(
+                f"pyonmttok does not know one of these options, or its type: {dict(options)}."
+            ) from None
+        except (ValueError, RuntimeError) as error:
+            raise UserError(f"The tokenization's options are refused: {error}.") from None
+
+    def tokenize(self, line: str) -> list[str]:
+        try:
+            tokens, _ = self._tokenizer.tokenize(_single_spaced(line))
+        except (ValueError, RuntimeError) as error:
+            raise UserError(f"Cannot tokenize `{line[:60]}`: {error}.") from None
+        return list(tokens)
+
+    def detokenize(self, tokens: Sequence[str]) -> str:
+        return str(self._tokenizer.detokenize(list(tokens)))
+
+
+SPACES = SpaceTokenizer()

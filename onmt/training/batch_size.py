@@ -1,0 +1,52 @@
+"""The size of a training batch, and how many make an update."""
+
+import logging
+import math
+from collections.abc import Iterable
+
+import runtime as rt
+from onmt.config.checking import required
+from onmt.config.schema import Config
+from runtime.backends import available_memory
+
+logger = logging.getLogger(__name__)
+
+SMALLEST, LARGEST, STEP = 1024, 16384, 256
+# A weight, its gradient, two slots, and a sum or an average.
+_COPIES_OF_WEIGHTS = 5
+_MEMORY_SHARE = 0.8
+
+
+def batch_size(config: Config, graph: rt.Graph) -> int:
+    """The setting or, for tokens, the most that fit. `graph` holds the loss, but no gradients."""
+    train = config.train
+    if train.batch_size or train.batch_type != "tokens":
+        return int(required(train.batch_size or None, "train.batch_size"))
+    weights = sum(math.prod(size or 0 for size in w.dims) for w in rt.trainable_variables())
+    room = _MEMORY_SHARE * available_memory() - 4 * _COPIES_OF_WEIGHTS * weights
+    fitting = int(room / (4 * _floats_per_token(graph.get_operations()))) // STEP * STEP
+    size = min(max(fitting, SMALLEST), LARGEST, train.effective_batch_size or LARGEST)
+    logger.info("Batch size auto tuned to %d.", size)
+    return size
+
+
+def _floats_per_token(ops: Iterable[rt.Operation]) -> int:
+    """As if the gradient kept every vector of the forward pass, which is more than it does."""
+    count = 0
+    for op in ops:
+        for body in getattr(op.definition, "subgraphs", ()):
+            count += _floats_per_token(body.get_operations())
+        vectors = (y for y in op.outputs if y.dtype.is_floating and y.shape.ndims)
+        count += sum(y.dims[-1] or 0 for y in vectors if None in y.dims)
+    return count
+
+
+def batches_per_update(config: Config, size: int) -> int:
+    wanted = config.train.effective_batch_size
+    if not wanted:
+        return config.params.gradients_accum
+    count = math.ceil(wanted / size)
+    logger.info(
+        "Accumulate gradients of %d iterations to reach effective batch size of %d", count, wanted
+    )
+    return count

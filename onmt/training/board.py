@@ -1,0 +1,71 @@
+"""What TensorBoard shows of a training: its scalars, its graph and its embeddings."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from google.protobuf import text_format
+
+import runtime as rt
+from onmt.data.corpus import Batch
+from onmt.evaluation.summaries import write_scalars
+from onmt.models import SequenceToSequence
+from onmt.training.progress import Speed
+from runtime.io.events import FileWriter
+from runtime.io.files import replacing
+from runtime.protos import ProjectorConfig
+
+# The projector is slow with more, and a vocabulary starts with its most frequent words.
+PROJECTED_WORDS = 10_000
+
+
+class Board:
+    """Starts a new event file after `step`, and writes every so many steps."""
+
+    def __init__(self, directory: Path, session: rt.Session, step: int, every: int) -> None:
+        self._first, self._every = step + 1, every
+        self._writer, self._speed = FileWriter(directory, session.graph_def), Speed()
+        self._writer.add_restart(self._first)
+
+    def add(
+        self, step: int, scalars: Mapping[str, float], batches: Sequence[Batch], seconds: float
+    ) -> None:
+        speed = self._speed
+        speed.add(batches, seconds)
+        if step % self._every == 0:
+            scalars = {
+                **scalars,
+                "global_step/sec": speed.steps / speed.seconds,
+                "words_per_sec/source": speed.source_words / speed.seconds,
+                "words_per_sec/target": speed.target_words / speed.seconds,
+            }
+        elif step != self._first:
+            return
+        write_scalars(self._writer, step, scalars)
+        self._speed = Speed()
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+def project_embeddings(directory: Path, session: rt.Session, model: SequenceToSequence) -> None:
+    """Writes the vectors to files, since TensorBoard reads a checkpoint only through TensorFlow."""
+    (directory / "projector").mkdir(exist_ok=True)
+    config, files = ProjectorConfig(), {}
+    for inputter in dict.fromkeys(inputter.owner for inputter in model.inputters):
+        name, table = inputter.path_of("embedding"), session.run(inputter.table())[:PROJECTED_WORDS]
+        stem, words = (
+            f"projector/{name.replace('/', '_')}",
+            inputter.vocabulary.decode(range(len(table))),
+        )
+        files[f"{stem}.bytes"] = table.tobytes()
+        files[f"{stem}.txt"] = "".join(f"{word}\n" for word in words).encode()
+        config.embeddings.add(
+            tensor_name=name,
+            tensor_path=f"{stem}.bytes",
+            tensor_shape=table.shape,
+            metadata_path=f"{stem}.txt",
+        )
+    files["projector_config.pbtxt"] = text_format.MessageToString(config).encode()
+    for name, content in files.items():
+        with replacing(directory / name) as file:
+            file.write(content)

@@ -1,0 +1,105 @@
+"""What training minimises: the model's loss, as the settings teach it, and a penalty."""
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import runtime as rt
+from onmt.config.checking import required
+from onmt.config.schema import Params, Regularization, listed
+from onmt.data.alignments import alignment_matrix
+from onmt.data.corpus import Batch
+from onmt.errors import UserError
+from onmt.models import SequenceToSequence
+from onmt.models.inputs import Inputs
+from onmt.models.teaching import Guidance, Teaching
+
+
+class Objective:
+    """Adds it to the default graph. `loss`, which is logged, lacks the penalty of `total`."""
+
+    def __init__(self, model: SequenceToSequence, params: Params) -> None:
+        self._params, self._inputs = params, Inputs()
+        self._reads = rt.placeholder(rt.float32, [], "read_probability")
+        self._links = rt.placeholder(rt.float32, [None, None, None], "alignments")
+        kind, weight = params.guided_alignment_type, params.guided_alignment_weight
+        teaching = Teaching(
+            params.label_smoothing,
+            params.average_loss_in_time,
+            None if read_probability(params, 0) is None else self._reads,
+            Guidance(self._links, kind, weight) if kind else None,
+        )
+        limit = params.param_init
+        initializer = rt.random_uniform_initializer(-limit, limit) if limit else None
+        with rt.layers.default_initializer(initializer):
+            self.total = self.loss = model.loss(self._inputs.source, self._inputs.target, teaching)
+        self.trained = _trained_weights(model, listed(params.freeze_layers))
+        if params.regularization:
+            self.total += _penalty(params.regularization, penalized(self.trained))
+
+    def feed(self, batch: Batch, updates: int) -> dict[rt.Tensor, Any]:
+        feeds = self._inputs.feed(batch.sides)
+        if (probability := read_probability(self._params, updates)) is not None:
+            feeds[self._reads] = probability
+        if self._params.guided_alignment_type:
+            (count, source_time), (_, target_time) = (side.ids.shape for side in batch.sides)
+            feeds[self._links] = alignment_matrix(
+                batch.links, (count, target_time + 1, source_time)
+            )
+        return feeds
+
+
+def penalized(weights: Sequence[rt.Variable]) -> list[rt.Variable]:
+    """Those that regularization and weight decay apply to: all but the biases."""
+    return [w for w in weights if not (len(w.dims) == 1 and w.op.name.endswith("bias"))]
+
+
+def read_probability(params: Params, updates: int) -> float | None:
+    """How often the decoder reads the true word; None without scheduled sampling."""
+    kind, first = params.scheduled_sampling_type, params.scheduled_sampling_read_probability
+    if kind is None and first is None:
+        return None
+    if kind in ("constant", "linear", None):
+        first = min(required(first, "params.scheduled_sampling_read_probability"), 1.0)
+        if kind != "linear":
+            return first
+    k: float = required(params.scheduled_sampling_k, "params.scheduled_sampling_k")
+    if kind == "linear":
+        return max((first or 0) - k * updates, 0)
+    if kind == "exponential":
+        return math.pow(min(k, 1), updates)
+    return k and k / (k + math.exp(min(updates / k, 700)))
+
+
+def _trained_weights(model: SequenceToSequence, frozen_layers: Sequence[str]) -> list[rt.Variable]:
+    weights = model.weights()
+    frozen = {x.owner.path_of("embedding") for x in model.inputters if not x.trainable}
+    for layer in frozen_layers:
+        inside = [path for path in weights if f"{path}/".startswith(f"{layer.strip('/')}/")]
+        if not inside:
+            layers = dict.fromkeys("/".join(path.split("/")[:3]) for path in weights)
+            raise UserError(
+                f"params.freeze_layers has {layer}, but no weight's path starts so. "
+                f"The model has {', '.join(layers)}."
+            )
+        frozen.update(inside)
+    if frozen >= weights.keys():
+        raise UserError("params.freeze_layers leaves no weight to train.")
+    return [w for path, w in weights.items() if path not in frozen]
+
+
+def _penalty(settings: Regularization, weights: Sequence[rt.Variable]) -> rt.Tensor | float:
+    kinds = required(settings.type, "params.regularization.type").lower().split("_")
+    scales = listed(required(settings.scale, "params.regularization.scale"))
+    if kinds not in (["l1"], ["l2"], ["l1", "l2"]) or len(scales) != len(kinds):
+        raise UserError(
+            "params.regularization takes the type l1 or l2 with one scale, or l1_l2 with two."
+        )
+    terms = [
+        scale * rt.reduce_sum(w * w if kind == "l2" else rt.abs(w))
+        for kind, scale in zip(kinds, scales, strict=True)
+        for w in weights
+    ]
+    return functools.reduce(operator.add, terms, 0.0)

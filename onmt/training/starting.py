@@ -1,0 +1,58 @@
+"""Gives a training's variables their first values."""
+
+import logging
+
+import runtime as rt
+from onmt.checkpoints.checkpoint import Checkpoint
+from onmt.checkpoints.directory import reading
+from onmt.models import SequenceToSequence
+from onmt.training.update import Update
+
+logger = logging.getLogger(__name__)
+
+
+def resume(
+    session: rt.Session, model: SequenceToSequence, update: Update, checkpoint: Checkpoint
+) -> None:
+    slots = update.optimizer.variables()
+    with reading(checkpoint.prefix):
+        state = [update.global_step, *slots, *update.averages.values()]
+        missing = checkpoint.resume(session, model, state)
+    if missing.intersection(slots):  # Its counters would be wrong for the slots that are new.
+        missing.update(slots)
+        if checkpoint.step:
+            logger.warning(
+                "%s has no state for this optimizer, which starts afresh.", checkpoint.prefix
+            )
+    _fill(session, update, missing)
+
+
+def start(
+    session: rt.Session,
+    model: SequenceToSequence,
+    update: Update,
+    lender: Checkpoint | None,
+    seed: int,
+) -> None:
+    """Weights come from the lender; or else from pretrained vectors; or else are drawn."""
+    missing = set(model.weights().values())
+    if lender:
+        with reading(lender.prefix):
+            missing = lender.lend(session, model)
+    for side, inputter in enumerate(model.inputters):
+        if inputter.pretrained and inputter.owner is inputter and inputter.table() in missing:
+            inputter.table().load(
+                inputter.pretrained.table(inputter.vocabulary, seed + side), session
+            )
+            missing.remove(inputter.table())
+    missing.update([update.global_step, *update.optimizer.variables(), *update.averages.values()])
+    _fill(session, update, missing)
+
+
+def _fill(session: rt.Session, update: Update, missing: set[rt.Variable]) -> None:
+    """One by one, so that only one value is ever held twice."""
+    for variable in sorted(missing.difference(update.averages.values()), key=lambda x: x.name):
+        session.run(variable.initializer, {rt.run_counter(): 0})
+    for weight, average in update.averages.items():
+        if average in missing:
+            average.load(session.run(weight), session)

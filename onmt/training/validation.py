@@ -1,0 +1,62 @@
+"""Evaluation during training: when it is due, what is kept of it, and early stopping."""
+
+import dataclasses
+import logging
+import math
+import time
+
+import runtime as rt
+from onmt.checkpoints.deriving import derive, tensors_of
+from onmt.checkpoints.directory import ModelDirectory, open_checkpoint
+from onmt.config.schema import Eval
+from onmt.evaluation.evaluator import Evaluator
+from onmt.evaluation.history import History
+from onmt.evaluation.metrics import spelled
+from onmt.evaluation.summaries import EvaluationBoard
+
+logger = logging.getLogger(__name__)
+
+
+class Validation:
+    """Evaluates checkpoints, from that of `step` on. With early stopping, it copies the best."""
+
+    def __init__(
+        self, evaluator: Evaluator, section: Eval, directory: ModelDirectory, step: int
+    ) -> None:
+        self._evaluator, self._section, self._directory = evaluator, section, directory
+        self._rule = rule = section.early_stopping
+        if rule:
+            metric = spelled(rule.metric, evaluator.metrics, "eval.early_stopping.metric")
+            self._rule = dataclasses.replace(rule, metric=metric)
+        self.history = History(directory.path / "eval" / "metrics.jsonl", step)
+        self._board, self._evaluated_at = EvaluationBoard(directory.path), -math.inf
+
+    def is_due(self, step: int, is_saved: bool) -> bool:
+        if self._section.steps:
+            return step % self._section.steps == 0
+        return is_saved and time.monotonic() - self._evaluated_at >= self._section.eval_delay
+
+    def __call__(self, session: rt.Session, step: int) -> None:
+        """Evaluates the session's weights, which the latest checkpoint must hold."""
+        self._evaluated_at = time.monotonic()
+        metrics = self._evaluator(session, step, self._directory.predictions_file(step))
+        if self._rule and self.history.is_best(metrics, self._rule.metric):
+            latest = open_checkpoint(self._directory.path)
+            derive(latest, self._directory.path / "best", tensors_of(latest), keeps_older=False)
+        self._board.add(metrics)
+        self.history.add(metrics)
+
+    def says_stop(self) -> bool:
+        if not (self._rule and self.history.has_stalled(self._rule)):
+            return False
+        logger.warning(
+            "Stopping early: %s has not improved in %d evaluations. The best checkpoint is in %s. "
+            "To train on, change eval.early_stopping.",
+            self._rule.metric,
+            self._rule.steps,
+            self._directory.path / "best",
+        )
+        return True
+
+    def close(self) -> None:
+        self._board.close()

@@ -1,0 +1,43 @@
+"""Device names, such as `/job:ps/task:0/device:CPU:1` or `/gpu:0`, which may be partial."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+_PART = re.compile(
+    r"job:(?P<job>\w+)|replica:(?P<replica>\d+)|task:(?P<task>\d+)"
+    r"|(?:device:|(?=(?i:cpu|gpu)))(?P<device_type>\w+)(?::(?:(?P<device_index>\d+)|\*))?"
+)
+
+
+class DeviceSpec(NamedTuple):
+    job: str | None = None
+    replica: int | None = None
+    task: int | None = None
+    device_type: str | None = None
+    device_index: int | None = None
+
+    @classmethod
+    def from_string(cls, name: str) -> DeviceSpec:
+        spec = cls()
+        for part in filter(None, name.split("/")):
+            if not (match := _PART.fullmatch(part)):
+                raise ValueError(f"{name!r} is not a device's name, such as '/cpu:0'")
+            job, replica, task, kind, index = match.groups()
+            numbers = [None if x is None else int(x) for x in (replica, task, index)]
+            spec = spec.merged(cls(job, numbers[0], numbers[1], kind and kind.upper(), numbers[2]))
+        return spec
+
+    def merged(self, inner: DeviceSpec) -> DeviceSpec:
+        """What `inner` leaves open comes from this one."""
+        return self._replace(**{k: v for k, v in inner._asdict().items() if v is not None})
+
+    def matches(self, device: DeviceSpec) -> bool:
+        return device.merged(self) == device
+
+    def to_string(self) -> str:
+        index = "*" if self.device_index is None else self.device_index
+        device = self.device_type and f"{self.device_type}:{index}"
+        parts = {"job": self.job, "replica": self.replica, "task": self.task, "device": device}
+        return "".join(f"/{key}:{value}" for key, value in parts.items() if value is not None)

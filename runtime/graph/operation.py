@@ -1,0 +1,68 @@
+"""Operations: the nodes of a graph."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from runtime.graph.tensor import HOOKS, Spec, Tensor
+
+if TYPE_CHECKING:
+    from runtime.graph.graph import Graph
+    from runtime.graph.opdef import OpDef
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Operation:
+    """An op's definition, applied to input tensors. It runs after its control inputs."""
+
+    has_set_shape = False
+    is_initializer = False  # Of a variable.
+
+    def __init__(
+        self,
+        graph: Graph,
+        name: str,
+        definition: OpDef,
+        inputs: Sequence[Tensor],
+        control_inputs: Sequence[Operation],
+        device: str,
+    ) -> None:
+        self.graph = graph
+        self.name = name
+        self.definition = definition
+        self.inputs = tuple(inputs)
+        self.control_inputs = list(control_inputs)
+        self.device = device
+        self.outputs: list[Tensor] = []
+        self.index = len(graph.operations)
+        self.origin = _calling_line()
+
+    @property
+    def type(self) -> str:
+        return self.definition.type
+
+    def add_output(self, spec: Spec) -> Tensor:
+        self.outputs.append(Tensor(self, len(self.outputs), spec))
+        return self.outputs[-1]
+
+    def values(self) -> tuple[Tensor, ...]:
+        return tuple(self.outputs)
+
+    def run(self, feed_dict: Any = None, session: Any = None) -> None:
+        """Runs in `session`, or else in the default session."""
+        HOOKS["run"](self, feed_dict, session)
+
+    def __repr__(self) -> str:
+        return f"<tf.Operation '{self.name}' type={self.type}>"
+
+
+def _calling_line() -> str:
+    """The innermost line on the stack that is not the runtime's own."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

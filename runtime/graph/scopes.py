@@ -1,0 +1,99 @@
+"""Scopes and collections of the default graph; and what makes a function act as one op."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, TypeVar
+
+from runtime.graph.devices import DeviceSpec
+from runtime.graph.graph import Graph, Operation, get_default_graph
+from runtime.graph.tensor import Tensor
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class GraphKeys:
+    """The names of the usual collections."""
+
+    GLOBAL_VARIABLES = VARIABLES = "variables"
+    GLOBAL_STEP = "global_step"
+    LOCAL_VARIABLES = "local_variables"
+    LOSSES = "losses"
+    MOVING_AVERAGE_VARIABLES = "moving_average_variables"
+    QUEUE_RUNNERS = "queue_runners"
+    REGULARIZATION_LOSSES = "regularization_losses"
+    SUMMARIES = "summaries"
+    TRAINABLE_VARIABLES = "trainable_variables"
+    UPDATE_OPS = "update_ops"
+
+
+def name_scope(
+    name: str | None, default_name: str | None = None, values: Any = None
+) -> contextlib.AbstractContextManager[str]:
+    return get_default_graph().name_scope(default_name if name is None else name)
+
+
+def device(name: str | DeviceSpec | None) -> contextlib.AbstractContextManager[str]:
+    return get_default_graph().device(name)
+
+
+def control_dependencies(
+    control_inputs: Iterable[Operation | Tensor] | None,
+) -> contextlib.AbstractContextManager[Any]:
+    return get_default_graph().control_dependencies(control_inputs)
+
+
+def add_to_collection(name: str, value: Any) -> None:
+    get_default_graph().add_to_collection(name, value)
+
+
+def get_collection(key: str, scope: str | None = None) -> list[Any]:
+    return get_default_graph().get_collection(key, scope)
+
+
+def get_collection_ref(key: str) -> list[Any]:
+    return get_default_graph().get_collection_ref(key)
+
+
+def graph_of(values: Iterable[Any]) -> Graph:
+    """The default graph, unless the first tensor among the values, or in a list, has another."""
+    default = get_default_graph()
+    for value in values:
+        for x in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(x, Tensor | Operation):
+                return default if x.graph.root is default.root else x.graph.root
+    return default
+
+
+def operation(
+    default_name: str,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """The function's ops join the graph of its arguments, in a scope named by its `name`.
+
+    The op that makes its result takes the scope's own name, as in TensorFlow.
+    """
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        position = [*inspect.signature(function).parameters, "name"].index("name")
+        is_positional = position < function.__code__.co_argcount
+
+        @functools.wraps(function)
+        def build(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            name: Any = (
+                args[position] if is_positional and len(args) > position else kwargs.get("name")
+            )
+            graph = graph_of((*args, *kwargs.values()))
+            first = len(graph.operations)
+            with graph.as_default(), graph.name_scope(name or default_name) as scope:
+                result = function(*args, **kwargs)
+            last: Any = result[0] if isinstance(result, list | tuple) and result else result
+            op = last.op if isinstance(last, Tensor) else last
+            if isinstance(op, Operation) and op.graph is graph and op.index >= first:
+                graph.rename(op, scope[:-1])
+            return result
+
+        return build
+
+    return decorate

@@ -1,0 +1,136 @@
+"""Graphs as GraphDef messages, and back. The container is TensorFlow's, and the ops are ours."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from runtime.control.subgraph import Subgraph
+from runtime.graph.graph import Graph, Operation, get_default_graph
+from runtime.graph.opdef import REGISTRY, OpDef
+from runtime.graph.tensor import HOOKS, Tensor
+from runtime.io import attributes
+from runtime.ops.sources import Const
+from runtime.ops.state import VariableHandle
+from runtime.protos import AttrValue, GraphDef
+
+_VERSIONS = {"producer": 38, "min_consumer": 12}  # TensorFlow 1.14's, whose tools then read it.
+_SHAPES = "_output_shapes"
+
+
+def _as_graph_def(graph: Graph, add_shapes: bool) -> Any:
+    graph_def = GraphDef(versions=_VERSIONS)
+    for op in graph.operations:
+        inputs = [x.name.removesuffix(":0") for x in op.inputs]
+        inputs += (f"^{control.name}" for control in op.control_inputs)
+        attr = _encode_definition(op.definition, add_shapes)
+        if op.outputs and (add_shapes or op.has_set_shape):
+            shapes = [attributes.encode_shape(y.shape) for y in op.outputs]
+            attr[_SHAPES] = AttrValue(list={"shape": shapes})
+        graph_def.node.add(name=op.name, op=op.type, input=inputs, device=op.device, attr=attr)
+    return graph_def
+
+
+HOOKS["as_graph_def"] = _as_graph_def
+
+
+def _encode_definition(definition: OpDef, add_shapes: bool) -> dict[str, Any]:
+    if isinstance(definition, Const):
+        value = AttrValue(tensor=attributes.encode_tensor(definition.value))
+        return {"dtype": attributes.encode_attribute(definition.dtype), "value": value}
+    values = {x.name: getattr(definition, x.name) for x in dataclasses.fields(definition)}
+    return {
+        name: _encode_body(x, add_shapes)
+        if isinstance(x, Subgraph)
+        else attributes.encode_attribute(x)
+        for name, x in values.items()
+    }
+
+
+def _encode_body(body: Subgraph, add_shapes: bool) -> Any:
+    """A function whose attributes are its own GraphDef, and the names of its ends."""
+    ends = {
+        "arguments": body.arguments,
+        "captures": body.captures.values(),
+        "results": body.results,
+    }
+    attr = {key: AttrValue(list={"s": [x.name.encode() for x in xs]}) for key, xs in ends.items()}
+    attr["graph"] = AttrValue(s=_as_graph_def(body, add_shapes).SerializeToString())
+    return AttrValue(func={"attr": attr})
+
+
+def import_graph_def(
+    graph_def: Any,
+    input_map: Mapping[str, Tensor] | None = None,
+    return_elements: Iterable[str] | None = None,
+    name: str | None = None,
+) -> list[Tensor | Operation] | None:
+    """Adds the nodes to the default graph, under the scope `name`, or `import`.
+
+    `input_map` replaces tensors, by their stored names. Returns the elements that are asked for.
+    """
+    graph = get_default_graph()
+    mapped = {_tensor_name(key): tensor for key, tensor in (input_map or {}).items()}
+    with graph.name_scope("import" if name is None else name):
+        found = _add_nodes(graph, graph_def, mapped)
+    asked = list(return_elements or ())
+    if unknown := [key for key in (*mapped, *asked) if key not in found]:
+        raise ValueError(f"graph_def has nothing named {', '.join(unknown)}")
+    return None if return_elements is None else [found[key] for key in asked]
+
+
+def _tensor_name(name: str) -> str:
+    return name if ":" in name else f"{name}:0"
+
+
+def _add_nodes(graph: Graph, graph_def: Any, mapped: Mapping[str, Tensor]) -> dict[str, Any]:
+    """Returns the new operations and tensors, by their stored names."""
+    found: dict[str, Any] = {}
+    for node in graph_def.node:
+        try:
+            names = [_tensor_name(name) for name in node.input if not name.startswith("^")]
+            controls = [found[name[1:]] for name in node.input if name.startswith("^")]
+            inputs = [mapped[name] if name in mapped else found[name] for name in names]
+            path = graph.unique_name(node.name)
+            with graph.device(node.device):
+                op = graph.add(_decode_definition(node, path), inputs, f"{path}/", controls)
+            for y, shape in zip(op.outputs, _stored_shapes(node), strict=False):
+                y.set_shape(attributes.decode_shape(shape))
+        except KeyError as error:
+            raise ValueError(f"node {node.name} needs {error}, which is unknown") from None
+        except (TypeError, ValueError, IndexError, AttributeError, DecodeError) as error:
+            raise ValueError(f"node {node.name} is not valid here: {error}") from None
+        found[node.name] = op
+        found.update((f"{node.name}:{index}", y) for index, y in enumerate(op.outputs))
+    return found
+
+
+def _stored_shapes(node: Any) -> Sequence[Any]:
+    return list(node.attr[_SHAPES].list.shape) if _SHAPES in node.attr else []
+
+
+def _decode_definition(node: Any, path: str) -> OpDef:
+    kind, stored = REGISTRY[node.op], dict(node.attr.items())
+    if kind is Const:
+        return Const.holding(attributes.decode_tensor(stored["value"].tensor))
+    messages = {field.name: stored[field.name] for field in dataclasses.fields(kind)}
+    values = {
+        name: _decode_body(x.func) if x.HasField("func") else attributes.decode_attribute(x)
+        for name, x in messages.items()
+    }
+    if kind is VariableHandle:  # So that two imports do not share their variables.
+        values["variable"] = path.removesuffix("/handle")
+    return kind(**values)
+
+
+def _decode_body(function: Any) -> Subgraph:
+    body = Subgraph()
+    with body.as_default():
+        found = _add_nodes(body, GraphDef.FromString(function.attr["graph"].s), {})
+    body.arguments, captures, body.results = (
+        [found[name.decode()] for name in function.attr[key].list.s]
+        for key in ("arguments", "captures", "results")
+    )
+    body.captures = {inner: inner for inner in captures}  # Only building needs the outer ones.
+    return body

@@ -1,0 +1,127 @@
+"""Variables that are made, or found again, by their name in a scope."""
+
+import contextlib
+import dataclasses
+import enum
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from runtime.graph import dtypes
+from runtime.graph.graph import get_default_graph
+from runtime.graph.scopes import GraphKeys, add_to_collection
+from runtime.graph.shapes import ShapeLike, TensorShape
+from runtime.graph.tensor import Tensor
+from runtime.layers.initializers import first_value, glorot_uniform_initializer, zeros_initializer
+from runtime.variables import Variable, free_path
+
+
+class _Reuse(enum.Enum):
+    AUTO_REUSE = 1
+
+
+AUTO_REUSE = _Reuse.AUTO_REUSE
+
+
+@dataclasses.dataclass
+class VariableScope:
+    name: str = ""
+    reuse: Any = False
+    initializer: Any = None
+
+    def reuse_variables(self) -> None:
+        self.reuse = True
+
+    def path_of(self, name: str) -> str:
+        return f"{self.name}/{name}" if self.name else name
+
+
+class _Store:
+    """What one graph has of scopes and their variables."""
+
+    def __init__(self) -> None:
+        self.scope = VariableScope()
+        self.opened: set[str] = set()
+        self.variables: dict[str, Variable] = {}
+
+
+def _store() -> _Store:
+    stores: list[_Store] = get_default_graph().get_collection_ref("variable_store")
+    if not stores:
+        stores.append(_Store())
+    return stores[0]
+
+
+def get_variable_scope() -> VariableScope:
+    return _store().scope
+
+
+@contextlib.contextmanager
+def variable_scope(
+    name_or_scope: str | VariableScope | None,
+    default_name: str | None = None,
+    *,
+    initializer: Any = None,
+    reuse: Any = None,
+) -> Iterator[VariableScope]:
+    """Puts a name before those of `get_variable`, and opens a name scope.
+
+    Within `reuse=True`, variables must exist already; within AUTO_REUSE, they may.
+    """
+    store = _store()
+    outer = base = store.scope
+    if isinstance(name_or_scope, VariableScope):
+        base, path = name_or_scope, name_or_scope.name
+    else:
+        first = path = outer.path_of(name_or_scope or default_name or "").strip("/")
+        count = 0
+        while name_or_scope is None and path in store.opened:
+            path = f"{first}_{(count := count + 1)}"
+    store.scope = VariableScope(path, reuse or base.reuse, initializer or base.initializer)
+    store.opened.add(path)
+    graph, own = (
+        get_default_graph(),
+        path.rpartition("/")[2] if base is not outer else path[len(outer.name) :].strip("/"),
+    )
+    try:
+        with graph.name_scope(own) if own else contextlib.nullcontext():
+            yield store.scope
+    finally:
+        # Default names start over when a scope is entered again, so that reuse finds them.
+        store.opened -= {name for name in store.opened if path and name.startswith(f"{path}/")}
+        store.scope = outer
+
+
+def get_variable(
+    name: str,
+    shape: ShapeLike = None,
+    dtype: Any = None,
+    initializer: Any = None,
+    regularizer: Callable[[Tensor], Tensor] | None = None,
+    trainable: bool = True,
+    collections: Iterable[str] | None = None,
+) -> Variable:
+    """`initializer` is a value, or a function of the shape. The default is Glorot's, or zeros."""
+    store = _store()
+    path, reuse = store.scope.path_of(name), store.scope.reuse
+    if path in store.variables:
+        if not reuse:
+            raise ValueError(f"Variable {path} already exists. Did you mean to set reuse=True?")
+        store.variables[path].shape.merge_with(shape)
+        return store.variables[path]
+    if reuse and reuse is not AUTO_REUSE:
+        raise ValueError(f"Variable {path} does not exist, or was not made with get_variable().")
+    if initializer is None:
+        is_float = dtypes.as_dtype(dtype or dtypes.float32).is_floating
+        default = glorot_uniform_initializer if is_float else zeros_initializer
+        initializer = store.scope.initializer or default
+    value = initializer
+    if callable(initializer):
+        if not TensorShape(shape).is_fully_defined():
+            raise ValueError(f"The shape of a new variable ({path}) must be fully defined.")
+        value = functools.partial(first_value, initializer, TensorShape(shape).as_list(), dtype)
+    variable = Variable(value, trainable, collections, name=free_path(path), dtype=dtype)
+    store.variables[path] = variable
+    if regularizer:
+        add_to_collection(GraphKeys.REGULARIZATION_LOSSES, regularizer(variable))
+    return variable

@@ -1,0 +1,84 @@
+"""Losses that are reduced to a scalar, and filed under `GraphKeys.LOSSES`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from runtime.graph import dtypes
+from runtime.graph.scopes import GraphKeys, get_collection, graph_of
+from runtime.graph.tensor import Tensor
+from runtime.ops import activations
+from runtime.ops.composites import add_n
+from runtime.ops.elementwise import cast, maximum, not_equal
+from runtime.ops.functions import square
+from runtime.ops.reductions import reduce_sum
+from runtime.ops.shaping import broadcast_to, identity, shape
+
+__all__ = [
+    "absolute_difference",
+    "get_losses",
+    "get_total_loss",
+    "mean_squared_error",
+    "sigmoid_cross_entropy",
+    "softmax_cross_entropy",
+    "sparse_softmax_cross_entropy",
+]
+
+
+def _mean(
+    name: str, each: Callable[..., Tensor], labels: Any, outputs: Any, weights: Any
+) -> Tensor:
+    """The weighted sum of the losses, over the number of those whose weight is not zero."""
+    graph = graph_of([labels, outputs])
+    with graph.as_default(), graph.name_scope(name):
+        losses = each(labels=labels, logits=cast(outputs, dtypes.float32))
+        weights = broadcast_to(cast(weights, losses.dtype), shape(losses))
+        count = reduce_sum(cast(not_equal(weights, 0), losses.dtype))
+        loss = identity(reduce_sum(losses * weights) / maximum(count, 1), "value")
+    graph.add_to_collection(GraphKeys.LOSSES, loss)
+    return loss
+
+
+def _errors(labels: Any, logits: Tensor) -> Tensor:
+    labels = cast(labels, logits.dtype)
+    labels.shape.merge_with(logits.shape)
+    return logits - labels
+
+
+def mean_squared_error(labels: Any, predictions: Any, weights: Any = 1.0) -> Tensor:
+    return _mean(
+        "mean_squared_error", lambda **x: square(_errors(**x)), labels, predictions, weights
+    )
+
+
+def absolute_difference(labels: Any, predictions: Any, weights: Any = 1.0) -> Tensor:
+    return _mean("absolute_difference", lambda **x: abs(_errors(**x)), labels, predictions, weights)
+
+
+def softmax_cross_entropy(onehot_labels: Any, logits: Any, weights: Any = 1.0) -> Tensor:
+    each, labels = (
+        activations.softmax_cross_entropy_with_logits,
+        cast(onehot_labels, dtypes.float32),
+    )
+    return _mean("softmax_cross_entropy_loss", each, labels, logits, weights)
+
+
+def sparse_softmax_cross_entropy(labels: Any, logits: Any, weights: Any = 1.0) -> Tensor:
+    each = activations.sparse_softmax_cross_entropy_with_logits
+    return _mean("sparse_softmax_cross_entropy_loss", each, labels, logits, weights)
+
+
+def sigmoid_cross_entropy(multi_class_labels: Any, logits: Any, weights: Any = 1.0) -> Tensor:
+    each, labels = (
+        activations.sigmoid_cross_entropy_with_logits,
+        cast(multi_class_labels, dtypes.float32),
+    )
+    return _mean("sigmoid_cross_entropy_loss", each, labels, logits, weights)
+
+
+def get_losses(scope: str | None = None) -> list[Tensor]:
+    return get_collection(GraphKeys.LOSSES, scope)
+
+
+def get_total_loss() -> Tensor:
+    """The sum of the losses, and of those under `GraphKeys.REGULARIZATION_LOSSES`."""
+    return add_n(get_losses() + get_collection(GraphKeys.REGULARIZATION_LOSSES), "total_loss")

@@ -1,0 +1,64 @@
+"""The parts of a number, which may be complex. Gradients do not pass through complex numbers."""
+
+from typing import Any
+
+from runtime.graph import dtypes
+from runtime.graph.opdef import Array
+from runtime.graph.tensor import HOOKS, Spec, Tensor
+from runtime.ops.elementwise import NUMBERS, Elementwise
+from runtime.ops.functions import Function, sign
+
+_OF_PARTS = {dtypes.float32: dtypes.complex64, dtypes.float64: dtypes.complex128}
+_OF_WHOLE = {whole: part for part, whole in _OF_PARTS.items()}
+
+
+class Part(Function, abstract=True):
+    kinds, is_view = NUMBERS, True
+
+    def infer(self, *operands: Tensor) -> Spec:
+        dtype, shape = super().infer(*operands)
+        return Spec(_OF_WHOLE.get(dtype, dtype), shape)
+
+
+class Abs(Part):
+    function, is_view = "abs", False
+
+    def derivative(self, dy: Tensor, y: Tensor, x: Tensor) -> Tensor:
+        return dy * sign(x)
+
+
+class Real(Part):
+    function = "real"
+
+    def derivative(self, dy: Tensor, y: Tensor, x: Tensor) -> Tensor:
+        return dy
+
+
+class Imag(Part):
+    def compute(self, xp: Any, x: Array) -> Array:
+        return xp.array(x.imag)
+
+
+class Conj(Function):
+    function, kinds = "conj", NUMBERS
+
+    derivative = Real.derivative
+
+
+class Complex(Elementwise):
+    def infer(self, *operands: Tensor) -> Spec:
+        dtype, shape = super().infer(*operands)
+        if dtype not in _OF_PARTS:
+            raise TypeError(f"the parts must be float32 or float64, not {dtype.name}")
+        return Spec(_OF_PARTS[dtype], shape)
+
+    def compute(self, xp: Any, real: Array, imag: Array) -> Array:
+        result = xp.empty(xp.broadcast(real, imag).shape, xp.result_type(real, xp.complex64))
+        result.real, result.imag = real, imag
+        return result
+
+
+absolute, real, imag, conj = Abs.named(), Real.named(), Imag.named(), Conj.named()
+make_complex = Complex.named()
+
+HOOKS["abs"] = absolute

@@ -1,0 +1,42 @@
+"""The count of a training's steps, and a rate that follows it."""
+
+from typing import Any
+
+from runtime.graph import dtypes
+from runtime.graph.scopes import GraphKeys, get_collection, operation
+from runtime.graph.tensor import Tensor
+from runtime.ops.elementwise import cast
+from runtime.ops.functions import floor
+from runtime.ops.sources import convert_to_tensor
+from runtime.variables import Variable, free_path
+
+
+def get_global_step() -> Variable | None:
+    return next(iter(get_collection(GraphKeys.GLOBAL_STEP)), None)
+
+
+def get_or_create_global_step() -> Variable:
+    step = get_global_step()
+    return create_global_step() if step is None else step
+
+
+def create_global_step() -> Variable:
+    if get_global_step() is not None:
+        raise ValueError('"global_step" already exists.')
+    keys = [GraphKeys.GLOBAL_VARIABLES, GraphKeys.GLOBAL_STEP]
+    return Variable(0, False, keys, name=free_path("global_step"), dtype=dtypes.int64)
+
+
+@operation("ExponentialDecay")
+def exponential_decay(
+    learning_rate: Any,
+    global_step: Any,
+    decay_steps: Any,
+    decay_rate: Any,
+    staircase: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """learning_rate * decay_rate ** (global_step / decay_steps), as a tensor."""
+    rate = convert_to_tensor(learning_rate)
+    periods = cast(global_step, rate.dtype) / cast(decay_steps, rate.dtype)
+    return rate * cast(decay_rate, rate.dtype) ** (floor(periods) if staircase else periods)

@@ -1,0 +1,66 @@
+"""Exponential moving averages of variables."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from runtime.graph.graph import Operation, get_default_graph
+from runtime.graph.scopes import GraphKeys
+from runtime.graph.tensor import Tensor
+from runtime.ops.elementwise import cast, minimum
+from runtime.ops.filling import zeros_like
+from runtime.ops.sources import constant
+from runtime.ops.state import group
+from runtime.ops.updates import ApplyMovingAverage
+from runtime.variables import Variable, free_path, global_variables, trainable_variables
+
+
+class ExponentialMovingAverage:
+    """average += (1 - decay) * (value - average)
+
+    With `num_updates` n, the decay is at most (1 + n) / (10 + n), so the first values fade soon.
+    """
+
+    def __init__(
+        self, decay: Any, num_updates: Any = None, *, name: str = "ExponentialMovingAverage"
+    ) -> None:
+        self.name = name
+        self._decay, self._num_updates = decay, num_updates
+        self._averages: dict[Tensor, Variable] = {}
+
+    def apply(self, var_list: Iterable[Tensor] | None = None) -> Operation:
+        """An operation that updates each average. A variable's starts as it; any other at zero."""
+        graph, updates = get_default_graph(), []
+        for x in trainable_variables() if var_list is None else var_list:
+            if x not in self._averages:
+                first = x if isinstance(x, Variable) else zeros_like(x)
+                self._averages[x] = Variable(
+                    first, trainable=False, name=free_path(self.average_name(x))
+                )
+                graph.add_to_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, x)
+            source = x.handle if isinstance(x, Variable) else x
+            inputs = [self._averages[x].handle, self._decay_for(x), source]
+            updates.append(graph.add(ApplyMovingAverage(), inputs))
+        return group(*updates, name=self.name)
+
+    def average(self, var: Tensor) -> Variable | None:
+        """The variable that holds the average of `var`, once `apply` has made one."""
+        return self._averages.get(var)
+
+    def average_name(self, var: Tensor) -> str:
+        return f"{var.op.name}/{self.name}"
+
+    def variables_to_restore(self) -> dict[str, Variable]:
+        """For a Saver that loads each trainable variable from its stored average."""
+        averages = set(self._averages.values())
+        variables = (x for x in global_variables() if x not in averages)
+        return {self.average_name(x) if x.trainable else x.op.name: x for x in variables}
+
+    def _decay_for(self, x: Tensor) -> Tensor:
+        decay = cast(
+            self._decay if isinstance(self._decay, Tensor) else constant(self._decay, x.dtype),
+            x.dtype,
+        )
+        if self._num_updates is None:
+            return decay
+        n = cast(self._num_updates, x.dtype)
+        return minimum(decay, (1 + n) / (10 + n))
