@@ -81,6 +81,7 @@ eval:
   eval_delay: 18000                     # The least seconds between evaluations.
   external_evaluators: null             # Any of BLEU, BLEU-detok, sacreBLEU, chrF and ROUGE.
   save_eval_predictions: false
+  exporters: last                       # Any of last, final and best; null for none.
   early_stopping: null                  # Such as {metric: BLEU, min_improvement: 0.1, steps: 4}.
   prefetch_buffer_size: 4
 

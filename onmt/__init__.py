@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Runner",
+    "Translator",
     "UserError",
     "config",
     "decoders",
@@ -17,7 +18,7 @@ __all__ = [
     "tokenizers",
 ]
 
-_CLASSES = {"Runner": "onmt.runner", "UserError": "onmt.errors"}
+_CLASSES = {"Runner": "onmt.runner", "Translator": "onmt.translator", "UserError": "onmt.errors"}
 
 
 def __getattr__(name: str) -> Any:

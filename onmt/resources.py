@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import runtime as rt
-from onmt.config.schema import Infer
-from onmt.models import SequenceToSequence
 from runtime.backends import has_fast_bfloat16
 
 logger = logging.getLogger(__name__)
@@ -18,10 +16,10 @@ MIN_SIDE_BY_SIDE_SENTENCES = 8
 
 
 def open_session(
-    model: SequenceToSequence, config: Any, compute_type: str | None, trace_dir: Path
+    asks_float16: bool, config: Any, compute_type: str | None, trace_dir: Path
 ) -> rt.Session:
     """A session on a new graph. A float16 model gets bfloat16, if the processor gains from it."""
-    if compute_type is None and any(x.dtype is rt.float16 for x in model.inputters):
+    if compute_type is None and asks_float16:
         compute_type = "bfloat16" if has_fast_bfloat16() else "float32"
         has = "has" if has_fast_bfloat16() else "has no"
         logger.info("The model asks for float16, and this processor %s bfloat16 instructions.", has)
@@ -37,13 +35,11 @@ def open_session(
     return session
 
 
-def batches_side_by_side(session: rt.Session, config: Any, infer: Infer) -> int:
+def batches_side_by_side(session: rt.Session, config: Any, batch_size: int) -> int:
     """Whole batches on their own threads never wait for each other, as parts of one op do."""
     threads = session.backend.threads
     pools = [pool.num_threads for pool in config.session_inter_op_thread_pool]
     if (wanted := next(iter(pools), 0) or config.inter_op_parallelism_threads) > 0:
         return int(min(wanted, threads))
-    is_worthwhile = (
-        session.backend.name != "numpy" and infer.batch_size >= MIN_SIDE_BY_SIDE_SENTENCES
-    )
+    is_worthwhile = session.backend.name != "numpy" and batch_size >= MIN_SIDE_BY_SIDE_SENTENCES
     return min(threads, MAX_SIDE_BY_SIDE) if is_worthwhile else 1

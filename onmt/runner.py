@@ -14,7 +14,13 @@ from onmt.checkpoints.averaging import average_last
 from onmt.checkpoints.binding import bind, bind_embedding, file_keys
 from onmt.checkpoints.checkpoint import Checkpoint
 from onmt.checkpoints.description import model_from_file
-from onmt.checkpoints.directory import SIDES, ModelDirectory, find_checkpoint, reading
+from onmt.checkpoints.directory import (
+    SIDES,
+    ModelDirectory,
+    find_checkpoint,
+    open_checkpoint,
+    reading,
+)
 from onmt.config.checking import check, required, to_config
 from onmt.config.documents import to_yaml
 from onmt.config.merging import merge, merge_over_defaults
@@ -25,6 +31,8 @@ from onmt.data.text_file import TextFile
 from onmt.errors import UserError
 from onmt.evaluation.evaluator import Evaluator
 from onmt.evaluation.summaries import EvaluationBoard
+from onmt.export.exporters import Exporters
+from onmt.export.exporting import FORMATS, export
 from onmt.inference.printing import print_scores, print_translations
 from onmt.inference.scoring import Scoring
 from onmt.inference.translation import Translating
@@ -109,6 +117,22 @@ class Runner:
                 board.add(metrics)
         return metrics
 
+    def export(
+        self,
+        checkpoint_path: Paths | None = None,
+        export_dir_base: PathLike | None = None,
+        *,
+        export_format: str = "saved_model",
+    ) -> str:
+        """Returns the new folder, in `export_dir_base` or else in the model's `export/manual`."""
+        _, prefixes, config = self._load(checkpoint_path)
+        if len(prefixes) > 1 or export_format not in FORMATS:
+            raise UserError(f"An export takes one checkpoint, and is {' or '.join(FORMATS)}.")
+        base = export_dir_base or Path(config.model_dir or prefixes[0].parent, "export", "manual")
+        return str(
+            export(self._model, open_checkpoint(prefixes[0]), config, Path(base), export_format)
+        )
+
     def average_checkpoints(self, output_dir: PathLike, max_count: int = 8) -> str:
         """Writes the mean of `model_dir`'s last checkpoints to `output_dir`, and returns that."""
         average_last(required(self._given.get("model_dir"), "model_dir"), output_dir, max_count)
@@ -137,7 +161,9 @@ class Runner:
             translating = Translating(ensemble, config, bool(starts), seed)
             _restore(session, ensemble, prefixes)
             translating.warm_up(session)
-            side_by_side = batches_side_by_side(session, self._session_config, config.infer)
+            side_by_side = batches_side_by_side(
+                session, self._session_config, config.infer.batch_size
+            )
             with self._output(predictions_file, paths + starts) as output:
                 print_translations(
                     session, translating, corpora, config, output, side_by_side, log_time
@@ -183,7 +209,8 @@ class Runner:
             if evaluates:
                 with rt.name_scope("evaluation"):
                     evaluator = self._evaluator(Ensemble([self._model]), config)
-                validation = Validation(evaluator, config.eval, directory, trainer.step)
+                exporters = Exporters(self._model, config, directory)
+                validation = Validation(evaluator, exporters, config.eval, directory, trainer.step)
                 stack.callback(validation.close)
             trainer.start(settings, lender or None)
             metrics = trainer.run(mixture, validation)
@@ -224,7 +251,9 @@ class Runner:
 
     def _session(self) -> rt.Session:
         trace_dir = Path(self._given.get("model_dir") or ".", "timelines")
-        return open_session(self._model, self._session_config, self._compute_type, trace_dir)
+        return open_session(
+            self._model.asks_float16, self._session_config, self._compute_type, trace_dir
+        )
 
     def _files(self, *paths: PathLike) -> list[TextFile]:
         sides = zip(paths, self._model.inputters, strict=False)

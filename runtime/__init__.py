@@ -1,6 +1,6 @@
 """A dataflow runtime in TensorFlow 1's style: build a graph, then run parts of it in a session."""
 
-from runtime import layers, losses, nn, summary, train
+from runtime import layers, losses, nn, saved_model, summary, train
 from runtime.autodiff import gradients
 from runtime.control.cond import cond
 from runtime.control.scan import map_fn, scan, scan_with_state
@@ -374,6 +374,7 @@ __all__ = [
     "round",
     "rsqrt",
     "run_counter",
+    "saved_model",
     "scan",
     "scan_with_state",
     "sequence_mask",

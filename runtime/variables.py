@@ -6,6 +6,7 @@ from typing import Any
 from runtime.graph.graph import Operation, get_default_graph
 from runtime.graph.scopes import GraphKeys, get_collection, graph_of, operation
 from runtime.graph.tensor import HOOKS, Tensor
+from runtime.ops.lookup import IndexOf
 from runtime.ops.sources import convert_to_tensor
 from runtime.ops.state import (
     Assign,
@@ -84,6 +85,11 @@ class Variable(Tensor):
     @operation("AssignSub")
     def assign_sub(self, delta: Any, *, name: str | None = None) -> Tensor:
         return self.assign_add(-self._convert(delta))
+
+    @operation("IndexOf")
+    def index_of(self, keys: Any, *, name: str | None = None) -> Tensor:
+        """For a vector of strings: each key's position, or the vector's length if it has none."""
+        return IndexOf()(self.handle, convert_to_tensor(keys))
 
     def load(self, value: Any, session: Any = None) -> None:
         """Stores `value` in a session now, without adding to the graph."""

@@ -90,11 +90,15 @@ class Checkpoint:
         for name in self.bundle.shapes:
             self.bundle.read(name)
 
-    def restore(self, session: rt.Session, model: SequenceToSequence) -> None:
-        """Loads the weights to use: their moving averages, where it has those."""
+    def weights(self, model: SequenceToSequence) -> Iterator[tuple[str, np.ndarray]]:
+        """The weights to use, by path: their moving averages, where it has those."""
         tensors = self._fitted(model, is_whole=True)
-        for name, weight in model.weights().items():
-            weight.load(_to_use(tensors, name), session)
+        return ((name, _to_use(tensors, name)) for name in model.weights())
+
+    def restore(self, session: rt.Session, model: SequenceToSequence) -> None:
+        variables = model.weights()
+        for name, value in self.weights(model):
+            variables[name].load(value, session)
 
     def resume(
         self, session: rt.Session, model: SequenceToSequence, state: Sequence[rt.Variable]
@@ -175,4 +179,5 @@ class Checkpoint:
 
 
 def _to_use(tensors: BundleReader | OriginalTensors, name: str) -> np.ndarray:
-    return tensors.read(name + AVERAGE_SUFFIX if name + AVERAGE_SUFFIX in tensors.shapes else name)
+    stored = name + AVERAGE_SUFFIX if name + AVERAGE_SUFFIX in tensors.shapes else name
+    return tensors.read(stored).astype(np.float32, copy=False)

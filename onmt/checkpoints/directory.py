@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import hashlib
 import logging
 import os
 import re
@@ -14,6 +13,7 @@ import runtime as rt
 from onmt.checkpoints.checkpoint import Checkpoint, Record, write_checkpoint
 from onmt.checkpoints.description import source_of
 from onmt.config.documents import read_yaml, to_yaml
+from onmt.config.tokenization import TOKENIZER_FILE, tokenizer_files
 from onmt.errors import UserError
 from onmt.models import SequenceToSequence
 from onmt.text.tokenizers import OpenNMTTokenizer
@@ -64,7 +64,7 @@ class ModelDirectory:
         return self.path / "eval" / f"predictions.txt.{step}"
 
     def tokenizer_file(self, side: str) -> Path:
-        return self.assets / f"{side}_tokenizer_config.yml"
+        return self.assets / TOKENIZER_FILE.format(side)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -101,7 +101,7 @@ class ModelDirectory:
                 data[f"{side}_embedding"] = {"size": inputter.embedding_size}
             data.pop(f"{side}_tokenization", None)
             if isinstance(inputter.tokenizer, OpenNMTTokenizer):
-                files |= self._tokenizer_files(side, inputter.tokenizer)
+                files |= tokenizer_files(self.tokenizer_file(side), inputter.tokenizer)
             else:
                 self.tokenizer_file(side).unlink(missing_ok=True)
         stored = {**settings, "data": data}
@@ -117,15 +117,6 @@ class ModelDirectory:
         for path, content in files.items():
             with replacing(path) as file:
                 file.write(content)
-
-    def _tokenizer_files(self, side: str, tokenizer: OpenNMTTokenizer) -> dict[Path, bytes]:
-        """Subword models are named by their content, so that none ever replaces another."""
-        files, options = {}, dict(tokenizer.params)
-        for key, path in tokenizer.files().items():
-            content = path.read_bytes()
-            options[key] = f"subwords-{hashlib.sha256(content).hexdigest()[:12]}{path.suffix}"
-            files[self.assets / options[key]] = content
-        return files | {self.tokenizer_file(side): to_yaml(options).encode()}
 
     def save(
         self,

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from onmt import __version__
 from onmt.cli.console import Parser, at_least
 
-RUN_TYPES = ["train_and_eval", "train", "eval", "infer", "score"]
+RUN_TYPES = ["train_and_eval", "train", "eval", "infer", "score", "export"]
 _RUNS_OF_FLAGS = {
     "features_file": ["eval", "infer", "score"],
     "labels_file": ["eval"],
     "predictions_file": ["infer", "score"],
+    "export_dir_base": ["export"],
+    "export_format": ["export"],
     "prefix_file": ["infer"],
     "log_prediction_time": ["infer"],
 }
@@ -74,6 +76,10 @@ def _parser() -> Parser:
         help="infer: where to write (default: stdout); score: what to score",
     )
     add("--log_prediction_time", action="store_true", help="log the speed of infer")
+
+    add = parser.add_argument_group("export").add_argument
+    add("--export_dir_base", metavar="DIR", help="default: export/manual in the model directory")
+    add("--export_format", choices=["saved_model", "ctranslate2"], help="default: saved_model")
 
     add = parser.add_argument_group("resources").add_argument
     add(

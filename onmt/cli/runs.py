@@ -55,6 +55,9 @@ def run(args: Namespace) -> None:
                     args.log_prediction_time,
                     prefix_file=args.prefix_file,
                 )
+            case "export":
+                export_format = args.export_format or "saved_model"
+                print(runner.export(path, args.export_dir_base, export_format=export_format))
             case "score":
                 runner.score(args.features_file, args.predictions_file, path)
 

@@ -150,7 +150,7 @@ class Eval(Reading):
     external_evaluators: str | list[str] | None = None
     steps: Positive | None = None
     early_stopping: EarlyStopping | None = None
-    exporters: str | list[str] | None = _unbuilt()
+    exporters: str | list[str] | None = "last"
 
 
 @dataclass(frozen=True)

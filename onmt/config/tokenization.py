@@ -1,12 +1,15 @@
-"""Makes a tokenizer of its options."""
+"""A tokenizer's options, read from a file or written to one."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from onmt.config.documents import read_yaml
+from onmt.config.documents import read_yaml, to_yaml
 from onmt.text.tokenizers import OpenNMTTokenizer
+
+TOKENIZER_FILE = "{}_tokenizer_config.yml"
 
 
 def load_tokenizer(
@@ -21,3 +24,13 @@ def load_tokenizer(
             tokenizer.params[key] = str(beside)
     tokenizer.tokenize("")  # Wrong options show now, before any work.
     return tokenizer
+
+
+def tokenizer_files(config_file: Path, tokenizer: OpenNMTTokenizer) -> dict[Path, bytes]:
+    """Its options, and beside them its subword models, which are named by their content."""
+    files, options = {}, dict(tokenizer.params)
+    for key, path in tokenizer.files().items():
+        content = path.read_bytes()
+        options[key] = f"subwords-{hashlib.sha256(content).hexdigest()[:12]}{path.suffix}"
+        files[config_file.with_name(options[key])] = content
+    return files | {config_file: to_yaml(options).encode()}

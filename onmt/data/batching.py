@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onmt.data.corpus import MAX_WORDS, Corpus
+from onmt.data.corpus import MAX_WORDS
 
 # A batch of N sentences may take this many positions for each, padding included. One that would
 # take more is split, so that a very long line is never padded against many others.
@@ -36,15 +36,14 @@ def cut(lines: np.ndarray, size: int) -> Iterator[np.ndarray]:
     return (lines[start : start + size] for start in range(0, len(lines), size))
 
 
-def sorted_batches(
-    corpus: Corpus, batch_size: int, bucket_width: int | None = None
+def batches_by_width(
+    lines: np.ndarray, widths: np.ndarray, batch_size: int, bucket_width: int | None = None
 ) -> Iterator[np.ndarray]:
     """Every line once. Within a window the longest come first, so that the short fill gaps.
 
-    Lengths that share a bucket count as equal.
+    Widths that share a bucket count as equal.
     """
-    widths, budget = corpus.widths.astype(np.int32), position_budget(batch_size)
-    for window in cut(np.arange(len(corpus)), batch_size * WINDOW_BATCHES):
-        order = np.argsort(-(widths[window] // (bucket_width or 1)), kind="stable")
-        for lines in cut(window[order], batch_size):
-            yield from within_budget(lines, widths, budget)
+    for window in cut(lines, batch_size * WINDOW_BATCHES):
+        order = np.argsort(-(widths[window].astype(np.int32) // (bucket_width or 1)), kind="stable")
+        for batch in cut(window[order], batch_size):
+            yield from within_budget(batch, widths, position_budget(batch_size))

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from onmt.config.schema import Eval, Infer, Score
-from onmt.data.batching import sorted_batches
+from onmt.data.batching import batches_by_width
 from onmt.data.corpus import Batch, Corpus
 from onmt.data.prefetch import map_ahead
 
@@ -25,7 +25,9 @@ def map_lines(
         return dict(zip(lines.tolist(), run(corpus.batch(lines)), strict=True))
 
     bucket_width = section.bucket_width if isinstance(section, Infer) else None
-    batches = sorted_batches(corpus, section.batch_size, bucket_width)
+    batches = batches_by_width(
+        np.arange(len(corpus)), corpus.widths, section.batch_size, bucket_width
+    )
     waiting: dict[int, Result] = {}
     turn = 0
     for results in map_ahead(

@@ -30,7 +30,7 @@ class Translating:
 
     def __init__(self, model: Ensemble, config: Config, has_prefixes: bool, seed: int) -> None:
         self._params = params = config.params
-        self._count, self._seed = _hypothesis_count(config), seed
+        self._count, self._seed = hypothesis_count(config), seed
         self._vocabulary, self.tokenizer = model.vocabularies[1], model.tokenizers[1]
         self._noise = (
             Noise(params.decoding_noise, params.decoding_subword_token)
@@ -60,7 +60,7 @@ class Translating:
         found = search(model.step, model.start(inputs.source), batch, prefix)
         self._fetches = [found.ids, found.lengths, found.scores]
         if config.infer.with_alignments or params.replace_unknown_target:
-            self._fetches.append(found.alignments)
+            self._fetches.append(rt.argmax(found.attention, -1))
 
     def warm_up(self, session: rt.Session) -> None:
         """Plans the search and packs the weights, by a run without sentences."""
@@ -112,7 +112,7 @@ class Translating:
         )
 
 
-def _hypothesis_count(config: Config) -> int:
+def hypothesis_count(config: Config) -> int:
     width, count = config.params.beam_width, config.params.num_hypotheses
     key, count = (
         ("infer.n_best", config.infer.n_best) if count is None else ("params.num_hypotheses", count)

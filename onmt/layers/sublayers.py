@@ -7,6 +7,8 @@ import runtime as rt
 from onmt.layers.position import SinusoidalPositionEncoder
 from onmt.layers.sequences import Sequences
 
+NORM_EPSILON = 1e-12
+
 
 @dataclass(frozen=True)
 class Blueprint:
@@ -43,7 +45,7 @@ class Blueprint:
 class LayerNorm(rt.layers.Module):
     def __call__(self, x: rt.Tensor) -> rt.Tensor:
         gamma = self.variable("gamma", [x.depth], lambda shape: rt.fill(shape, 1.0))
-        return rt.nn.layer_norm(x, gamma, self.variable("beta", [x.depth], rt.zeros), 1e-12)
+        return rt.nn.layer_norm(x, gamma, self.variable("beta", [x.depth], rt.zeros), NORM_EPSILON)
 
 
 class Sublayer(rt.layers.Module):

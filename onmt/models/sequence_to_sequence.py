@@ -77,6 +77,10 @@ class SequenceToSequence(rt.layers.Module):
     def vocabularies(self) -> list[Vocabulary]:
         return [inputter.vocabulary for inputter in self.inputters]
 
+    @property
+    def asks_float16(self) -> bool:
+        return any(inputter.dtype is rt.float16 for inputter in self.inputters)
+
     def initialize(self, source: Vocabulary, target: Vocabulary) -> None:
         """Gives the model its vocabularies. It must precede any use."""
         if self.target_inputter.owner is self.source_inputter and source.tokens != target.tokens:

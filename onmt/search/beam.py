@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import runtime as rt
 from onmt.decoders.decoder import DecoderState
 from onmt.layers.sequences import Sequences
-from onmt.search.candidates import Candidates, Sampler, best_words, force
+from onmt.search.candidates import Candidates, Integer, Real, Sampler, best_words, force
 from onmt.text.vocabulary import END_ID, START_ID
 
 # From the last words [sentences, hypotheses]: the next ones' logits, and the attention.
@@ -27,14 +27,15 @@ class Hypotheses(NamedTuple):
     lengths: Any  # [sentences, K], without </s>.
     scores: Any  # [sentences, K]: summed log-probabilities.
     ranks: Any  # [sentences, K]: scores over length penalties.
-    alignments: Any  # [sentences, K, time]: the source position that each word attended to most.
+    # [sentences, K, time, source time]. During the search, the numbers of such rows in one table.
+    attention: Any
 
 
 class _Live(NamedTuple):
     sentences: rt.Tensor  # Their rows in the batch.
     scores: rt.Tensor  # [sentences, hypotheses]
     ids: rt.Tensor  # [sentences, hypotheses, time], from <s> on.
-    alignments: rt.Tensor
+    attention: rt.Tensor
     per_sentence: Any
     per_hypothesis: Any
 
@@ -43,10 +44,10 @@ class _Live(NamedTuple):
 class BeamSearch:
     """With a sampler, the K hypotheses are independent samples."""
 
-    width: int
-    length_penalty: float
-    maximum_iterations: int
-    minimum_length: int = 0
+    width: Integer
+    length_penalty: Real
+    maximum_iterations: Integer
+    minimum_length: Integer = 0
     sampler: Sampler | None = None
 
     def __call__(
@@ -57,7 +58,7 @@ class BeamSearch:
         prefix: Sequences | None = None,
     ) -> Hypotheses:
         """Every hypothesis of a sentence starts with its `prefix`."""
-        if self.sampler and self.width > 1:
+        if self.sampler and self.width != 1:
             return self._sample_several(step, state, batch, prefix)
         # The first step runs one hypothesis, since K would all be alike.
         start = rt.fill([batch, 1, 1], START_ID)
@@ -67,18 +68,28 @@ class BeamSearch:
             rt.zeros([batch, self.width, 0], rt.int32),
         )
         pool = Hypotheses(empty, rt.zeros([batch, self.width], rt.int32), nothing, nothing, empty)
-        variables = rt.constant(1), live, state.append_only, pool
+        table = rt.zeros([0, 1])  # It takes its width from the first rows.
+        variables = rt.constant(1), live, (state.append_only, table), pool
         shapes = rt.nest.map_structure(_varying_but_for_depth, variables)
         # These are numbers for each hypothesis, not vectors.
         any_matrix = rt.TensorShape([None, None])
-        shapes = shapes[0], shapes[1]._replace(scores=any_matrix), *shapes[2:]
+        loose = {"scores": any_matrix}
+        shapes = (
+            shapes[0],
+            shapes[1]._replace(**loose),
+            (shapes[2][0], any_matrix),
+            shapes[3]._replace(ranks=any_matrix, **loose),
+        )
         last = rt.while_loop(
             lambda _, live, *__: rt.shape(live.sentences)[0] > 0,
             lambda *variables: self._advance(step, prefix, *variables),
             variables,
             shapes,
         )
-        return Hypotheses(*last[-1])
+        (_, table), found = last[2], Hypotheses(*last[3])
+        is_word = rt.range(rt.size_of(found.ids, 2)) < found.lengths[..., None]
+        weights = rt.gather(table, found.attention) * rt.cast(is_word, table.dtype)[..., None]
+        return found._replace(attention=weights)
 
     def _advance(
         self,
@@ -90,35 +101,35 @@ class BeamSearch:
         pool: Hypotheses,
     ) -> tuple[rt.Tensor, _Live, Any, Hypotheses]:
         """Makes hypotheses of `length` words, </s> included."""
-        state = DecoderState(live.per_sentence, live.per_hypothesis, append_only)
-        (logits, attention), state = step(live.ids[:, :, -1], state)
+        caches, table = append_only
+        state = DecoderState(live.per_sentence, live.per_hypothesis, caches)
+        (logits, weights), state = step(live.ids[:, :, -1], state)
         candidates = self._candidates(logits, length)
         if prefix:
             candidates = force(candidates, logits, _word_at(prefix, live.sentences, length))
         scores, parents, words = self._best_continuations(candidates, live.scores)
         ids = rt.concat([rt.batch_gather(live.ids, parents), words[:, :, None]], 2)
-        alignments = rt.batch_gather(
-            rt.concat([live.alignments, rt.nn.top_k(attention)[1]], 2), parents
-        )
+        table, rows = _record(table, weights)
+        attention = rt.batch_gather(rt.concat([live.attention, rows], 2), parents)
         ends, is_last = rt.equal(words, END_ID), length >= self.maximum_iterations
         penalty = ((rt.cast(length, scores.dtype) + 5) / 6) ** self.length_penalty
 
         retires = (ends | is_last) & (rt.range(rt.size_of(words, 1)) < self.width)
         final = rt.where(retires, scores, -math.inf)
         lengths = length - rt.cast(ends, rt.int32)
-        retired = Hypotheses(ids[:, :, 1:], lengths, final, final / penalty, alignments)
+        retired = Hypotheses(ids[:, :, 1:], lengths, final, final / penalty, attention)
         pool, ranks = self._add_to_pool(pool, retired, live.sentences)
 
         scores, picks = rt.nn.top_k(rt.where(ends, -math.inf, scores), self.width)
         inherited = _pick(state.per_hypothesis, rt.batch_gather(parents, picks))
-        ids, alignments = _pick((ids, alignments), picks)
-        live = _Live(live.sentences, scores, ids, alignments, state.per_sentence, inherited)
+        ids, attention = _pick((ids, attention), picks)
+        live = _Live(live.sentences, scores, ids, attention, state.per_sentence, inherited)
         has_room = rt.equal(ranks[:, -1], -math.inf)
         goes_on = (has_room | (scores[:, 0] / penalty > ranks[:, 0])) & ~is_last
-        return length + 1, _keep(live, goes_on), state.append_only, pool
+        return length + 1, _keep(live, goes_on), (state.append_only, table), pool
 
     def _candidates(self, logits: rt.Tensor, length: rt.Tensor) -> Candidates:
-        may_end = length > self.minimum_length if self.minimum_length else None
+        may_end = length > self.minimum_length if self.minimum_length != 0 else None
         if self.sampler:
             return self.sampler(logits, may_end)
         return best_words(logits, 2 * self.width, may_end)
@@ -132,7 +143,11 @@ class BeamSearch:
         totals, picks = rt.nn.top_k(
             rt.reshape(scores[:, :, None] + log_probs, flat), 2 * self.width
         )
-        return totals, picks // words.depth, rt.batch_gather(rt.reshape(words, flat), picks)
+        return (
+            totals,
+            picks // rt.size_of(words, 2),
+            rt.batch_gather(rt.reshape(words, flat), picks),
+        )
 
     def _add_to_pool(
         self, pool: Hypotheses, retired: Hypotheses, sentences: rt.Tensor
@@ -141,10 +156,10 @@ class BeamSearch:
         column = [rt.size_of(pool.ids, 0), self.width, 1]
         pool = pool._replace(
             ids=rt.concat([pool.ids, rt.fill(column, END_ID)], 2),
-            alignments=rt.concat(
+            attention=rt.concat(
                 [
-                    pool.alignments,
-                    rt.zeros([rt.size_of(pool.alignments, 0), *column[1:]], rt.int32),
+                    pool.attention,
+                    rt.zeros([rt.size_of(pool.attention, 0), *column[1:]], rt.int32),
                 ],
                 2,
             ),
@@ -175,6 +190,15 @@ class BeamSearch:
             )
         )
         return Hypotheses(*_pick(grouped, rt.nn.top_k(grouped.ranks, self.width)[1]))
+
+
+def _record(table: rt.Tensor, weights: rt.Tensor) -> tuple[rt.Tensor, rt.Tensor]:
+    """Appends a step's attention. Returns the table, and the rows [sentences, hypotheses, 1]."""
+    sentences, hypotheses, width = (rt.size_of(weights, axis) for axis in range(3))
+    count = rt.size_of(table, 0)
+    table = rt.cond(count > 0, lambda: table, lambda: rt.zeros([0, width]))
+    rows = rt.reshape(count + rt.range(sentences * hypotheses), [sentences, hypotheses, 1])
+    return rt.append_rows(table, rt.reshape(weights, [sentences * hypotheses, width])), rows
 
 
 def _rows(tensors: Any, rows: rt.Tensor) -> Any:

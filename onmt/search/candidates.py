@@ -7,6 +7,10 @@ from typing import NamedTuple
 import runtime as rt
 from onmt.text.vocabulary import END_ID
 
+# An option may be a tensor, so that one graph serves any value of it.
+Integer = int | rt.Tensor
+Real = float | rt.Tensor
+
 
 class Candidates(NamedTuple):
     """Both are [sentences, hypotheses, count]. A word that is ruled out has -inf.
@@ -24,7 +28,7 @@ class Candidates(NamedTuple):
         return self._replace(log_probs=rt.where(is_early, -math.inf, self.log_probs))
 
 
-def best_words(logits: rt.Tensor, count: int, may_end: rt.Tensor | None) -> Candidates:
+def best_words(logits: rt.Tensor, count: Integer, may_end: rt.Tensor | None) -> Candidates:
     """Includes the `count` best that are allowed."""
     spare = may_end is not None
     return Candidates(*rt.nn.log_softmax_top_k(logits, count + spare)).ending_only_if(may_end)
@@ -34,18 +38,26 @@ def best_words(logits: rt.Tensor, count: int, may_end: rt.Tensor | None) -> Cand
 class Sampler:
     """Draws one word among the `top_k` best, or among all if that is 0."""
 
-    top_k: int
-    temperature: float
+    top_k: Integer
+    temperature: Real
 
     def __call__(self, logits: rt.Tensor, may_end: rt.Tensor | None) -> Candidates:
-        if self.top_k:
+        def among_best() -> Candidates:
             # While </s> is ruled out, the spare candidate stands in for it if it is among the best.
             options = best_words(logits, self.top_k, may_end)
             log_probs, order = rt.nn.top_k(options.log_probs, self.top_k)
-            options = Candidates(log_probs, _pick(options.words, order))
-        else:
+            return self._draw(Candidates(log_probs, _pick(options.words, order)))
+
+        def among_all() -> Candidates:
             words = rt.broadcast_to(rt.range(logits.depth), rt.shape(logits))
-            options = Candidates(logits - _log_normalizer(logits), words).ending_only_if(may_end)
+            options = Candidates(logits - _log_normalizer(logits), words)
+            return self._draw(options.ending_only_if(may_end))
+
+        if isinstance(self.top_k, rt.Tensor):
+            return Candidates(*rt.cond(self.top_k > 0, among_best, among_all))
+        return among_best() if self.top_k else among_all()
+
+    def _draw(self, options: Candidates) -> Candidates:
         # The maximum under Gumbel's noise is a draw from the softmax.
         noise = -rt.log(-rt.log(rt.random_uniform(rt.shape(options.log_probs), 1e-20, 1)))
         _, drawn = rt.nn.log_softmax_top_k(options.log_probs + self.temperature * noise, 1)
@@ -57,7 +69,7 @@ def force(candidates: Candidates, logits: rt.Tensor, words: rt.Tensor) -> Candid
     words = words[:, None, None]
     column = rt.broadcast_to(rt.maximum(words, 0), rt.shape(logits[..., :1]))
     log_prob = _pick(logits, column) - _log_normalizer(logits)
-    only = rt.where(rt.equal(rt.range(candidates.words.depth), 0), log_prob, -math.inf)
+    only = rt.where(rt.equal(rt.range(rt.size_of(candidates.words, -1)), 0), log_prob, -math.inf)
     return Candidates(
         rt.where(words < 0, candidates.log_probs, only),
         rt.where(words < 0, candidates.words, words),
@@ -71,5 +83,7 @@ def _log_normalizer(logits: rt.Tensor) -> rt.Tensor:
 
 def _pick(x: rt.Tensor, indices: rt.Tensor) -> rt.Tensor:
     """result[s, h, i] = x[s, h, indices[s, h, i]]"""
-    picked = rt.batch_gather(rt.reshape(x, [-1, x.depth]), rt.reshape(indices, [-1, indices.depth]))
-    return rt.reshape(picked, rt.shape(indices))
+    rows = rt.size_of(x, 0) * rt.size_of(x, 1)
+    flat = (rt.reshape(y, [rows, rt.size_of(y, -1)]) for y in (x, indices))
+    sizes = [rt.size_of(indices, axis) for axis in range(3)]
+    return rt.reshape(rt.batch_gather(*flat), sizes)

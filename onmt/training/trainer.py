@@ -90,7 +90,10 @@ class Trainer:
             self._take_steps(mixture, validation)
         if validation and self.step:
             self._validate(validation)
-        return validation.history.at(self.step) if validation and self.step > first else None
+        if not validation or self.step == first:
+            return None
+        validation.export("final")
+        return validation.history.at(self.step)
 
     def _take_steps(self, mixture: Mixture, validation: Validation | None) -> None:
         train, session, every = self._train, self._session, self._train.save_summary_steps

@@ -13,6 +13,7 @@ from onmt.evaluation.evaluator import Evaluator
 from onmt.evaluation.history import History
 from onmt.evaluation.metrics import spelled
 from onmt.evaluation.summaries import EvaluationBoard
+from onmt.export.exporters import Exporters
 
 logger = logging.getLogger(__name__)
 
@@ -21,9 +22,15 @@ class Validation:
     """Evaluates checkpoints, from that of `step` on. With early stopping, it copies the best."""
 
     def __init__(
-        self, evaluator: Evaluator, section: Eval, directory: ModelDirectory, step: int
+        self,
+        evaluator: Evaluator,
+        exporters: Exporters,
+        section: Eval,
+        directory: ModelDirectory,
+        step: int,
     ) -> None:
         self._evaluator, self._section, self._directory = evaluator, section, directory
+        self.export = exporters
         self._rule = rule = section.early_stopping
         if rule:
             metric = spelled(rule.metric, evaluator.metrics, "eval.early_stopping.metric")
@@ -43,6 +50,9 @@ class Validation:
         if self._rule and self.history.is_best(metrics, self._rule.metric):
             latest = open_checkpoint(self._directory.path)
             derive(latest, self._directory.path / "best", tensors_of(latest), keeps_older=False)
+        if self.history.is_best(metrics, "loss"):
+            self.export("best")
+        self.export("last")
         self._board.add(metrics)
         self.history.add(metrics)
 

@@ -154,7 +154,7 @@ class Graph:
         self.finalized = True
 
     def as_graph_def(self, *, add_shapes: bool = False) -> Any:
-        return HOOKS["as_graph_def"](self, add_shapes)
+        return HOOKS["as_graph_def"](self.operations, add_shapes)
 
     def capture(self, tensor: Tensor) -> Tensor:
         """The tensor that stands for `tensor` in this graph."""

@@ -47,6 +47,15 @@ def encode_tensor(array: np.ndarray) -> Any:
     return TensorProto(dtype=dtype.as_datatype_enum, tensor_shape=shape, **values)
 
 
+def encode_as_list(array: np.ndarray) -> Any:
+    """The form that TensorFlow Serving's clients read."""
+    dtype = dtypes.as_dtype(array.dtype)
+    field, stored = _LISTS.get(dtype.name, ("int_val", dtype.as_numpy_dtype))
+    values: dict[str, Any] = {field: np.ascontiguousarray(array).reshape(-1).view(stored).tolist()}
+    shape = encode_shape(TensorShape(array.shape))
+    return TensorProto(dtype=dtype.as_datatype_enum, tensor_shape=shape, **values)
+
+
 def decode_tensor(message: Any) -> np.ndarray:
     """A list that is shorter than the shape repeats its last value."""
     dtype, shape = dtypes.BY_ENUM[message.dtype], [dim.size for dim in message.tensor_shape.dim]

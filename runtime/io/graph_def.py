@@ -19,9 +19,9 @@ _VERSIONS = {"producer": 38, "min_consumer": 12}  # TensorFlow 1.14's, whose too
 _SHAPES = "_output_shapes"
 
 
-def _as_graph_def(graph: Graph, add_shapes: bool) -> Any:
+def to_graph_def(ops: Iterable[Operation], add_shapes: bool = False) -> Any:
     graph_def = GraphDef(versions=_VERSIONS)
-    for op in graph.operations:
+    for op in ops:
         inputs = [x.name.removesuffix(":0") for x in op.inputs]
         inputs += (f"^{control.name}" for control in op.control_inputs)
         attr = _encode_definition(op.definition, add_shapes)
@@ -32,7 +32,7 @@ def _as_graph_def(graph: Graph, add_shapes: bool) -> Any:
     return graph_def
 
 
-HOOKS["as_graph_def"] = _as_graph_def
+HOOKS["as_graph_def"] = to_graph_def
 
 
 def _encode_definition(definition: OpDef, add_shapes: bool) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def _encode_body(body: Subgraph, add_shapes: bool) -> Any:
         "results": body.results,
     }
     attr = {key: AttrValue(list={"s": [x.name.encode() for x in xs]}) for key, xs in ends.items()}
-    attr["graph"] = AttrValue(s=_as_graph_def(body, add_shapes).SerializeToString())
+    attr["graph"] = AttrValue(s=to_graph_def(body.operations, add_shapes).SerializeToString())
     return AttrValue(func={"attr": attr})
 
 
@@ -116,7 +116,9 @@ def _decode_definition(node: Any, path: str) -> OpDef:
         return Const.holding(attributes.decode_tensor(stored["value"].tensor))
     messages = {field.name: stored[field.name] for field in dataclasses.fields(kind)}
     values = {
-        name: _decode_body(x.func) if x.HasField("func") else attributes.decode_attribute(x)
+        name: _decode_body(x.func, f"{path}/{name}/")
+        if x.HasField("func")
+        else attributes.decode_attribute(x)
         for name, x in messages.items()
     }
     if kind is VariableHandle:  # So that two imports do not share their variables.
@@ -124,9 +126,9 @@ def _decode_definition(node: Any, path: str) -> OpDef:
     return kind(**values)
 
 
-def _decode_body(function: Any) -> Subgraph:
+def _decode_body(function: Any, scope: str) -> Subgraph:
     body = Subgraph()
-    with body.as_default():
+    with body.as_default(), body.name_scope(scope):
         found = _add_nodes(body, GraphDef.FromString(function.attr["graph"].s), {})
     body.arguments, captures, body.results = (
         [found[name.decode()] for name in function.attr[key].list.s]

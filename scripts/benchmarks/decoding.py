@@ -14,19 +14,19 @@ def first_sentences(bench: Workbench, count: int) -> Path:
     return path
 
 
+def random_transformer(bench: Workbench) -> Path:
+    model_dir = bench.work / "random-transformer"
+    if not model_dir.exists():
+        words = "train", "--model_type", "Transformer"
+        bench.onmt(*words, model_dir=str(model_dir), train={"train_steps": 0})
+    return model_dir
+
+
 def translate(
     bench: Workbench, source: Path, compute_type: str, batch_size: int, length: int
 ) -> float:
     """Output tokens a second, when every output is forced to `length` tokens."""
-    model_dir = bench.work / "random-transformer"
-    if not model_dir.exists():
-        bench.onmt(
-            "train",
-            "--model_type",
-            "Transformer",
-            model_dir=str(model_dir),
-            train={"train_steps": 0},
-        )
+    model_dir = random_transformer(bench)
     finished = bench.onmt(
         *("infer", "--features_file", source, "--predictions_file", bench.work / "output.txt"),
         *("--compute_type", compute_type, "--log_prediction_time"),

@@ -38,7 +38,7 @@ print("Megabytes:", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 
 
 with tempfile.TemporaryDirectory() as path:
     directory = ModelDirectory(path)
-    with open_session(model, ConfigProto(), None, directory.path) as session:
+    with open_session(model.asks_float16, ConfigProto(), None, directory.path) as session:
         trainer = Trainer(session, model, config, directory, seed=1, replicas=1)
         trainer.start({**settings, "model_dir": path}, None)
         trainer.run(mixture, None)

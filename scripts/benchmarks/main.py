@@ -10,6 +10,7 @@ from pathlib import Path
 import decoding
 import graphs
 import large_corpus
+import serving
 import tiny
 import training
 from processes import run
@@ -37,6 +38,8 @@ def benchmarks(
         "sentences": lambda b: decoding.measure(b, "float32", 1, 16),
         "sentences-int8": lambda b: decoding.measure(b, "int8", 1, 16),
         "lengths": decoding.measure_lengths,
+        "serving": serving.measure,
+        "serving-memory": serving.measure_memory,
         "graphs": lambda _: graphs.measure(original),
         "vocabulary": lambda b: large_corpus.measure_vocabulary(b, original),
         "input": large_corpus.measure_input,

@@ -18,7 +18,7 @@ from runtime.ops.normalization import LayerNorm, LayerNormGrad
 from runtime.ops.random import Dropout, RandomUniform
 from runtime.ops.recurrent import LstmGates, LstmGatesGrad
 from runtime.ops.reductions import SumOfSquares
-from runtime.ops.search import LogSoftmaxTopK
+from runtime.ops.search import LogSoftmaxTopK, kept_count
 from runtime.ops.softmax import Softmax
 
 
@@ -119,8 +119,8 @@ def _sum_of_squares(op: SumOfSquares, binding: Binding) -> Kernel:
 
 @overrides(LogSoftmaxTopK)
 def _log_softmax_top_k(op: LogSoftmaxTopK, binding: Binding) -> Kernel:
-    def log_softmax_top_k(logits: Array) -> tuple[Array, Array]:
-        shape = (*logits.shape[:-1], min(op.k, logits.shape[-1]))
+    def log_softmax_top_k(logits: Array, k: Array) -> tuple[Array, Array]:
+        shape = (*logits.shape[:-1], kept_count(k, logits))
         values, indices = empty(shape), empty(shape, np.int32)
         binding.native.log_softmax_top_k(as_rows(contiguous(logits)), shape[-1], values, indices)
         return values, indices

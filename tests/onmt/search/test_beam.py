@@ -33,7 +33,9 @@ def search(tables, *settings, prefixes=None):
     found = rt.Session().run(BeamSearch(*settings)(step, state, sentences, prefix))
     # Each hypothesis must have its own alignment, whatever beams it has passed through.
     is_real = np.arange(1, found.ids.shape[2]) < found.lengths[..., None]
-    np.testing.assert_array_equal(found.alignments[..., 1:][is_real], found.ids[..., :-1][is_real])
+    np.testing.assert_array_equal(
+        found.attention.argmax(-1)[..., 1:][is_real], found.ids[..., :-1][is_real]
+    )
     return [
         [(ids[:length].tolist(), score) for ids, length, score in zip(*best, strict=True)]
         for best in zip(*found[:3], strict=True)

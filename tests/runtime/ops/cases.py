@@ -365,5 +365,6 @@ TESTED_ELSEWHERE = {
     "test_settings": {"ApplyDecay", "ApplyMovingAverage"},
     "test_session": {"Assign", "AssignAdd", "InitializedValue", "ReadVariable", "VariableHandle"},
     "test_summaries": {"HistogramSummary", "ScalarSummary"},
+    "test_saved_model": {"IndexOf"},
     "control": {"Cond", "Scan", "While"},
 }

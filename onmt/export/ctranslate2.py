@@ -1,0 +1,88 @@
+"""A Transformer in CTranslate2's format."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onmt.decoders import SelfAttentionDecoder
+from onmt.encoders import SelfAttentionEncoder
+from onmt.errors import UserError
+from onmt.layers.multi_head import AverageAttention
+from onmt.layers.sublayers import NORM_EPSILON, Sublayer
+from onmt.models import SequenceToSequence
+from onmt.text.vocabulary import UNKNOWN, Vocabulary
+
+Weights = Mapping[str, np.ndarray]
+
+
+def write_ctranslate2(directory: Path, model: SequenceToSequence, weights: Weights) -> None:
+    encoder, decoder = _stacks(model)
+    try:
+        from ctranslate2 import specs
+    except ImportError:
+        raise UserError("This format needs CTranslate2: `pip install onmt[ctranslate2]`.") from None
+    spec = specs.TransformerSpec(
+        specs.TransformerEncoderSpec(
+            len(encoder.layers), encoder.blueprint.heads, encoder.blueprint.pre_norm
+        ),
+        specs.TransformerDecoderSpec(
+            len(decoder.layers), decoder.blueprint.heads, decoder.blueprint.pre_norm
+        ),
+    )
+    spec.config.layer_norm_epsilon = NORM_EPSILON
+    source, target = (weights[x.owner.path_of("embedding")] for x in model.inputters)
+    spec.encoder.embeddings[0].weight, spec.decoder.embeddings.weight = source, target
+    spec.decoder.projection.weight = weights.get(model.output_layer.path_of("kernel"), target)
+    spec.decoder.projection.bias = weights[model.output_layer.path_of("bias")]
+    stacks: list[Any] = [(spec.encoder, encoder), (spec.decoder, decoder)]
+    for theirs, ours in stacks:
+        if ours.blueprint.pre_norm:
+            _set_norm(theirs.layer_norm, ours.path_of("norm"), weights)
+        for their_layer, layer in zip(theirs.layer, ours.layers, strict=True):
+            attention, ffn = their_layer.self_attention, their_layer.ffn
+            _set(attention, attention.linear, layer.self_attention, "qkv output", weights)
+            _set(ffn, [ffn.linear_0, ffn.linear_1], layer.feed_forward, "inner outer", weights)
+    for their_layer, layer in zip(spec.decoder.layer, decoder.layers, strict=True):
+        attention = their_layer.attention
+        _set(attention, attention.linear, layer.source_attention, "q kv output", weights)
+    spec.register_source_vocabulary(_tokens(model.vocabularies[0]))
+    spec.register_target_vocabulary(_tokens(model.vocabularies[1]))
+    spec.validate()
+    spec.optimize()
+    spec.save(str(directory))
+
+
+def _stacks(model: SequenceToSequence) -> tuple[SelfAttentionEncoder, SelfAttentionDecoder]:
+    encoder, decoder = model.encoder, model.decoder
+    if isinstance(encoder, SelfAttentionEncoder) and isinstance(decoder, SelfAttentionDecoder):
+        plans = zip((encoder.blueprint, decoder.blueprint), model.inputters, strict=True)
+        is_plain = all(
+            plan.units == x.owner.embedding_size
+            and plan.position_encoder
+            and not plan.position_encoder.reducer
+            for plan, x in plans
+        )
+        if is_plain and not isinstance(decoder.layers[0].self_attention, AverageAttention):
+            return encoder, decoder
+    raise UserError(
+        "CTranslate2 runs only Transformers with sinusoidal positions, embeddings of num_units, "
+        "and no average attention."
+    )
+
+
+def _set(spec: Any, linears: Any, sublayer: Sublayer, names: str, weights: Weights) -> None:
+    _set_norm(spec.layer_norm, sublayer.path_of("norm"), weights)
+    for linear, name in zip(linears, names.split(), strict=True):
+        linear.weight = np.ascontiguousarray(weights[sublayer.path_of(f"{name}/kernel")].T)
+        linear.bias = weights[sublayer.path_of(f"{name}/bias")]
+
+
+def _set_norm(spec: Any, path: str, weights: Weights) -> None:
+    spec.gamma, spec.beta = weights[f"{path}/gamma"], weights[f"{path}/beta"]
+
+
+def _tokens(vocabulary: Vocabulary) -> list[str]:
+    """A listed <unk> is only a row that no word has, so it must not take the name."""
+    return [*("<unused>" if token == UNKNOWN else token for token in vocabulary.tokens), UNKNOWN]

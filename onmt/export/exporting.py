@@ -1,0 +1,82 @@
+"""Writes a checkpoint as an export, in a folder that is named by the time."""
+
+import contextlib
+import itertools
+import logging
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import runtime as rt
+from onmt.checkpoints.checkpoint import Checkpoint
+from onmt.checkpoints.directory import reading
+from onmt.config.schema import Config
+from onmt.export.ctranslate2 import write_ctranslate2
+from onmt.export.extras import write_extras
+from onmt.export.signatures import Decoding, ServingGraph, Table
+from onmt.models import SequenceToSequence
+
+logger = logging.getLogger(__name__)
+
+FORMATS = ("saved_model", "ctranslate2")
+
+
+def export(
+    model: SequenceToSequence,
+    checkpoint: Checkpoint,
+    config: Config,
+    base: Path,
+    export_format: str = "saved_model",
+) -> Path:
+    """It needs no session, and a SavedModel holds only one weight in memory at a time."""
+    if config.params.decoding_noise:
+        logger.warning("params.decoding_noise is not exported.")
+    with (
+        rt.Graph().as_default(),
+        _new_version(base) as (partial, directory),
+        reading(checkpoint.prefix),
+    ):
+        rt.set_random_seed(0)  # A call's own seed decides its samples.
+        graph = ServingGraph(model, config)
+        weights = checkpoint.weights(model)
+        if export_format == "ctranslate2":
+            write_ctranslate2(partial, model, dict(weights))
+        else:
+            values = itertools.chain(
+                weights, [("global_step", np.array(checkpoint.step, np.int64))]
+            )
+            rt.saved_model.save(partial, graph.signatures, values, _assets(graph.tables))
+        write_extras(partial, model, Decoding.of(config))
+    logger.info("Export written to: %s", directory)
+    return directory
+
+
+def _assets(tables: list[Table]) -> dict[rt.Variable, tuple[str, bytes]]:
+    source, target = (Path(x.vocabulary.path).name.removesuffix(".gz") for x in tables)
+    if source == target and tables[0].vocabulary.tokens != tables[1].vocabulary.tokens:
+        source, target = f"source-{source}", f"target-{target}"
+    names = zip(tables, (source, target), strict=True)
+    return {x.tokens: (name, x.vocabulary.text.encode()) for x, name in names}
+
+
+def versions(base: Path) -> dict[int, Path]:
+    """The folders that are named by a number, from the oldest."""
+    folders = (x for x in base.glob("*") if x.name.isascii() and x.name.isdecimal() and x.is_dir())
+    return dict(sorted((int(x.name), x) for x in folders))
+
+
+@contextlib.contextmanager
+def _new_version(base: Path) -> Iterator[tuple[Path, Path]]:
+    """A folder to fill, which takes the second name once it is whole, so no server sees it half."""
+    version = max([int(time.time()), *(number + 1 for number in versions(base))])
+    partial, directory = base / f"temp-{version}-{os.getpid()}", base / str(version)
+    partial.mkdir(parents=True)
+    try:
+        yield partial, directory
+        partial.rename(directory)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""A server for exports, with the protocols of TensorFlow Serving."""

@@ -1,0 +1,150 @@
+"""The HTTP routes: TensorFlow Serving's, and those for raw text, a page, health and metrics."""
+
+import asyncio
+import json
+import math
+from collections.abc import Awaitable, Callable
+from importlib import resources
+from typing import Any
+
+from aiohttp import web
+
+from onmt.serving import json_forms
+from onmt.serving.limits import Code, Refusal
+from onmt.serving.service import OUTPUTS, Service
+from onmt.translator import Translation
+from runtime.saved_model import DEFAULT_SIGNATURE
+
+BODY_SECONDS = 30
+_OPEN_PATHS = ("/", "/health")  # They hold nothing of the model, so they need no token.
+_PAGE_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'"
+)
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+def make_application(service: Service) -> web.Application:
+    routes = _Routes(service)
+    app = web.Application(middlewares=[routes.guard], client_max_size=service.limits.max_body_bytes)
+    for model in (
+        "/v1/models/{name:[^/:]+}",
+        r"/v1/models/{name:[^/:]+}/versions/{version:[0-9]{1,18}}",
+    ):
+        app.router.add_get(model, routes.status)
+        app.router.add_get(f"{model}/metadata", routes.metadata)
+        app.router.add_post(f"{model}:predict", routes.predict)
+    app.router.add_post("/translate", routes.translate)
+    app.router.add_get("/", routes.page)
+    app.router.add_get("/health", routes.health)
+    for path in ("/metrics", "/monitoring/prometheus/metrics"):
+        app.router.add_get(path, routes.metrics)
+    return app
+
+
+def _model_of(request: web.Request) -> tuple[str, int | None]:
+    version = request.match_info.get("version")
+    return request.match_info["name"], None if version is None else int(version)
+
+
+class _Routes:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._page = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+
+    @web.middleware
+    async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            if request.path not in _OPEN_PATHS:
+                self._service.authorize(request.headers.get("Authorization", ""))
+            if request.match_info.http_exception:
+                code = Code.INVALID_ARGUMENT if request.path.startswith("/v1/") else Code.NOT_FOUND
+                raise Refusal(f"Malformed request: {request.method} {request.path}", code)
+            response = await handler(request)
+        except Refusal as refusal:
+            response = web.json_response({"error": str(refusal)}, status=refusal.code.value[0])
+            if refusal.code is Code.UNAUTHENTICATED:
+                response.headers["WWW-Authenticate"] = "Bearer"
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        self._service.metrics.requests.labels("rest", response.status).inc()
+        return response
+
+    async def _body(self, request: web.Request) -> dict[str, Any]:
+        limit = self._service.limits.max_body_bytes
+        too_large = Refusal(
+            f"The body is over the limit of {limit} bytes.", Code.RESOURCE_EXHAUSTED
+        )
+        if (request.content_length or 0) > limit:
+            raise too_large
+        try:
+            body = json.loads(await asyncio.wait_for(request.read(), BODY_SECONDS))
+        except web.HTTPRequestEntityTooLarge:
+            raise too_large from None
+        except asyncio.TimeoutError:
+            raise Refusal(f"The body took over {BODY_SECONDS} s.", Code.DEADLINE_EXCEEDED) from None
+        except (ValueError, RecursionError, web.RequestPayloadError) as error:
+            raise Refusal(f"JSON Parse error: {error}") from None
+        if not isinstance(body, dict):
+            raise Refusal("The body must be a JSON object.")
+        return body
+
+    async def status(self, request: web.Request) -> web.Response:
+        statuses = self._service.statuses(*_model_of(request))
+        listed = [{**status, "version": str(status["version"])} for status in statuses]
+        return web.json_response({"model_version_status": listed})
+
+    async def metadata(self, request: web.Request) -> web.Response:
+        version, translator = self._service.servable(*_model_of(request))
+        spec = {"name": self._service.name, "signature_name": "", "version": str(version)}
+        signatures = {DEFAULT_SIGNATURE: json_forms.describe_signature(translator.signature)}
+        metadata = {"signature_def": {"signature_def": signatures}}
+        return web.json_response({"model_spec": spec, "metadata": metadata})
+
+    async def predict(self, request: web.Request) -> web.Response:
+        self._service.servable(*_model_of(request))
+        body = await self._body(request)
+        servable = self._service.servable(*_model_of(request), body.get("signature_name") or "")
+        arrays = await self._service.predict(servable, *json_forms.read_inputs(body), OUTPUTS)
+        return web.json_response(json_forms.write_outputs(arrays, "instances" in body))
+
+    async def translate(self, request: web.Request) -> web.Response:
+        options = await self._body(request)
+        text, with_attention = options.pop("text", None), options.pop("with_attention", False)
+        texts = [text] if isinstance(text, str) else text
+        if not isinstance(texts, list) or not all(isinstance(x, str) for x in texts):
+            raise Refusal('"text" must be a sentence, or a list of them.')
+        if not isinstance(with_attention, bool):
+            raise Refusal('"with_attention" must be true or false.')
+        servable = self._service.versions.current
+        found = await self._service.translate(servable, texts, options, with_attention)
+        return web.json_response(
+            {"version": str(servable.version), "translations": list(map(_as_json, found))}
+        )
+
+    async def page(self, _: web.Request) -> web.Response:
+        headers = {"Content-Security-Policy": _PAGE_POLICY}
+        return web.Response(text=self._page, content_type="text/html", headers=headers)
+
+    async def health(self, _: web.Request) -> web.Response:
+        return web.json_response({"status": "ok"})
+
+    async def metrics(self, _: web.Request) -> web.Response:
+        return web.Response(body=self._service.metrics.text(), content_type="text/plain")
+
+
+def _as_json(translation: Translation) -> dict[str, Any]:
+    hypotheses = [
+        {"text": x.text, "tokens": x.tokens, "score": x.score}
+        | (
+            {}
+            if x.attention is None
+            else {"attention": x.attention.astype(float).round(4).tolist()}
+        )
+        for x in translation.hypotheses
+        if math.isfinite(x.score)  # JSON has no infinity, which marks one that does not exist.
+    ]
+    return {
+        "text": translation.text,
+        "source_tokens": translation.source_tokens,
+        "hypotheses": hypotheses,
+    }

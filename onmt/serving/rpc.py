@@ -1,0 +1,119 @@
+"""TensorFlow Serving's gRPC methods."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import grpc
+import numpy as np
+from google.protobuf.message import DecodeError
+
+import runtime as rt
+from onmt.serving.limits import Refusal
+from onmt.serving.service import INPUTS, OUTPUTS, Service
+from runtime import protos
+from runtime.io.attributes import decode_tensor, encode_as_list
+from runtime.saved_model import DEFAULT_SIGNATURE
+
+_SIGNATURES_URL = "type.googleapis.com/tensorflow.serving.SignatureDefMap"
+
+
+def make_server(service: Service) -> grpc.aio.Server:
+    methods = _Methods(service)
+    services = {
+        "PredictionService": {
+            "Predict": methods.handler(methods.predict, protos.PredictRequest),
+            "GetModelMetadata": methods.handler(methods.metadata, protos.GetModelMetadataRequest),
+        },
+        "ModelService": {
+            "GetModelStatus": methods.handler(methods.status, protos.GetModelStatusRequest)
+        },
+    }
+    handlers = [
+        grpc.method_handlers_generic_handler(f"tensorflow.serving.{k}", x)
+        for k, x in services.items()
+    ]
+    # By default a second server would share the port in silence.
+    options = [
+        ("grpc.so_reuseport", 0),
+        ("grpc.max_receive_message_length", service.limits.max_body_bytes),
+    ]
+    return grpc.aio.server(handlers=handlers, options=options)
+
+
+def _model_of(request: Any) -> tuple[str, int | None]:
+    spec = request.model_spec
+    if spec.version_label:
+        raise Refusal(f"Unrecognized servable version label: {spec.version_label}")
+    return spec.name, spec.version.value if spec.HasField("version") else None
+
+
+class _Methods:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def handler(self, method: Callable[[Any], Awaitable[Any]], request_type: Any) -> Any:
+        async def handle(data: bytes, context: Any) -> bytes:
+            count = self._service.metrics.requests.labels
+            try:
+                self._service.authorize(
+                    dict(context.invocation_metadata()).get("authorization", "")
+                )
+                response = await method(request_type.FromString(data))
+            except (Refusal, DecodeError) as error:
+                code = error.code.name if isinstance(error, Refusal) else "INVALID_ARGUMENT"
+                count("grpc", code).inc()
+                # The message travels in a header, which has little room.
+                await context.abort(grpc.StatusCode[code], str(error)[:300])
+            count("grpc", "OK").inc()
+            return bytes(response.SerializeToString())
+
+        return grpc.unary_unary_rpc_method_handler(handle)
+
+    async def predict(self, request: Any) -> Any:
+        servable = self._service.servable(*_model_of(request), request.model_spec.signature_name)
+        if set(request.inputs) != set(INPUTS):
+            raise Refusal(f"The inputs must be named {' and '.join(INPUTS)}.")
+        if unknown := set(request.output_filter) - set(OUTPUTS):
+            raise Refusal(f"output tensor alias not found in signature: {min(unknown)}")
+        inputs = (
+            self._tensor(request, "tokens", rt.string),
+            self._tensor(request, "length", rt.int32),
+        )
+        arrays = await self._service.predict(servable, *inputs, request.output_filter or OUTPUTS)
+        return protos.PredictResponse(
+            outputs={key: encode_as_list(x) for key, x in arrays.items()},
+            model_spec=self._spec(servable.version, DEFAULT_SIGNATURE),
+        )
+
+    def _tensor(self, request: Any, name: str, dtype: rt.DType) -> np.ndarray:
+        message = request.inputs[name]
+        shape = [dim.size for dim in message.tensor_shape.dim]
+        if message.dtype != dtype.as_datatype_enum or len(shape) not in (1, 2) or min(shape) < 0:
+            raise Refusal(f"{name} must be a {dtype.name} tensor, with a row for each sentence.")
+        self._service.check_size(*shape)  # A few bytes can claim any shape.
+        try:
+            return decode_tensor(message)
+        except ValueError:
+            raise Refusal(f"The values of {name} do not fit its shape.") from None
+
+    async def metadata(self, request: Any) -> Any:
+        version, translator = self._service.servable(*_model_of(request))
+        if set(request.metadata_field) != {"signature_def"}:
+            raise Refusal("metadata_field must be signature_def.")
+        signatures = protos.SignatureDefMap(signature_def={DEFAULT_SIGNATURE: translator.signature})
+        response = protos.GetModelMetadataResponse(model_spec=self._spec(version))
+        packed = response.metadata["signature_def"]
+        packed.type_url, packed.value = _SIGNATURES_URL, signatures.SerializeToString()
+        return response
+
+    async def status(self, request: Any) -> Any:
+        return protos.GetModelStatusResponse(
+            model_version_status=self._service.statuses(*_model_of(request))
+        )
+
+    def _spec(self, version: int, signature: str = "") -> dict[str, Any]:
+        return {
+            "name": self._service.name,
+            "version": {"value": version},
+            "signature_name": signature,
+        }

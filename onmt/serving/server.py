@@ -1,0 +1,87 @@
+"""Starts the listeners, follows the exports, and stops without dropping a request."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+from typing import NamedTuple
+
+from aiohttp import web
+
+from onmt.errors import UserError
+from onmt.serving.rest import make_application
+from onmt.serving.service import Service
+
+logger = logging.getLogger(__name__)
+
+STOP_SECONDS = 30
+
+
+class Addresses(NamedTuple):
+    """A port of None is not opened, and 0 takes any free one."""
+
+    host: str
+    rest_port: int | None
+    grpc_port: int | None
+
+    def of(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+
+async def serve(service: Service, addresses: Addresses, poll_seconds: float) -> None:
+    """Returns after SIGINT or SIGTERM, once the requests that were under way are answered."""
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with contextlib.AsyncExitStack() as stack:
+        stack.callback(asyncio.create_task(service.batcher.work()).cancel)
+        if poll_seconds:
+            stack.callback(asyncio.create_task(_follow(service, poll_seconds)).cancel)
+        if addresses.grpc_port is not None:
+            await _listen_grpc(service, addresses, addresses.grpc_port, stack)
+        if addresses.rest_port is not None:
+            await _listen_rest(service, addresses, addresses.rest_port, stack)
+        await stop.wait()
+        logger.info("Stopping")
+
+
+async def _follow(service: Service, seconds: float) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            await asyncio.to_thread(service.versions.refresh)
+        except OSError as error:
+            logger.warning("Cannot look for new versions: %s", error)
+
+
+async def _listen_rest(
+    service: Service, addresses: Addresses, port: int, stack: contextlib.AsyncExitStack
+) -> None:
+    runner = web.AppRunner(
+        make_application(service),
+        access_log=None,
+        handler_cancellation=True,
+        shutdown_timeout=STOP_SECONDS,
+    )
+    await runner.setup()
+    stack.push_async_callback(runner.cleanup)
+    try:
+        await web.TCPSite(runner, addresses.host, port, backlog=1024).start()
+    except OSError as error:
+        raise UserError(f"Cannot listen at {addresses.of(port)}: {error.strerror}.") from None
+    logger.info("Serving REST at http://%s", addresses.of(runner.addresses[0][1]))
+
+
+async def _listen_grpc(
+    service: Service, addresses: Addresses, port: int, stack: contextlib.AsyncExitStack
+) -> None:
+    from onmt.serving.rpc import make_server
+
+    server = make_server(service)
+    try:
+        port = server.add_insecure_port(addresses.of(port))
+    except RuntimeError:
+        raise UserError(f"Cannot listen at {addresses.of(port)}. Is the port in use?") from None
+    await server.start()
+    stack.push_async_callback(server.stop, STOP_SECONDS)
+    logger.info("Serving gRPC at %s", addresses.of(port))

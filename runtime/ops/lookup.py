@@ -1,0 +1,27 @@
+"""Finding strings in a variable that lists them."""
+
+from typing import Any
+
+import numpy as np
+
+from runtime.graph import dtypes
+from runtime.graph.opdef import Array, Effect, OpDef
+from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.state import Cell, stored_spec
+
+
+class IndexOf(OpDef):
+    """Each key's position in the list, or the list's length if it is not there."""
+
+    effect = Effect.READ
+
+    def infer(self, handle: Tensor, keys: Tensor) -> Spec:
+        if {stored_spec(handle).dtype, keys.dtype} != {dtypes.string}:
+            raise TypeError("the list and the keys must be strings")
+        return Spec(dtypes.int32, keys.shape)
+
+    def compute(self, xp: Any, cell: Cell, keys: Array) -> Array:
+        listed = cell.value
+        places = cell.derive(listed, "places", lambda x: {key: i for i, key in enumerate(x)})
+        found = [places.get(key, len(listed)) for key in keys.flat]
+        return np.array(found, np.int32).reshape(keys.shape)

@@ -1,0 +1,133 @@
+"""SavedModel folders: a graph with named signatures, its variables and its assets.
+
+The layout is TensorFlow's, whose tools can inspect one. The ops are ours, so it cannot run one.
+An asset is a text file whose lines fill a variable of strings; no op ever opens a file.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from runtime.execution.session import Session
+from runtime.graph.errors import DataLossError, InvalidArgumentError, NotFoundError
+from runtime.graph.tensor import Tensor
+from runtime.io.attributes import encode_shape
+from runtime.io.bundle import BundleReader, write_bundle
+from runtime.io.files import replacing
+from runtime.io.graph_def import import_graph_def, to_graph_def
+from runtime.ops.sources import placeholder
+from runtime.ops.state import Assign, VariableHandle
+from runtime.passes.lower import needed_by
+from runtime.protos import SavedModel, SignatureDef
+from runtime.variables import Variable
+
+__all__ = ["DEFAULT_SIGNATURE", "SERVING", "Signature", "load", "save"]
+
+SERVING, DEFAULT_SIGNATURE, FILE_NAME = "serve", "serving_default", "saved_model.pb"
+# The ops, with their inputs and attributes, are a stored format. This numbers it.
+_VERSION_PREFIX, FORMAT_VERSION = "onmt-runtime-", 1
+
+
+class Signature(NamedTuple):
+    inputs: Mapping[str, Tensor]
+    outputs: Mapping[str, Tensor]
+
+    def as_message(self) -> Any:
+        inputs, outputs = ({key: _info(x) for key, x in side.items()} for side in self)
+        return SignatureDef(
+            inputs=inputs, outputs=outputs, method_name="tensorflow/serving/predict"
+        )
+
+
+def _info(x: Tensor) -> dict[str, Any]:
+    return {
+        "name": x.name,
+        "dtype": x.dtype.as_datatype_enum,
+        "tensor_shape": encode_shape(x.shape),
+    }
+
+
+def save(
+    export_dir: str | Path,
+    signatures: Mapping[str, Signature],
+    values: Iterable[tuple[str, np.ndarray]],
+    assets: Mapping[Variable, tuple[str, bytes]] | None = None,
+) -> None:
+    """Stores the ops that the signatures need, and the variables' `values`, by their names.
+
+    `assets` gives a file's name and content for each variable that is filled from one.
+    """
+    directory, assets = Path(export_dir), assets or {}
+    ends = [x for each in signatures.values() for side in each for x in side.values()]
+    meta_graph = {
+        "meta_info_def": {
+            "meta_graph_version": f"{_VERSION_PREFIX}{FORMAT_VERSION}",
+            "tags": [SERVING],
+        },
+        "graph_def": to_graph_def(needed_by([*ends, *assets], [])),
+        "signature_def": {key: each.as_message() for key, each in signatures.items()},
+        "asset_file_def": [
+            {"tensor_info": _info(x), "filename": name} for x, (name, _) in assets.items()
+        ],
+    }
+    model = SavedModel(saved_model_schema_version=1, meta_graphs=[meta_graph])
+    for folder in ("variables", "assets"):
+        (directory / folder).mkdir(parents=True, exist_ok=True)
+    write_bundle(directory / "variables" / "variables", values)
+    files = {f"assets/{name}": content for name, content in assets.values()}
+    for name, content in (files | {FILE_NAME: model.SerializeToString()}).items():
+        with replacing(directory / name) as file:
+            file.write(content)
+
+
+def load(sess: Session, tags: Sequence[str], export_dir: str | Path) -> Any:
+    """Fills the session's graph, which must be empty, and its variables. Returns a MetaGraphDef."""
+    directory = Path(export_dir)
+    meta_graph = _read_meta_graph(directory / FILE_NAME, tags)
+    if sess.graph.operations:
+        raise ValueError("a SavedModel needs a session whose graph is empty")
+    bundle = BundleReader(directory / "variables" / "variables")
+    assets = {x.tensor_info.name.removesuffix(":0"): x.filename for x in meta_graph.asset_file_def}
+    with sess.graph.as_default():
+        try:
+            import_graph_def(meta_graph.graph_def, name="")
+        except ValueError as error:
+            raise DataLossError(f"{directory / FILE_NAME} is damaged: {error}") from None
+        for op in sess.graph.get_operations():
+            if isinstance(variable := op.definition, VariableHandle):
+                name, fed = variable.variable, placeholder(variable.dtype, variable.shape)
+                value = _lines(directory, assets[name]) if name in assets else bundle.read(name)
+                try:
+                    sess.run(Assign()(op.outputs[0], fed).op, {fed: value})
+                except (TypeError, ValueError):
+                    stored = assets.get(name, name)
+                    raise DataLossError(f"{stored} does not fit the graph in {directory}") from None
+    return meta_graph
+
+
+def _read_meta_graph(path: Path, tags: Sequence[str]) -> Any:
+    try:
+        graphs = SavedModel.FromString(path.read_bytes()).meta_graphs
+    except FileNotFoundError:
+        raise NotFoundError(f"{path} does not exist") from None
+    except DecodeError:
+        raise DataLossError(f"{path} is damaged") from None
+    graph = next((x for x in graphs if set(x.meta_info_def.tags) == set(tags)), None)
+    if graph is None:
+        raise NotFoundError(f"{path} has no graph with the tags {', '.join(tags)}")
+    version = graph.meta_info_def.meta_graph_version
+    if not version.startswith(_VERSION_PREFIX):
+        raise InvalidArgumentError(f"{path} holds TensorFlow's ops. Export its checkpoint again")
+    if version != f"{_VERSION_PREFIX}{FORMAT_VERSION}":
+        raise InvalidArgumentError(f"{path} was written by a newer version. Upgrade to open it")
+    return graph
+
+
+def _lines(directory: Path, name: str) -> list[bytes]:
+    path = directory / "assets" / name
+    if Path(name).name != name or not path.is_file():
+        raise NotFoundError(f"{directory} has no asset named {name}")
+    return [line.removesuffix(b"\r") for line in path.read_bytes().removesuffix(b"\n").split(b"\n")]
