@@ -1,6 +1,6 @@
 """A dataflow runtime in TensorFlow 1's style: build a graph, then run parts of it in a session."""
 
-from runtime import layers, losses, nn, saved_model, summary, train
+from runtime import layers, losses, nn, random, saved_model, summary, train
 from runtime.autodiff import gradients
 from runtime.control.cond import cond
 from runtime.control.scan import map_fn, scan, scan_with_state
@@ -67,7 +67,9 @@ from runtime.ops.composites import (
     clip_by_global_norm,
     clip_by_norm,
     clip_by_value,
+    diag,
     eye,
+    gather_nd,
     global_norm,
     linspace,
     norm,
@@ -175,6 +177,7 @@ from runtime.ops.shaping import (
     ensure_shape,
     expand_dims,
     identity,
+    placeholder_with_default,
     reshape,
     shape,
     size_of,
@@ -192,6 +195,7 @@ from runtime.protos import (
     GraphDef,
     GraphOptions,
     OptimizerOptions,
+    RPCOptions,
     RunMetadata,
     RunOptions,
     Summary,
@@ -212,6 +216,7 @@ from runtime.variables import (
 )
 
 newaxis = None
+all_variables, initialize_all_variables = global_variables, global_variables_initializer
 
 __all__ = [
     "AUTO_REUSE",
@@ -228,6 +233,7 @@ __all__ = [
     "InteractiveSession",
     "Operation",
     "OptimizerOptions",
+    "RPCOptions",
     "RunMetadata",
     "RunOptions",
     "Session",
@@ -242,6 +248,7 @@ __all__ = [
     "add",
     "add_n",
     "add_to_collection",
+    "all_variables",
     "append_rows",
     "argmax",
     "argmin",
@@ -274,6 +281,7 @@ __all__ = [
     "cos",
     "cumsum",
     "device",
+    "diag",
     "div",
     "divide",
     "double",
@@ -291,6 +299,7 @@ __all__ = [
     "floor",
     "floordiv",
     "gather",
+    "gather_nd",
     "get_collection",
     "get_collection_ref",
     "get_default_graph",
@@ -308,6 +317,7 @@ __all__ = [
     "identity",
     "imag",
     "import_graph_def",
+    "initialize_all_variables",
     "int8",
     "int16",
     "int32",
@@ -349,7 +359,9 @@ __all__ = [
     "ones_like",
     "pad",
     "placeholder",
+    "placeholder_with_default",
     "pow",
+    "random",
     "random_normal",
     "random_normal_initializer",
     "random_shuffle",

@@ -10,10 +10,11 @@ from runtime.graph.gradients import Deferred, Gradient, IndexedSlices
 from runtime.graph.graph import Graph, get_default_graph
 from runtime.graph.opdef import Effect
 from runtime.graph.scopes import graph_of
-from runtime.graph.tensor import Tensor
-from runtime.ops.filling import ones_like, zeros_like
+from runtime.graph.tensor import HOOKS, Tensor
+from runtime.ops.filling import ones_like, zeros
 from runtime.ops.indexing import AddRows
 from runtime.ops.joining import concat
+from runtime.ops.shaping import shape
 from runtime.ops.sources import convert_to_tensor
 from runtime.ops.state import ReadVariable
 
@@ -92,7 +93,7 @@ def total(terms: Sequence[Gradient], x: Tensor) -> Tensor | IndexedSlices | None
         values, indices = [rows.values for rows in sparse], [rows.indices for rows in sparse]
         sparse = [IndexedSlices(concat(values, 0), concat(indices, 0))]
     if not dense:
-        return sparse[0] if sparse else None
+        return sparse[0]._replace(dense_shape=shape(x)) if sparse else None
     result: Tensor = functools.reduce(operator.add, dense)
     return AddRows()(result, sparse[0].indices, sparse[0].values) if sparse else result
 
@@ -100,6 +101,13 @@ def total(terms: Sequence[Gradient], x: Tensor) -> Tensor | IndexedSlices | None
 def dense_total(terms: Sequence[Gradient], x: Tensor) -> Tensor | None:
     """Like `total`, but never sparse."""
     result = total(terms, x)
-    if isinstance(result, IndexedSlices):
-        return AddRows()(zeros_like(x), result.indices, result.values)
-    return result
+    return _densify(result) if isinstance(result, IndexedSlices) else result
+
+
+def _densify(rows: IndexedSlices) -> Tensor:
+    if rows.dense_shape is None:
+        raise ValueError("IndexedSlices need a dense_shape to become a tensor")
+    return AddRows()(zeros(rows.dense_shape, rows.values.dtype), rows.indices, rows.values)
+
+
+HOOKS["densify"] = _densify

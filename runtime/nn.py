@@ -4,6 +4,7 @@ from runtime.ops.activations import (
     bias_add,
     elu,
     embedding_lookup,
+    in_top_k,
     l2_loss,
     l2_normalize,
     leaky_relu,
@@ -15,6 +16,7 @@ from runtime.ops.activations import (
     softmax_cross_entropy_with_logits,
     softmax_cross_entropy_with_logits_v2,
     sparse_softmax_cross_entropy_with_logits,
+    xw_plus_b,
 )
 from runtime.ops.attention import attention, cached_attention
 from runtime.ops.functions import sigmoid, softplus, tanh
@@ -36,6 +38,7 @@ __all__ = [
     "dropout_add",
     "elu",
     "embedding_lookup",
+    "in_top_k",
     "l2_loss",
     "l2_normalize",
     "layer_norm",
@@ -58,4 +61,5 @@ __all__ = [
     "sparse_softmax_cross_entropy_with_logits",
     "tanh",
     "top_k",
+    "xw_plus_b",
 ]

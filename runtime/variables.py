@@ -51,9 +51,9 @@ class Variable(Tensor):
             read.outputs[0] = self
             self.initializer = self.assign(self.initial_value).op
             self.initializer.is_initializer = True
-        self.trainable = trainable
+        self.trainable = bool(trainable)
         keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
-        for key in dict.fromkeys(keys + [GraphKeys.TRAINABLE_VARIABLES] * trainable):
+        for key in dict.fromkeys(keys + [GraphKeys.TRAINABLE_VARIABLES] * bool(trainable)):
             graph.add_to_collection(key, self)
 
     def as_input(self) -> Tensor:
@@ -63,6 +63,10 @@ class Variable(Tensor):
     def read_value(self) -> Tensor:
         """The value as the current control inputs leave it."""
         return ReadVariable()(self.handle)
+
+    def eval(self, session: Any = None, feed_dict: Any = None) -> Any:  # type: ignore[override]
+        """Unlike other tensors, a variable takes its session first."""
+        return super().eval(feed_dict, session)
 
     def value(self) -> Tensor:
         return self

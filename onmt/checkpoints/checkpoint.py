@@ -157,8 +157,8 @@ class Checkpoint:
                 )
                 raise UserError(
                     f"{vocabulary.path} is not the vocabulary that {self.prefix} was trained with: "
-                    f"{difference}. Put the old file back, or move the model to the new one with "
-                    "onmt-update-vocab."
+                    f"{difference}. Use the file that it was, of which its assets folder may have "
+                    "a copy, or move the model to the new one with onmt-update-vocab."
                 )
 
     def _check_shapes(
@@ -174,7 +174,8 @@ class Checkpoint:
                 )
                 raise UserError(
                     f"{self.prefix} belongs to another model: {name} is {theirs} there, and {ours} "
-                    "in this one. Use the model that it was trained with, or start anew without it."
+                    "in this one. Use the model and the pretrained vectors that it was trained "
+                    "with, or start anew without it."
                 )
 
 

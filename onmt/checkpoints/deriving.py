@@ -16,6 +16,8 @@ from runtime.io.files import replacing
 
 logger = logging.getLogger(__name__)
 
+BEST = "best"  # The folder in which early stopping keeps a checkpoint.
+
 
 def tensors_of(checkpoint: Checkpoint) -> Iterator[tuple[str, np.ndarray]]:
     """One at a time, under their stored names."""
@@ -48,7 +50,10 @@ def derive(
     with output.locked():
         older = [x for x in output.checkpoints() if x != prefix]
         if output.latest():
-            _check_is_derived_alike(output, files)
+            is_inside = output.path.resolve().parent == origin.path.resolve()
+            if is_inside and output.path.name == BEST and keeps_older:
+                raise UserError(f"{output.path} belongs to early stopping. Write somewhere else.")
+            _check_is_derived_alike(output, files, is_inside)
         logger.info("Saving new checkpoint to %s", output.path)
         write_bundle(prefix, tensors)
         for path, content in files.items():
@@ -62,11 +67,18 @@ def derive(
     return prefix
 
 
-def _check_is_derived_alike(output: ModelDirectory, files: Mapping[Path, bytes]) -> None:
-    def differs(path: Path) -> bool:
-        return not path.is_file() or path.read_bytes() != files[path]
+def _check_is_derived_alike(
+    output: ModelDirectory, files: Mapping[Path, bytes], is_inside: bool
+) -> None:
+    """A training's own results follow its description, which may change."""
 
-    was_trained_in = any(output.path.glob("events.out.tfevents.*"))
-    if was_trained_in or any(differs(path) for path in files if path.suffix == ".txt"):
-        held = "a training of its own" if was_trained_in else "a model with other vocabularies"
+    def differs(path: Path) -> bool:
+        return path in files and not (path.is_file() and path.read_bytes() == files[path])
+
+    faults = {
+        "a training of its own": any(output.path.glob("events.out.tfevents.*")),
+        "another model": differs(output.description) and not is_inside,
+        "a model with other vocabularies": any(differs(x) for x in files if x.suffix == ".txt"),
+    }
+    if held := next(filter(faults.get, faults), None):
         raise UserError(f"{output.path} holds {held}. Move it away, or write somewhere else.")

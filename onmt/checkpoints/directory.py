@@ -99,11 +99,17 @@ class ModelDirectory:
             data[inputter.vocabulary_file_key] = path.name
             if inputter.pretrained:
                 data[f"{side}_embedding"] = {"size": inputter.embedding_size}
-            data.pop(f"{side}_tokenization", None)
+            is_given = (key := f"{side}_tokenization") in data
+            data.pop(key, None)
             if isinstance(inputter.tokenizer, OpenNMTTokenizer):
                 files |= tokenizer_files(self.tokenizer_file(side), inputter.tokenizer)
-            else:
+            elif is_given or inputter.own_tokenizer or not self.tokenizer_file(side).exists():
                 self.tokenizer_file(side).unlink(missing_ok=True)
+            else:
+                raise UserError(
+                    f"{self.path} was trained with a tokenization, but data.{key} is not set. Set "
+                    f"it to {self.tokenizer_file(side)}, or to null if the text is now tokenized."
+                )
         stored = {**settings, "data": data}
         del stored["model_dir"]
         files[self._settings] = to_yaml(stored).encode()

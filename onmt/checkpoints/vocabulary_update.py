@@ -10,7 +10,7 @@ import numpy as np
 from onmt.checkpoints.checkpoint import RECORD_TENSOR, Checkpoint, fingerprints
 from onmt.checkpoints.deriving import derive, tensors_of
 from onmt.checkpoints.description import model_from_file
-from onmt.checkpoints.directory import ModelDirectory
+from onmt.checkpoints.directory import SIDES, ModelDirectory
 from onmt.compat.checkpoints import OPTIMIZER_SCOPE, recorded_vocabularies, word_lists
 from onmt.compat.names import stored_tensors
 from onmt.errors import UserError
@@ -51,6 +51,13 @@ def update_vocabularies(
         files[directory.vocabulary_file(inputter.vocabulary_file_key)] = text
         if word_list.exists() or not checkpoint.record:
             files[word_list] = f"{text}{UNKNOWN}\n"
+        if path and directory.tokenizer_file(SIDES[side == "decoder"]).exists():
+            logger.warning(
+                "The %s keeps its old tokenization. If %s comes from another subword model, name "
+                "that one in the configuration of every run.",
+                side,
+                path,
+            )
         if merges and path:
             name = f"{side}-merge-{Path(path).name.removesuffix('.gz')}"
             files[directory.path / name] = text
@@ -78,6 +85,12 @@ def _updated(old: Vocabulary, path: str | None, merges: bool) -> Vocabulary:
     if not path:
         return old
     new = load_vocabulary(path)
+    for number, token in enumerate(new.tokens, 1):
+        if " " in token and token not in old.tokens:
+            raise UserError(
+                f"{path}:{number}: the entry has a space. Give a vocabulary, with one token on "
+                "each line, as onmt-build-vocab writes it."
+            )
     return Vocabulary(list(dict.fromkeys(old.tokens + new.tokens)), path) if merges else new
 
 

@@ -63,4 +63,6 @@ def describe(kind: Any) -> str:
         return f"{describe(arguments[0])} ({arguments[1].wording})"
     if origin is Literal:
         return " or ".join(arguments)
-    return {list: "a list", Mapping: "a mapping"}.get(origin) or _WORDS.get(kind, "a mapping")
+    if origin is list:
+        return f"a list whose items are each {describe(arguments[0])}"
+    return _WORDS.get(kind, "a mapping")

@@ -104,7 +104,7 @@ class ServingGraph:
         """Every hypothesis ends in </s>, even one that was cut off. An empty source's is empty."""
         has_words = (self._source.lengths > 0)[:, None]
         lengths = rt.where(has_words, best.lengths, 0)
-        time = rt.reduce_max(rt.concat([rt.reshape(lengths, [-1]), [0]], 0))
+        time = rt.maximum(rt.reduce_max(lengths), 0)
         is_word = rt.range(time) < lengths[..., None]
         attention = best.attention[:, :, :time] * rt.cast(is_word, rt.float32)[..., None]
         unknown: rt.Tensor | str = UNKNOWN

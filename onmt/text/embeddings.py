@@ -47,8 +47,11 @@ class EmbeddingFile:
             if len(words) == 1 and words[0] in rows:
                 table[rows[words[0]]] = self._vector(values, number)
                 found.update(rows[words[0]])
-        level = logging.INFO if found else logging.WARNING
-        logger.log(level, "%s has vectors for %d of %d words.", self.path, len(found), len(table))
+        logger.info("%s has vectors for %d of %d words.", self.path, len(found), len(table))
+        if not found:
+            logger.warning(
+                "No word has a vector. With case_insensitive, the file must be lowercase."
+            )
         return table
 
     def _lines(self) -> Iterator[tuple[int, list[str]]]:

@@ -1,12 +1,17 @@
 """Tokenizers, which turn a line into tokens and back. Any run of whitespace counts as one space."""
 
+import difflib
 import functools
+import logging
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from onmt.errors import UserError
 from onmt.text.lines import split_words
+
+logger = logging.getLogger(__name__)
 
 SPACER = "▁"
 
@@ -71,6 +76,8 @@ class OpenNMTTokenizer(Tokenizer):
         plain = {"mode": "none", "sp_model_path": model, "spacer_annotate": True}
         if model and "mode" in self.params and self.params | plain == plain == plain | self.params:
             return _SentencePiece(Path(model))
+        if self.params.keys() == {"sp_model_path"}:
+            logger.warning("Without `mode: none`, subwords are not marked, and cannot be joined.")
         return _Pyonmttok(self.params)
 
     def tokenize(self, line: str) -> list[str]:
@@ -140,9 +147,13 @@ class _Pyonmttok(Tokenizer):
         try:
             self._tokenizer = pyonmttok.Tokenizer(**{"mode": "conservative", **options})
         except TypeError:
-            raise UserError(
-                f"pyonmttok does not know one of these options, or its type: {dict(options)}."
-            ) from None
+            known = re.findall(r"(\w+): ", pyonmttok.Tokenizer.__init__.__doc__ or "")
+            name = next((key for key in options if key not in known), None)
+            nearest = "".join(
+                f" Did you mean {x}?" for x in difflib.get_close_matches(str(name), known, 1)
+            )
+            fault = f"no option {name}.{nearest}" if name else f"other types than {dict(options)}."
+            raise UserError(f"The tokenizer has {fault}") from None
         except (ValueError, RuntimeError) as error:
             raise UserError(f"The tokenization's options are refused: {error}.") from None
 

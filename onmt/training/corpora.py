@@ -1,5 +1,6 @@
 """Opens the files to train on."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,12 +12,16 @@ from onmt.data.text_file import TextFile
 from onmt.errors import UserError
 from onmt.models import SequenceToSequence
 
+logger = logging.getLogger(__name__)
+
 
 def open_mixture(model: SequenceToSequence, config: Config, data: Mapping[str, Any]) -> Mixture:
     """`data` is that section, with the keys that the model names."""
     keys = ["train_features_file", "train_labels_file"]
     if config.params.guided_alignment_type:
         keys.append(model.alignment_file_key)
+    elif data.get(key := model.alignment_file_key):
+        logger.warning("data.%s has no effect without params.guided_alignment_type.", key)
     columns = {key: listed(required(data.get(key) or None, f"data.{key}")) for key in keys}
     weights = config.data.train_files_weights
     counts = {key: len(paths) for key, paths in columns.items()}

@@ -3,7 +3,7 @@
 import logging
 
 import runtime as rt
-from onmt.checkpoints.checkpoint import Checkpoint
+from onmt.checkpoints.checkpoint import AVERAGE_SUFFIX, Checkpoint
 from onmt.checkpoints.directory import reading
 from onmt.models import SequenceToSequence
 from onmt.training.update import Update
@@ -18,6 +18,8 @@ def resume(
     with reading(checkpoint.prefix):
         state = [update.global_step, *slots, *update.averages.values()]
         missing = checkpoint.resume(session, model, state)
+    if not update.averages and any(x.endswith(AVERAGE_SUFFIX) for x in checkpoint.bundle.shapes):
+        logger.warning("Without train.moving_average_decay, new checkpoints have no average.")
     if missing.intersection(slots):  # Its counters would be wrong for the slots that are new.
         missing.update(slots)
         if checkpoint.step:

@@ -6,7 +6,7 @@ import math
 import time
 
 import runtime as rt
-from onmt.checkpoints.deriving import derive, tensors_of
+from onmt.checkpoints.deriving import BEST, derive, tensors_of
 from onmt.checkpoints.directory import ModelDirectory, open_checkpoint
 from onmt.config.schema import Eval
 from onmt.evaluation.evaluator import Evaluator
@@ -49,7 +49,7 @@ class Validation:
         metrics = self._evaluator(session, step, self._directory.predictions_file(step))
         if self._rule and self.history.is_best(metrics, self._rule.metric):
             latest = open_checkpoint(self._directory.path)
-            derive(latest, self._directory.path / "best", tensors_of(latest), keeps_older=False)
+            derive(latest, self._directory.path / BEST, tensors_of(latest), keeps_older=False)
         if self.history.is_best(metrics, "loss"):
             self.export("best")
         self.export("last")
@@ -64,7 +64,7 @@ class Validation:
             "To train on, change eval.early_stopping.",
             self._rule.metric,
             self._rule.steps,
-            self._directory.path / "best",
+            self._directory.path / BEST,
         )
         return True
 

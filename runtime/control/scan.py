@@ -65,8 +65,10 @@ class _BackwardBody(Subgraph):
 
     def capture(self, tensor: Tensor) -> Tensor:
         """Gives access to the forward step's values, too."""
-        if tensor.graph is not self._forward.body or isinstance(tensor.op.definition, Const):
+        if tensor.graph is not self._forward.body:
             return super().capture(tensor)
+        if isinstance(tensor.op.definition, Const):
+            return self.add(tensor.op.definition, []).outputs[0]
         if tensor in self._forward.body.captures.values():
             return super().capture(self._outer[tensor])
         return self._element_of(self._forward_history(tensor))

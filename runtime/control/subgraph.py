@@ -8,7 +8,7 @@ from runtime.graph.graph import Graph, get_default_graph
 from runtime.graph.opdef import OpDef
 from runtime.graph.shapes import TensorShape
 from runtime.graph.tensor import Spec, Tensor
-from runtime.ops.sources import Const, Placeholder, convert_to_tensor
+from runtime.ops.sources import Placeholder, convert_to_tensor
 
 
 class Subgraph(Graph):
@@ -48,11 +48,10 @@ class Subgraph(Graph):
     def capture(self, tensor: Tensor) -> Tensor:
         if tensor.graph is self:
             return tensor
-        if isinstance(tensor.op.definition, Const):  # A copy keeps its value known to shape rules.
-            return self.add(tensor.op.definition, []).outputs[0]
         outer = self.parent.capture(tensor)
         if outer not in self.captures:
             self.captures[outer] = self._placeholder(outer.spec)
+            self.captures[outer].op.stands_for = outer
         return self.captures[outer]
 
     def _placeholder(self, spec: Spec) -> Tensor:

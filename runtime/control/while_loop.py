@@ -6,6 +6,7 @@ from typing import Any
 
 from runtime.control.subgraph import ControlFlow, Subgraph, check_predicate, check_state
 from runtime.graph import nest
+from runtime.graph.graph import get_default_graph
 from runtime.graph.scopes import operation
 from runtime.graph.shapes import TensorShape
 from runtime.graph.tensor import Spec, Tensor
@@ -44,6 +45,7 @@ def while_loop(
     loop_vars: Sequence[Any],
     shape_invariants: Any = None,
     *,
+    maximum_iterations: Any = None,
     name: str | None = None,
 ) -> Any:
     """Repeats `loop_vars = body(*loop_vars)` while `cond(*loop_vars)` holds.
@@ -64,5 +66,11 @@ def while_loop(
             graph.add_results(function(*arguments))
         return graph
 
-    last = nest.pack_as(loop_vars, While(trace(cond), trace(body)).build(*first))
+    def test(*variables: Any) -> Any:
+        goes_on = convert_to_tensor(cond(*variables))
+        if maximum_iterations is None:
+            return goes_on
+        return goes_on & (get_default_graph().iterations[-1] < maximum_iterations)
+
+    last = nest.pack_as(loop_vars, While(trace(test), trace(body)).build(*first))
     return last[0] if len(last) == 1 else last

@@ -101,7 +101,7 @@ class Session:
         Returns the same nest with an array for each tensor, and None for each operation.
         `feed_dict` gives values to placeholders, or to any other tensor in place of its own.
         """
-        feed_dict = feed_dict or {}
+        feed_dict = _unnested(feed_dict or {})
         key = tuple(nest.flatten(fetches)), tuple(feed_dict)
         prepared = self._prepared.get(key) or self._prepare(*key)
         feeds = list(map(_checked, prepared.feeds, feed_dict.values()))
@@ -243,6 +243,16 @@ def _only_moves(fetch: Tensor | Operation) -> bool:
     return fetch.is_initializer or (
         fetch.type == "NoOp" and all(x.is_initializer for x in fetch.control_inputs)
     )
+
+
+def _unnested(feed_dict: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """A key may be a tuple of tensors, whose value then has one entry for each."""
+    if not any(isinstance(key, tuple) for key in feed_dict):
+        return feed_dict
+    groups = (
+        zip(k, x, strict=True) if isinstance(k, tuple) else [(k, x)] for k, x in feed_dict.items()
+    )
+    return _unnested({key: value for group in groups for key, value in group})
 
 
 def _checked(tensor: Tensor, value: Any) -> np.ndarray:

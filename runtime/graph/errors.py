@@ -7,6 +7,7 @@ __all__ = [
     "InvalidArgumentError",
     "NotFoundError",
     "OpError",
+    "OutOfRangeError",
     "ResourceExhaustedError",
 ]
 
@@ -37,6 +38,10 @@ class ResourceExhaustedError(OpError):
 
 class NotFoundError(OpError):
     """A file, or a tensor in a file, does not exist."""
+
+
+class OutOfRangeError(OpError):
+    """For programs to raise at the end of their input."""
 
 
 class DataLossError(OpError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from runtime.graph.tensor import Tensor
 
@@ -15,6 +15,13 @@ class IndexedSlices(NamedTuple):
 
     values: Tensor
     indices: Tensor
+    dense_shape: Tensor | None = None
+
+    def __mul__(self, _: object) -> NoReturn:
+        raise TypeError("to compute with IndexedSlices, use its values, or convert_to_tensor()")
+
+    def __rmul__(self, other: object) -> NoReturn:
+        self.__mul__(other)
 
 
 @dataclass(frozen=True)

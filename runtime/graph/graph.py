@@ -72,6 +72,8 @@ class Graph:
 
     def device(self, name: str | DeviceSpec | None) -> contextlib.AbstractContextManager[str]:
         """Asks for new ops to run on a device. An inner block refines an outer one; None resets."""
+        if callable(name):
+            raise TypeError("a device must be given by its name, and not by a function")
         spec = DeviceSpec.from_string(name) if isinstance(name, str) else name
         merged = spec and DeviceSpec.from_string(self.root._device).merged(spec).to_string()
         return self.root._setting("_device", merged or "")
@@ -144,6 +146,9 @@ class Graph:
         """A copy of it; with a `scope`, of the things whose names start with that pattern."""
         items = self.root._collections.get(name, [])
         return [x for x in items if scope is None or re.match(scope, getattr(x, "name", ""))]
+
+    def get_all_collection_keys(self) -> list[str]:
+        return [name for name, items in self.root._collections.items() if items]
 
     def add_to_collection(self, name: str, value: Any) -> None:
         self._check_is_open()

@@ -20,6 +20,7 @@ class Operation:
     """An op's definition, applied to input tensors. It runs after its control inputs."""
 
     has_set_shape = False
+    stands_for: Tensor | None = None  # For a placeholder in a body, the tensor that it captures.
     is_initializer = False  # Of a variable.
 
     def __init__(

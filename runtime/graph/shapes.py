@@ -64,6 +64,10 @@ class TensorShape:
     def size(self, axis: int) -> int | None:
         return None if self.dims is None else self.dims[axis]
 
+    def concatenate(self, other: ShapeLike) -> TensorShape:
+        theirs = TensorShape(other).dims
+        return TensorShape(None if self.dims is None or theirs is None else self.dims + theirs)
+
     def num_elements(self) -> int | None:
         return math.prod(size or 0 for size in self.dims or ()) if self.is_fully_defined() else None
 

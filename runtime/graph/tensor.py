@@ -88,6 +88,9 @@ class Tensor:
         """The value in `session`, or else in the default session."""
         return HOOKS["run"](self, feed_dict, session)
 
+    def consumers(self) -> list[Operation]:
+        return [op for op in self.graph.operations if self in op.inputs]
+
     def __str__(self) -> str:
         shape = f", shape={self.shape}" if self.shape else ""
         device = f", device={self.device}" if self.device else ""

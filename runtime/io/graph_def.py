@@ -11,7 +11,7 @@ from runtime.graph.graph import Graph, Operation, get_default_graph
 from runtime.graph.opdef import REGISTRY, OpDef
 from runtime.graph.tensor import HOOKS, Tensor
 from runtime.io import attributes
-from runtime.ops.sources import Const
+from runtime.ops.sources import Const, constant_value
 from runtime.ops.state import VariableHandle
 from runtime.protos import AttrValue, GraphDef
 
@@ -56,6 +56,8 @@ def _encode_body(body: Subgraph, add_shapes: bool) -> Any:
         "results": body.results,
     }
     attr = {key: AttrValue(list={"s": [x.name.encode() for x in xs]}) for key, xs in ends.items()}
+    # An imported body no longer knows the constants that its shapes may have come from.
+    add_shapes |= any(constant_value(x) is not None for x in body.captures)
     attr["graph"] = AttrValue(s=to_graph_def(body.operations, add_shapes).SerializeToString())
     return AttrValue(func={"attr": attr})
 

@@ -3,5 +3,6 @@
 from runtime.layers.dense import Dense, dense
 from runtime.layers.initializers import default_initializer
 from runtime.layers.module import Module
+from runtime.layers.plain import dropout, flatten
 
-__all__ = ["Dense", "Module", "default_initializer", "dense"]
+__all__ = ["Dense", "Module", "default_initializer", "dense", "dropout", "flatten"]

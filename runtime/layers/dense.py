@@ -9,9 +9,21 @@ from runtime.graph.tensor import Tensor
 from runtime.layers import initializers
 from runtime.layers.module import Module
 from runtime.layers.variable_scopes import AUTO_REUSE, VariableScope, get_variable, variable_scope
+from runtime.ops.activations import elu, relu
+from runtime.ops.functions import sigmoid, tanh
 from runtime.ops.linear import linear
+from runtime.ops.softmax import softmax
 from runtime.ops.sources import convert_to_tensor
 from runtime.variables import Variable
+
+_ACTIVATIONS: dict[str, Any] = {
+    "linear": None,
+    "relu": relu,
+    "elu": elu,
+    "sigmoid": sigmoid,
+    "softmax": softmax,
+    "tanh": tanh,
+}
 
 
 class Dense(Module):
@@ -26,30 +38,45 @@ class Dense(Module):
     def __init__(
         self,
         units: int,
-        activation: Callable[[Tensor], Tensor] | None = None,
+        activation: Callable[[Tensor], Tensor] | str | None = None,
         use_bias: bool = True,
         kernel_initializer: Any = None,
         bias_initializer: Any = initializers.zeros_initializer,
+        kernel_regularizer: Callable[[Tensor], Tensor] | None = None,
         *,
+        trainable: bool = True,
         name: str | None = None,
     ) -> None:
         super().__init__()
         self.units = units
-        self.activation = activation
+        self.activation = _ACTIVATIONS[activation] if isinstance(activation, str) else activation
+        self.kernel_regularizer, self.trainable = kernel_regularizer, trainable
         self.use_bias = use_bias
         self.kernel_initializer = kernel_initializer
         self.bias_initializer = bias_initializer
         self.name = name
         self._scope: VariableScope | None = None
 
+    @property
+    def variables(self) -> list[Variable]:
+        """Those of a layer that stands alone, once it has been called."""
+        return [x for x in (self.kernel, self.bias) if x is not None] if self._scope else []
+
+    @property
+    def trainable_variables(self) -> list[Variable]:
+        return self.variables if self.trainable else []
+
     def parameters(self, x: Tensor) -> tuple[Variable, Variable | None]:
         """The kernel and the bias, for inputs like `x`."""
 
         def make(name: str, shape: Sequence[int], initializer: Any) -> Variable:
             if self._place:
+                if self.kernel_regularizer or not self.trainable:
+                    raise ValueError("inside a module, a layer is neither regularized nor frozen")
                 default = initializers.kernel_initializer(x.depth, self.units)
                 return self.variable(name, shape, initializer or default)
-            return get_variable(name, shape, x.dtype, initializer)
+            regularizer = self.kernel_regularizer if name == "kernel" else None
+            return get_variable(name, shape, x.dtype, initializer, regularizer, self.trainable)
 
         kernel = make("kernel", [x.depth, self.units], self.kernel_initializer)
         return kernel, make("bias", [self.units], self.bias_initializer) if self.use_bias else None

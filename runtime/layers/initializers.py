@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ _default: contextvars.ContextVar[Initializer | None] = contextvars.ContextVar(
 @dataclass(frozen=True)
 class constant_initializer:
     value: Any = 0
+    dtype: Any = field(default=None, kw_only=True)  # As in each of these, the variable's own wins.
 
     def __call__(self, shape: Sequence[int]) -> Tensor:
         if isinstance(self.value, int | float):
@@ -48,6 +49,7 @@ class random_uniform_initializer:
     minval: float = 0
     maxval: float = 1
     seed: int | None = None
+    dtype: Any = None
 
     def __call__(self, shape: Sequence[int]) -> Tensor:
         return random_uniform(shape, self.minval, self.maxval, seed=self.seed)
@@ -58,6 +60,7 @@ class random_normal_initializer:
     mean: float = 0
     stddev: float = 1
     seed: int | None = None
+    dtype: Any = None
 
     def __call__(self, shape: Sequence[int]) -> Tensor:
         return random_normal(shape, self.mean, self.stddev, seed=self.seed)
@@ -73,6 +76,7 @@ class glorot_uniform_initializer:
     """Glorot and Bengio's, for a layer of these sizes or else for the last two of the shape."""
 
     seed: int | None = None
+    dtype: Any = None
     fans: tuple[int, int] | None = None
 
     def __call__(self, shape: Sequence[int]) -> Tensor:

@@ -8,7 +8,8 @@ from runtime.ops.composites import one_hot
 from runtime.ops.elementwise import add, maximum, minimum, where
 from runtime.ops.filling import arange
 from runtime.ops.functions import expm1, rsqrt, softplus, square
-from runtime.ops.indexing import gather
+from runtime.ops.indexing import batch_gather, gather
+from runtime.ops.linear import linear
 from runtime.ops.reductions import reduce_logsumexp, reduce_mean, reduce_sum, sum_of_squares
 from runtime.ops.shaping import size_of, stop_gradient
 from runtime.ops.sources import convert_alike, convert_to_tensor
@@ -40,6 +41,20 @@ def elu(features: Any, name: str | None = None) -> Tensor:
 @operation("BiasAdd")
 def bias_add(value: Any, bias: Any, *, name: str | None = None) -> Tensor:
     return add(value, bias)
+
+
+@operation("xw_plus_b")
+def xw_plus_b(x: Any, weights: Any, biases: Any, name: str | None = None) -> Tensor:
+    x, weights, biases = convert_alike(x, weights, biases)
+    return linear(x, weights, biases)
+
+
+@operation("in_top_k")
+def in_top_k(predictions: Any, targets: Any, k: int, name: str | None = None) -> Tensor:
+    """Whether fewer than `k` classes of each row score above its target."""
+    scores = convert_to_tensor(predictions)
+    own = batch_gather(scores, convert_to_tensor(targets)[:, None])
+    return reduce_sum(where(scores > own, 1, 0), 1) < k
 
 
 @operation("embedding_lookup")

@@ -1,6 +1,7 @@
 """Everyday functions of TensorFlow that a few other ops make up."""
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -8,16 +9,16 @@ from typing import Any
 from runtime.graph import dtypes
 from runtime.graph.gradients import IndexedSlices
 from runtime.graph.scopes import operation
-from runtime.graph.tensor import Tensor
+from runtime.graph.tensor import HOOKS, Tensor
 from runtime.ops.complex_numbers import absolute
 from runtime.ops.elementwise import cast, equal, maximum, minimum, subtract, where
 from runtime.ops.filling import arange, fill
 from runtime.ops.functions import sqrt, square
 from runtime.ops.indexing import gather, true_indices
-from runtime.ops.reductions import reduce_sum, sum_of_squares
+from runtime.ops.reductions import reduce_max, reduce_sum, sum_of_squares
 from runtime.ops.shaping import ExpandDims, as_axes, broadcast_to, move_axis, reshape, size_of
 from runtime.ops.slicing import SetSlice, parse_index
-from runtime.ops.sources import convert_alike, convert_to_tensor
+from runtime.ops.sources import constant_value, convert_alike, convert_to_tensor
 
 
 @operation("AddN")
@@ -33,10 +34,17 @@ def squared_difference(x: Any, y: Any, name: str | None = None) -> Tensor:
 
 @operation("norm")
 def norm(
-    tensor: Any, *, axis: Any = None, keepdims: bool = False, name: str | None = None
+    tensor: Any, ord: Any = 2, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The Euclidean norm."""
-    return sqrt(reduce_sum(square(absolute(tensor)), axis, keepdims))
+    """The p-norm of all the elements, or of those along some axes."""
+    sizes = absolute(tensor)
+    if ord in (2, "euclidean", "fro"):
+        return sqrt(reduce_sum(square(sizes), axis, keepdims))
+    if axis is not None and len(as_axes(axis)) > 1:
+        raise ValueError("a matrix has only the Frobenius norm here")
+    if ord == math.inf:
+        return reduce_max(sizes, axis, keepdims)
+    return reduce_sum(sizes**ord, axis, keepdims) ** (1 / ord)
 
 
 @operation("global_norm")
@@ -106,8 +114,18 @@ def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
 
 
 @operation("Pad")
-def pad(tensor: Any, paddings: Any, *, constant_values: Any = 0, name: str | None = None) -> Tensor:
+def pad(
+    tensor: Any,
+    paddings: Any,
+    mode: str = "CONSTANT",
+    name: str | None = None,
+    constant_values: Any = 0,
+) -> Tensor:
     """Adds `paddings[i]`, a pair, before and after each axis."""
+    if mode.upper() != "CONSTANT":
+        raise ValueError(f"the only mode here is CONSTANT, not {mode}")
+    if isinstance(paddings, Tensor) and (known := constant_value(paddings)) is not None:
+        paddings = known.tolist()
     x, value = convert_alike(convert_to_tensor(tensor), constant_values)
     starts = [paddings[axis][0] for axis in range(len(x.dims))]
     ends = [start + size_of(x, axis) for axis, start in enumerate(starts)]
@@ -123,6 +141,29 @@ def boolean_mask(tensor: Any, mask: Any, name: str | None = None) -> Tensor:
     mask.shape.merge_with(x.shape[: len(mask.dims)])
     rest = [size_of(x, axis) for axis in range(len(mask.dims), len(x.dims))]
     return gather(reshape(x, [-1, *rest]), true_indices(mask))
+
+
+HOOKS["mask"] = boolean_mask
+
+
+@operation("GatherNd")
+def gather_nd(params: Any, indices: Any, name: str | None = None) -> Tensor:
+    """The last axis of `indices` holds places along the first axes of `params`."""
+    x, indices = convert_to_tensor(params), cast(indices, dtypes.int32)
+    flat: Any = 0
+    for axis in range(indices.depth):
+        size = size_of(x, axis)
+        flat = flat * size + gather(arange(size), indices[..., axis])  # Which checks the range.
+    rest = [size_of(x, axis) for axis in range(indices.depth, len(x.dims))]
+    return gather(reshape(x, [-1, *rest]), flat)
+
+
+@operation("Diag")
+def diag(diagonal: Any, name: str | None = None) -> Tensor:
+    """The matrix that has this vector on its diagonal."""
+    x = convert_to_tensor(diagonal)
+    x.shape.merge_with([None])
+    return eye(size_of(x, 0), dtype=x.dtype) * x
 
 
 @operation("one_hot")

@@ -108,7 +108,7 @@ class Max(Reduction):
     kinds = REALS
 
     def compute(self, xp: Any, x: Array) -> Array:
-        return x.max(self.axes)
+        return x.max(self.axes, initial=-xp.inf if x.dtype.kind == "f" else xp.iinfo(x.dtype).min)
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
         winners = cast(equal(op.inputs[0], self.restore_axes(op.outputs[0])), dy.dtype)
@@ -117,12 +117,27 @@ class Max(Reduction):
 
 class Min(Max):
     def compute(self, xp: Any, x: Array) -> Array:
-        return x.min(self.axes)
+        return x.min(self.axes, initial=xp.inf if x.dtype.kind == "f" else xp.iinfo(x.dtype).max)
 
 
 @dataclass(frozen=True)
 class ArgMax(OpDef):
     axis: int
+
+    @classmethod
+    def named(cls) -> Callable[..., Tensor]:
+        @operation(cls.__name__)
+        def build(
+            input: Any,
+            axis: Any = None,
+            name: str | None = None,
+            dimension: int = 0,
+            output_type: Any = dtypes.int64,
+        ) -> Tensor:
+            op = cls(*as_axes(dimension if axis is None else axis))
+            return cast(op(convert_to_tensor(input)), output_type)
+
+        return build
 
     def infer(self, x: Tensor) -> Spec:
         axis = normalize_axis(self.axis, len(x.dims)) if x.shape else self.axis
@@ -185,18 +200,7 @@ def reduce_logsumexp(
     return log(reduce_sum(exp(x - best), axis, keepdims)) + reduce_sum(best, axis, keepdims)
 
 
-@operation("ArgMax")
-def argmax(
-    input: Any, axis: Any = 0, name: str | None = None, *, output_type: Any = None
-) -> Tensor:
-    return cast(ArgMax(*as_axes(axis or 0))(convert_to_tensor(input)), output_type or dtypes.int64)
-
-
-@operation("ArgMin")
-def argmin(
-    input: Any, axis: Any = 0, name: str | None = None, *, output_type: Any = None
-) -> Tensor:
-    return cast(ArgMin(*as_axes(axis or 0))(convert_to_tensor(input)), output_type or dtypes.int64)
+argmax, argmin = ArgMax.named(), ArgMin.named()
 
 
 @operation("Size")

@@ -51,6 +51,13 @@ class EnsureShape(Identity):
         return x
 
 
+class Default(EnsureShape):
+    """Its shape is only what a fed value must have."""
+
+    def infer(self, x: Tensor) -> Spec:
+        return Spec(super().infer(x).dtype, self.shape)
+
+
 class Shape(OpDef):
     def infer(self, x: Tensor) -> Spec:
         return Spec(dtypes.int32, [x.shape.ndims])
@@ -240,6 +247,12 @@ def ensure_shape(x: Any, shape: ShapeLike, name: str | None = None) -> Tensor:
     return EnsureShape(TensorShape(shape))(convert_to_tensor(x))
 
 
+@operation("PlaceholderWithDefault")
+def placeholder_with_default(input: Any, shape: ShapeLike, name: str | None = None) -> Tensor:
+    """A tensor that has the value of `input`, unless it is fed."""
+    return Default(TensorShape(shape))(convert_to_tensor(input))
+
+
 @operation("Shape")
 def shape(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
     """The shape that a tensor has when the graph runs, as a vector."""
@@ -261,9 +274,9 @@ def reshape(tensor: Any, shape: Sizes, name: str | None = None) -> Tensor:
 
 
 @operation("ExpandDims")
-def expand_dims(input: Any, axis: Any, name: str | None = None) -> Tensor:
+def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
     """Adds an axis of size 1."""
-    return ExpandDims(as_axes(axis))(convert_to_tensor(input))
+    return ExpandDims(as_axes(dim if axis is None else axis))(convert_to_tensor(input))
 
 
 @operation("Squeeze")

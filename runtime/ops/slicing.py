@@ -108,6 +108,9 @@ def parse_index(key: Any) -> tuple[Index, list[Tensor]]:
 
 @operation("strided_slice")
 def _getitem(x: Tensor, key: Any) -> Tensor:
+    if isinstance(key, Tensor) and key.dtype.kind == "b":
+        masked: Tensor = HOOKS["mask"](x, key)
+        return masked
     index, numbers = parse_index(key)
     return Slice(index)(x, *numbers)
 

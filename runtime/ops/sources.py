@@ -7,6 +7,7 @@ import numpy as np
 
 from runtime.graph import dtypes, nest
 from runtime.graph.dtypes import DType
+from runtime.graph.gradients import IndexedSlices
 from runtime.graph.opdef import Array, Effect, OpDef
 from runtime.graph.shapes import ShapeLike, TensorShape
 from runtime.graph.tensor import HOOKS, Spec, Tensor
@@ -49,7 +50,7 @@ class Placeholder(OpDef):
 
 
 # The kinds of values that each kind of type takes.
-_CONVERTIBLE = {"f": "biuf", "c": "biufc", "i": "biu", "u": "biu", "b": "b"}
+_CONVERTIBLE = {"f": "biuf", "c": "biufc", "i": "biu", "u": "biu", "b": "biu"}
 
 
 def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
@@ -57,6 +58,8 @@ def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
     array = np.asarray(value)
     if dtype is dtypes.string or (dtype is None and array.dtype.kind in "OSU"):
         return _to_strings(np.asarray(value, object))
+    if array.dtype == object:
+        array = np.asarray(array.tolist())
     if dtype is None:
         if isinstance(value, np.ndarray | np.generic) or array.dtype.kind not in "fi":
             return array
@@ -79,11 +82,17 @@ def _to_strings(items: np.ndarray) -> np.ndarray:
     return np.array(encoded, object).reshape(items.shape)
 
 
-def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
+def constant(
+    value: Any,
+    dtype: Any = None,
+    shape: Any = None,
+    name: str | None = None,
+    verify_shape: bool = False,
+) -> Tensor:
     """A tensor that always has `value`. Its last element fills what `shape` leaves."""
     array = to_array(value, None if dtype is None else dtypes.as_dtype(dtype))
     if shape is not None:
-        count = TensorShape(shape).num_elements()
+        count = TensorShape(shape).merge_with(array.shape if verify_shape else None).num_elements()
         if count is None or array.size > count or (count and not array.size):
             raise ValueError(f"{array.size} elements do not fit the shape {TensorShape(shape)}")
         array = array.reshape(-1)[np.minimum(np.arange(count), array.size - 1)].reshape(shape)
@@ -99,6 +108,8 @@ def placeholder(dtype: Any, shape: ShapeLike = None, name: str | None = None) ->
 
 def convert_to_tensor(value: Any, dtype: Any = None, name: str | None = None) -> Tensor:
     """Returns a tensor as it is, a list that holds tensors stacked, and all else as a constant."""
+    if isinstance(value, IndexedSlices):
+        value = HOOKS["densify"](value)
     if isinstance(value, list | tuple) and any(isinstance(x, Tensor) for x in nest.flatten(value)):
         value = HOOKS["stack"](value, name=name or "packed")
     if not isinstance(value, Tensor):
@@ -120,5 +131,7 @@ def convert_alike(*values: Any) -> list[Tensor]:
 
 def constant_value(tensor: Tensor) -> np.ndarray | None:
     """The value of a constant; None for any other tensor."""
+    while tensor.op.stands_for is not None:
+        tensor = tensor.op.stands_for
     definition = tensor.op.definition
     return definition.value if isinstance(definition, Const) else None

@@ -29,6 +29,8 @@ class StringToNumber(OpDef):
         return Spec(self.out_type, x.shape)
 
     def compute(self, xp: Any, x: Array) -> Array:
+        if any(b"_" in item for item in x.flat):  # Python would take 1_0 for 10.
+            raise ValueError("a number cannot hold an underscore")
         return _each(float if self.out_type.is_floating else int, x, self.out_type.as_numpy_dtype)
 
 

@@ -33,8 +33,15 @@ class Saver:
         self._max_to_keep = max_to_keep
         self.last_checkpoints: list[str] = []
 
-    def save(self, sess: Session, save_path: str | Path, global_step: Any = None) -> str:
-        """Returns the prefix. Of this saver's own checkpoints, it keeps the last few."""
+    def save(
+        self,
+        sess: Session,
+        save_path: str | Path,
+        global_step: Any = None,
+        *,
+        write_meta_graph: bool = False,
+    ) -> str:
+        """Returns the prefix. It keeps the last few of its own, and never writes a MetaGraph."""
         step = sess.run(global_step) if isinstance(global_step, Tensor) else global_step
         prefix = str(save_path) if step is None else f"{save_path}-{int(step)}"
         directory = Path(prefix).parent

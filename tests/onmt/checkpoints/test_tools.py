@@ -65,6 +65,13 @@ def test_no_tool_writes_over_a_training_or_another_model(project):
     assert "holds a training of its own" in project.tool(AVERAGE, "copy", fails=True).error
     project.tool(UPDATE, "--new_src_vocab", vocabulary("more", ["z"]))
     assert "other vocabularies" in project.tool(AVERAGE, "new", fails=True).error
+    project.tool(AVERAGE, "mean")
+    write("run/model_description.py", TRANSFORMER)
+    assert "holds another model" in project.tool(AVERAGE, "mean", fails=True).error
+    assert (
+        "has a space"
+        in project.tool(UPDATE, "--new_src_vocab", write("t", "a b\n"), fails=True).error
+    )
     missing = "average-checkpoints --model_dir nowhere --output_dir out"
     assert "no checkpoint in nowhere" in project.tool(missing, fails=True).error
 

@@ -192,7 +192,7 @@ def test_a_python_tag_is_refused_and_not_run(project):
         ({"params": {"decay_type": "noam"}}, "the choices are noam_decay_v2"),
         ({"params": {"regularization": {"type": "l3", "scale": 1}}}, "takes the type l1 or l2"),
         ({"params": {"guided_alignment_type": "ce"}}, "data.train_alignments is not set"),
-        ({"train": {"batch_size": 0}}, "train.batch_size is not set"),
+        ({"train": {"batch_size": 0}}, "train.batch_size is 0"),
         ({"train": {"save_checkpoints_steps": 1, "save_checkpoints_secs": 1}}, "not both"),
         ({"data": {"train_labels_file": None}}, "data.train_labels_file is not set"),
         (

@@ -98,7 +98,7 @@ def test_opennmt_modes(subwords):
     assert OpenNMTTokenizer(params=SUBWORDS).tokenize(line) == _Pyonmttok(SUBWORDS).tokenize(line)
     for options, message in {
         "mode: agressive": "agressive",
-        "joiner_anotate: true": "anotate",
+        "joiner_anotate: true": "mean joiner_annotate?",
     }.items():
         write("t.yml", options)
         assert message in subwords.tool("tokenize-text", *flags, fails=True).error
@@ -119,3 +119,15 @@ def test_a_tokenization_that_cannot_work(project, monkeypatch, options, message)
         write("t.yml", options)
     assert message in project.train(data={"source_tokenization": "t.yml"}, fails=True).error
     assert not Path("run").exists()
+
+
+def test_a_resumed_training_does_not_forget_its_tokenization(subwords):
+    subwords.train(data=DATA)
+    untold = {key: path for key, path in DATA.items() if "vocabulary" in key}
+    assert (
+        "was trained with a tokenization" in subwords.train(steps=3, data=untold, fails=True).error
+    )
+    stored = {
+        f"{x}_tokenization": f"run/assets/{x}_tokenizer_config.yml" for x in ("source", "target")
+    }
+    assert "unknown" not in subwords.train(steps=3, data=untold | stored).log

@@ -162,6 +162,7 @@ CASES = {
     "places": Case(rt.where, np.argwhere, [normal(2, 3) > 0], False),
     "stop gradient": Case(rt.stop_gradient, np.copy, [normal(2)], False),
     "ensure shape": Case(lambda x: rt.ensure_shape(x, [2, None]), np.copy, [normal(2, 3)]),
+    "default": Case(lambda x: rt.placeholder_with_default(x, [None]), np.copy, [normal(2)]),
     "squeeze": Case(lambda x: rt.squeeze(x, [1]), lambda x: x[:, 0], [normal(2, 1, 3)]),
     "tile": Case(lambda x: rt.tile(x, [2, 3]), lambda x: np.tile(x, [2, 3]), [normal(2, 3)]),
     "pad": Case(lambda x: rt.pad(x, [[1, 2]] * 2), lambda x: np.pad(x, [1, 2]), [normal(2, 3)]),

@@ -36,3 +36,23 @@ with tf.Session() as sess:
         plain = np.round(np.float64(value), 4) + 0 if tensor.dtype.is_floating else value
         print(tensor.dtype.name, np.shape(value), plain.tolist())
 print(tf.gradients(m, tf.constant(1.0)))
+
+x, limit = tf.constant(2.0), tf.constant(2)
+branch = tf.cond(x > 0, lambda: x * x, lambda: x)
+steps = tf.scan(lambda total, element: total * x + element, tf.constant([1.0, 2.0, 3.0]))
+count = tf.while_loop(lambda k: k < limit, lambda k: k + 1, [0], maximum_iterations=7)
+(rows,) = tf.gradients(tf.gather(m, [1, 1]), m)
+default, flag = tf.placeholder_with_default([1], [None]), tf.placeholder(tf.bool)
+w = tf.Variable([0.3], tf.float32)
+others = [
+    *(m[m > 2], tf.gather_nd(n, [[1, 2], [0, 0]]), tf.diag([1, 2]), tf.norm(m, 1), tf.argmax(m, i)),
+    *(tf.convert_to_tensor(rows), tf.reduce_max(m[:0]), tf.nn.in_top_k(m, [0, 0], 1)),
+    *(tf.layers.flatten(m[None]), tf.layers.dropout(m, training=flag), default),
+]
+with tf.Session() as sess:
+    print(*sess.run(tf.gradients(branch + x, x) + tf.gradients(steps, x)))
+    print(*sess.run([branch, count], {(x, limit): (3, 5)}), sess.run(count, {limit: 9}))
+    for value in sess.run(others, {default: [4, 5], flag: 0}):
+        print(value.tolist())
+    w.initializer.run()
+    print(w.eval(sess))

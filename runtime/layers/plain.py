@@ -1,0 +1,28 @@
+"""The layers of TensorFlow that have no variables."""
+
+import math
+from typing import Any
+
+from runtime.graph import dtypes
+from runtime.graph.scopes import operation
+from runtime.graph.tensor import Tensor
+from runtime.ops import random
+from runtime.ops.elementwise import cast
+from runtime.ops.shaping import reshape, size_of
+from runtime.ops.sources import convert_to_tensor
+
+
+@operation("flatten")
+def flatten(inputs: Any, name: str | None = None) -> Tensor:
+    """[batch, ...] as a matrix."""
+    x = convert_to_tensor(inputs)
+    sizes: list[Any] = [size_of(x, axis) for axis in range(1, len(x.dims))]
+    return reshape(x, [-1, math.prod(sizes)])
+
+
+def dropout(
+    inputs: Any, rate: Any = 0.5, *, training: Any = False, name: str | None = None
+) -> Tensor:
+    """Drops nothing unless `training`, which may be a tensor."""
+    is_training = cast(training, dtypes.float32) if isinstance(training, Tensor) else bool(training)
+    return random.dropout(inputs, rate=rate * is_training, name=name)
