@@ -33,7 +33,8 @@ class Update:
         self._schedule, self._rate = LearningRate(params), rt.placeholder(rt.float32, [], "rate")
         self.optimizer = _optimizer(params, self._rate)
         self.global_step = rt.train.create_global_step()
-        self._objective, self._counter = Objective(model, params), rt.run_counter()
+        with rt.name_scope("loss"):
+            self._objective, self._counter = Objective(model, params), rt.run_counter()
         self.trained = self._objective.trained
         self.batch_size = batch_size(config, rt.get_default_graph()) * replicas
         self.batches = batches_per_update(config, self.batch_size)
