@@ -40,6 +40,7 @@ from onmt.models import SequenceToSequence
 from onmt.models.ensemble import Ensemble
 from onmt.resources import batches_side_by_side, open_session
 from onmt.text.lines import open_output
+from onmt.text.tokenizers import OpenNMTTokenizer
 from onmt.training.corpora import open_mixture
 from onmt.training.trainer import Trainer
 from onmt.training.validation import Validation
@@ -164,7 +165,7 @@ class Runner:
             side_by_side = batches_side_by_side(
                 session, self._session_config, config.infer.batch_size
             )
-            with self._output(predictions_file, paths + starts) as output:
+            with self._output(predictions_file, paths + starts, prefixes) as output:
                 print_translations(
                     session, translating, corpora, config, output, side_by_side, log_time
                 )
@@ -185,7 +186,7 @@ class Runner:
         with self._session() as session:
             scoring = Scoring(ensemble, bool(config.score.with_alignments))
             _restore(session, ensemble, prefixes)
-            with self._output(output_file, paths) as output:
+            with self._output(output_file, paths, prefixes) as output:
                 results = scoring(session, corpus, config.score)
                 print_scores(results, config.score, ensemble.tokenizers[1], output)
 
@@ -280,12 +281,17 @@ class Runner:
         return Evaluator(ensemble, source_file, target_file, config)
 
     def _output(
-        self, path: PathLike | None, inputs: Sequence[PathLike]
+        self, path: PathLike | None, inputs: Sequence[PathLike], prefixes: Sequence[Path]
     ) -> contextlib.AbstractContextManager[TextIO]:
         if path is None or path == "-":
             return contextlib.nullcontext(sys.stdout)
         files = ["/dev/stdin" if x == "-" else x for x in inputs]
-        return open_output(path, [*files, *(v.path for v in self._model.vocabularies)])
+        files += (vocabulary.path for vocabulary in self._model.vocabularies)
+        files += (x for prefix in prefixes for x in ModelDirectory(prefix.parent).model_files())
+        for inputter in self._model.inputters:
+            if isinstance(inputter.tokenizer, OpenNMTTokenizer):
+                files += inputter.tokenizer.files().values()
+        return open_output(path, files)
 
 
 def _restore(session: rt.Session, ensemble: Ensemble, prefixes: Sequence[Path]) -> int:

@@ -56,6 +56,11 @@ class ModelDirectory:
                 settings["data"][key] = str(self.vocabulary_file(key))
         return settings
 
+    def model_files(self) -> list[Path]:
+        """Those that the model cannot do without."""
+        weights = [*self.path.glob("*.index"), *self.path.glob("*.data-*")]
+        return [self.path / "checkpoint", self.description, *self.assets.glob("*"), *weights]
+
     def vocabulary_file(self, key: str) -> Path:
         return self.assets / f"{Path(key).name}.txt"
 

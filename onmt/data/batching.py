@@ -36,6 +36,17 @@ def cut(lines: np.ndarray, size: int) -> Iterator[np.ndarray]:
     return (lines[start : start + size] for start in range(0, len(lines), size))
 
 
+def fill(lines: np.ndarray, widths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
+    """`lines` in their order, as many at a time as fit the budget when padded, but at least one."""
+    widths, counts, start = widths[lines], np.arange(1, min(budget, len(lines)) + 1), 0
+    while start < len(lines):
+        ahead = widths[start : start + budget // max(int(widths[start]), 1)]
+        positions = np.maximum.accumulate(ahead) * counts[: len(ahead)]
+        end = start + max(int(positions.searchsorted(budget, "right")), 1)
+        yield lines[start:end]
+        start = end
+
+
 def batches_by_width(
     lines: np.ndarray, widths: np.ndarray, batch_size: int, bucket_width: int | None = None
 ) -> Iterator[np.ndarray]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onmt.config.schema import Train
-from onmt.data.batching import buckets, cut, position_budget, within_budget
+from onmt.data.batching import buckets, cut, fill, position_budget, within_budget
 from onmt.data.corpus import Batch
 from onmt.data.mixture import Mixture
 from onmt.data.prefetch import map_ahead
@@ -48,12 +48,7 @@ class Epochs:
             limit = width if bucket_width == 1 else (width // bucket_width + 1) * bucket_width
             yield from cut(group, max(size // limit, 1))
         else:
-            while len(group):
-                ahead = widths[group[:size]]
-                positions = np.maximum.accumulate(ahead) * np.arange(1, len(ahead) + 1)
-                count = max(int((positions <= size).sum()), 1)
-                yield group[:count]
-                group = group[count:]
+            yield from fill(group, widths, size)
 
     def batches(self, start: Position) -> Iterator[tuple[Batch, Position]]:
         """Each batch from `start` on, with the position after it, read ahead on another thread."""

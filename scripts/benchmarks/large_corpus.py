@@ -9,7 +9,7 @@ from processes import run
 from workbench import HERE, Workbench
 
 PAIRS, WORDS, CHUNK = 5_000_000, 200_000, 100_000
-STEPS = 150
+STEPS = 500
 
 
 def generate(path: Path, seed: int) -> None:

@@ -232,6 +232,7 @@ def test_an_input_is_never_overwritten(trained):
         ).error
     )
     assert read_lines("src.txt") == before
-    flags = "--predictions_file", "data.yml"
-    assert "also an input" in trained.infer(None, *flags, fails=True).error
+    model = "checkpoint", "model.ckpt-400.index", "model_description.py", "assets/config.yml"
+    for path in ("data.yml", *(f"run/{name}" for name in model)):
+        assert "also an input" in trained.infer(None, "--predictions_file", path, fails=True).error
     assert trained.infer("a b", "--predictions_file", "-").lines == ["B A"]
