@@ -10,6 +10,7 @@ data:
   train_alignments: null                # Lines like `0-0 1-2`, for guided alignment.
   eval_features_file: src-val.txt
   eval_labels_file: tgt-val.txt
+  tagging_scheme: null                  # For a tagger, bioes adds precision, recall and F1.
   source_words_vocabulary: src-vocab.txt
   target_words_vocabulary: tgt-vocab.txt
   source_tokenization: null             # Such as {mode: none, sp_model_path: subwords.model}.

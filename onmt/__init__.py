@@ -15,6 +15,7 @@ __all__ = [
     "inputters",
     "layers",
     "models",
+    "search",
     "tokenizers",
 ]
 

@@ -4,43 +4,34 @@ import contextlib
 import copy
 import logging
 import secrets
-import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import runtime as rt
 from onmt.checkpoints.averaging import average_last
-from onmt.checkpoints.binding import bind, bind_embedding, file_keys
-from onmt.checkpoints.checkpoint import Checkpoint
-from onmt.checkpoints.description import model_from_file
+from onmt.checkpoints.binding import bind
 from onmt.checkpoints.directory import (
-    SIDES,
     ModelDirectory,
     find_checkpoint,
     open_checkpoint,
-    reading,
 )
+from onmt.checkpoints.ensembles import joined, restore
 from onmt.config.checking import check, required, to_config
 from onmt.config.documents import to_yaml
 from onmt.config.merging import merge, merge_over_defaults
 from onmt.config.schema import Config, listed
-from onmt.data.corpus import Corpus
-from onmt.data.stream import read_standard_input
-from onmt.data.text_file import TextFile
 from onmt.errors import UserError
 from onmt.evaluation.evaluator import Evaluator
 from onmt.evaluation.summaries import EvaluationBoard
 from onmt.export.exporters import Exporters
 from onmt.export.exporting import FORMATS, export
+from onmt.inference.files import PathLike, open_results, to_score, to_translate
 from onmt.inference.printing import print_scores, print_translations
 from onmt.inference.scoring import Scoring
 from onmt.inference.translation import Translating
-from onmt.models import SequenceToSequence
-from onmt.models.ensemble import Ensemble
+from onmt.models import Model
 from onmt.resources import batches_side_by_side, open_session
-from onmt.text.lines import open_output
-from onmt.text.tokenizers import OpenNMTTokenizer
 from onmt.training.corpora import open_mixture
 from onmt.training.trainer import Trainer
 from onmt.training.validation import Validation
@@ -48,7 +39,6 @@ from runtime.io.bundle import index_path
 
 logger = logging.getLogger(__name__)
 
-PathLike = str | Path
 Paths = PathLike | Sequence[PathLike]
 
 
@@ -61,13 +51,14 @@ class Runner:
 
     def __init__(
         self,
-        model: SequenceToSequence,
+        model: Model,
         config: Mapping[str, Any],
         seed: int | None = None,
         num_devices: int = 1,
-        *,
+        gpu_allow_growth: bool = False,
         session_config: Any = None,
         auto_config: bool = False,
+        *,
         compute_type: str | None = None,
     ) -> None:
         self._model = model
@@ -75,7 +66,8 @@ class Runner:
         self._automatic = model.auto_config(num_devices=num_devices) if auto_config else {}
         self._seed = seed
         self._num_devices = num_devices
-        self._session_config = session_config or rt.ConfigProto()
+        self._session_config = rt.ConfigProto(gpu_options={"allow_growth": gpu_allow_growth})
+        self._session_config.MergeFrom(session_config or rt.ConfigProto())
         self._compute_type = compute_type
 
     def train(self, checkpoint_path: Paths | None = None) -> str:
@@ -96,25 +88,29 @@ class Runner:
         features_file: Paths | None = None,
         labels_file: PathLike | None = None,
     ) -> dict[str, float]:
-        """Returns `global_step`, `loss` and the external scores, on the evaluation files or these.
+        """Returns `global_step`, `loss` and the other metrics, on the evaluation files or these.
 
         Only an evaluation of `model_dir`, on the configured files, is written to it.
         """
-        if (features_file is None) != (labels_file is None):
+        if self._model.examples.labels_inputter and (features_file is None) != (
+            labels_file is None
+        ):
             raise UserError("Give both --features_file and --labels_file, or neither.")
-        ensemble, prefixes, config = self._load(checkpoint_path)
+        model, prefixes, config = self._load(checkpoint_path)
         directory = ModelDirectory(prefixes[0].parent)
         is_own = (
-            not labels_file
+            not features_file
             and len(prefixes) == 1
             and directory.path == Path(config.model_dir or "/")
         )
         with self._session() as session:
-            evaluator = self._evaluator(ensemble, config, features_file, labels_file)
-            step = _restore(session, ensemble, prefixes)
+            evaluator = self._evaluator(model, config, features_file, labels_file)
+            step = restore(session, model, prefixes)
             metrics = evaluator(session, step, directory.predictions_file(step) if is_own else None)
         if is_own:
-            with contextlib.closing(EvaluationBoard(directory.path)) as board:
+            with contextlib.closing(
+                EvaluationBoard(directory.path, evaluator.own_metrics)
+            ) as board:
                 board.add(metrics)
         return metrics
 
@@ -148,24 +144,22 @@ class Runner:
         *,
         prefix_file: PathLike | None = None,
     ) -> None:
-        """Translates one file, several in succession, or "-" for standard input.
+        """Reads a file for each source, several such groups in succession, or "-" for stdin.
 
         Each line of `prefix_file` is the forced start of that line's translation.
         """
-        ensemble, prefixes, config = self._load(checkpoint_path)
+        model, prefixes, config = self._load(checkpoint_path)
         paths, starts = listed(features_file), [prefix_file] if prefix_file else []
-        if starts and (len(paths) > 1 or paths == ["-"]):
-            raise UserError("--prefix_file needs one --features_file, which is not standard input.")
-        corpora = self._typed() if paths == ["-"] else [self._corpus(x, *starts) for x in paths]
+        corpora = to_translate(model, paths, prefix_file)
         with self._session() as session:
             seed = secrets.randbits(32) if self._seed is None else self._seed
-            translating = Translating(ensemble, config, bool(starts), seed)
-            _restore(session, ensemble, prefixes)
+            translating = Translating(model, config, bool(starts), seed)
+            restore(session, model, prefixes)
             translating.warm_up(session)
             side_by_side = batches_side_by_side(
                 session, self._session_config, config.infer.batch_size
             )
-            with self._output(predictions_file, paths + starts, prefixes) as output:
+            with open_results(predictions_file, model, paths + starts, prefixes) as output:
                 print_translations(
                     session, translating, corpora, config, output, side_by_side, log_time
                 )
@@ -173,22 +167,20 @@ class Runner:
     def score(
         self,
         features_file: Paths,
-        predictions_file: PathLike,
+        predictions_file: PathLike | None = None,
         checkpoint_path: Paths | None = None,
         output_file: PathLike | None = None,
     ) -> None:
-        """Scores the translations in `predictions_file`, to a file or to standard output."""
-        ensemble, prefixes, config = self._load(checkpoint_path)
-        paths = [_only(features_file, "--features_file"), predictions_file]
-        if paths == ["-", "-"]:
-            raise UserError("Only one of the two files can be standard input.")
-        corpus = self._corpus(*("/dev/stdin" if path == "-" else path for path in paths))
+        """Scores `predictions_file`, or a language model's features, to a file or to stdout."""
+        model, prefixes, config = self._load(checkpoint_path)
+        corpus = to_score(model, listed(features_file), predictions_file)
+        paths = listed(features_file) + listed(predictions_file)
         with self._session() as session:
-            scoring = Scoring(ensemble, bool(config.score.with_alignments))
-            _restore(session, ensemble, prefixes)
-            with self._output(output_file, paths, prefixes) as output:
+            scoring = Scoring(model, bool(config.score.with_alignments))
+            restore(session, model, prefixes)
+            with open_results(output_file, model, paths, prefixes) as output:
                 results = scoring(session, corpus, config.score)
-                print_scores(results, config.score, ensemble.tokenizers[1], output)
+                print_scores(results, config.score, model.target.tokenizer, output)
 
     def _train(
         self, checkpoint_path: Paths | None, evaluates: bool
@@ -209,7 +201,7 @@ class Runner:
             validation = None
             if evaluates:
                 with rt.name_scope("evaluation"):
-                    evaluator = self._evaluator(Ensemble([self._model]), config)
+                    evaluator = self._evaluator(self._model, config)
                 exporters = Exporters(self._model, config, directory)
                 validation = Validation(evaluator, exporters, config.eval, directory, trainer.step)
                 stack.callback(validation.close)
@@ -226,29 +218,21 @@ class Runner:
         self, given: Mapping[str, Any], trained: ModelDirectory | None = None
     ) -> dict[str, Any]:
         """Checks the settings, and gives the model the files that they name."""
-        settings = check(merge_over_defaults(self._automatic, given), file_keys(self._model))
+        settings = check(merge_over_defaults(self._automatic, given), self._model.data_keys())
         logger.info("Using parameters:\n%s", to_yaml(settings))
         bind(self._model, settings.get("data", {}), trained)
         return settings
 
-    def _load(self, checkpoint_path: Paths | None) -> tuple[Ensemble, list[Path], Config]:
+    def _load(self, checkpoint_path: Paths | None) -> tuple[Model, list[Path], Config]:
         """Finds the checkpoints, and takes the settings of the first one's training as defaults."""
         paths = listed(checkpoint_path or str(required(self._given.get("model_dir"), "model_dir")))
         prefixes = [find_checkpoint(path) for path in paths]
-        first, *others = (ModelDirectory(prefix.parent) for prefix in prefixes)
+        first, others = ModelDirectory(prefixes[0].parent), prefixes[1:]
         twin = copy.deepcopy(self._model) if others else self._model
         settings = self._configure(merge_over_defaults(first.settings(), self._given), first)
-        members = [self._model]
-        for other in others:  # Each is the model that its own directory describes, or else a twin.
-            is_described = other.description.is_file()
-            model = model_from_file(other.description) if is_described else copy.deepcopy(twin)
-            for side, inputter in zip(SIDES, model.inputters, strict=True):
-                bind_embedding(
-                    inputter, side, other.settings().get("data", settings.get("data", {}))
-                )
-            model.initialize(*self._model.vocabularies)
-            members.append(model)
-        return Ensemble(members), prefixes, to_config(settings)
+        data = settings.get("data", {})
+        model = joined(self._model, twin, others, data) if others else self._model
+        return model, prefixes, to_config(settings)
 
     def _session(self) -> rt.Session:
         trace_dir = Path(self._given.get("model_dir") or ".", "timelines")
@@ -256,53 +240,20 @@ class Runner:
             self._model.asks_float16, self._session_config, self._compute_type, trace_dir
         )
 
-    def _files(self, *paths: PathLike) -> list[TextFile]:
-        sides = zip(paths, self._model.inputters, strict=False)
-        return [TextFile(path, inputter.tokenizer) for path, inputter in sides]
-
-    def _corpus(self, *paths: PathLike) -> Corpus:
-        return Corpus.whole(self._files(*paths), self._model.vocabularies)
-
-    def _typed(self) -> Iterator[Corpus]:
-        pieces = read_standard_input(self._model.source_inputter.tokenizer)
-        return (Corpus.whole([lines], self._model.vocabularies) for lines in pieces)
-
     def _evaluator(
         self,
-        ensemble: Ensemble,
+        model: Model,
         config: Config,
         source: Paths | None = None,
         target: PathLike | None = None,
     ) -> Evaluator:
-        source_file, target_file = self._files(
-            _only(source or config.data.eval_features_file, "data.eval_features_file"),
-            target or required(config.data.eval_labels_file, "data.eval_labels_file"),
+        key = "--features_file" if source else "data.eval_features_file"
+        paths = model.examples.one_source(
+            required(source or config.data.eval_features_file, key), key
         )
-        return Evaluator(ensemble, source_file, target_file, config)
-
-    def _output(
-        self, path: PathLike | None, inputs: Sequence[PathLike], prefixes: Sequence[Path]
-    ) -> contextlib.AbstractContextManager[TextIO]:
-        if path is None or path == "-":
-            return contextlib.nullcontext(sys.stdout)
-        files = ["/dev/stdin" if x == "-" else x for x in inputs]
-        files += (vocabulary.path for vocabulary in self._model.vocabularies)
-        files += (x for prefix in prefixes for x in ModelDirectory(prefix.parent).model_files())
-        for inputter in self._model.inputters:
-            if isinstance(inputter.tokenizer, OpenNMTTokenizer):
-                files += inputter.tokenizer.files().values()
-        return open_output(path, files)
-
-
-def _restore(session: rt.Session, ensemble: Ensemble, prefixes: Sequence[Path]) -> int:
-    """Returns the step of the first checkpoint."""
-    steps = []
-    for model, prefix in zip(ensemble.members, prefixes, strict=True):
-        with reading(prefix):
-            checkpoint = Checkpoint(prefix)
-            checkpoint.restore(session, model)
-        steps.append(checkpoint.step)
-    return steps[0]
+        if model.examples.labels_inputter:
+            paths.append(target or required(config.data.eval_labels_file, "data.eval_labels_file"))
+        return Evaluator(model, model.examples.open(paths), config)
 
 
 def _only(files: Paths | None, name: str) -> PathLike:

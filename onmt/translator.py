@@ -13,15 +13,17 @@ import runtime as rt
 from onmt.config import values
 from onmt.config.schema import Params
 from onmt.data.batching import batches_by_width
-from onmt.data.corpus import MAX_WORDS
 from onmt.data.prefetch import map_ahead
 from onmt.errors import UserError
+from onmt.export.feeding import Example, Sources, padded, read_tokens
 from onmt.export.loading import load
 from onmt.export.signatures import Decoding
+from onmt.models.model import Task
 from onmt.resources import batches_side_by_side
+from onmt.text.tokenizers import SPACES
 
-# Raw text, or its tokens.
-Sentence = str | Sequence[str]
+# Raw text, its tokens, or a matrix of vectors. For a model of several sources, a list of those.
+Sentence = str | Sequence[Any] | np.ndarray
 Result = TypeVar("Result")
 
 _OPTION_TYPES = {x.name: x.type for x in dataclasses.fields(Params)}
@@ -32,12 +34,12 @@ class Hypothesis:
     text: str
     tokens: list[str]
     score: float  # The summed log-probability, with that of </s>.
-    attention: np.ndarray | None = None  # [tokens, source tokens], if it was asked for.
+    attention: np.ndarray | None = None  # [tokens, source positions], if asked for and reported.
 
 
 @dataclass(frozen=True)
 class Translation:
-    source_tokens: list[str]
+    source_tokens: list[str]  # Of the first source, if that is text.
     hypotheses: list[Hypothesis]  # Best first.
 
     @property
@@ -58,6 +60,7 @@ class Score:
 class Translator:
     """Opens an export, a folder of exports or a model directory. Threads may share one.
 
+    A tagger's or a classifier's labels, and a language model's text, come as translations.
     `threads` are the cores to compute on; 0 is all.
     """
 
@@ -66,31 +69,20 @@ class Translator:
     ) -> None:
         self._config = rt.ConfigProto(intra_op_parallelism_threads=threads)
         self._loaded = load(Path(path), self._config, compute_type)
-        self._source, self._target = self._loaded.extras.tokenizers
+        extras = self._loaded.extras
+        self.task, self._target = extras.task, extras.target.tokenizer or SPACES
+        self.sources = Sources(extras.sources, self.signature.inputs)
 
     @property
     def signature(self) -> Any:
         """The SignatureDef of `serving_default`."""
         return self._loaded.signatures[rt.saved_model.DEFAULT_SIGNATURE]
 
-    def tokenize(self, sentence: Sentence, is_target: bool = False) -> list[str]:
+    def tokenize(self, sentence: Sentence, is_target: bool = False) -> Any:
         """The tokens that the model reads of a sentence, which are checked if they are given."""
-        words = [sentence] if isinstance(sentence, str) else sentence
-        if not isinstance(words, Sequence) or not all(isinstance(x, str) for x in words):
-            raise UserError(f"A sentence must be text, or a list of tokens, not {sentence!r:.60}.")
-        try:
-            "".join(words).encode()
-        except UnicodeEncodeError:
-            raise UserError("A sentence holds a lone surrogate, which is not text.") from None
-        tokenizer = self._target if is_target else self._source
-        tokens = (
-            tokenizer.tokenize(sentence.removeprefix("\ufeff"))
-            if isinstance(sentence, str)
-            else list(words)
-        )
-        if len(tokens) > MAX_WORDS:
-            raise UserError(f"A sentence has {len(tokens)} tokens, and the limit is {MAX_WORDS}.")
-        return tokens
+        if is_target:
+            return read_tokens(sentence, self._target)
+        return self.sources.as_given(self.sources.read(sentence))
 
     def decoding(self, /, **options: Any) -> Decoding:
         """The model's decoding options, with these changed. `n_best` is `num_hypotheses`."""
@@ -106,6 +98,7 @@ class Translator:
                 kind = values.describe(_OPTION_TYPES[key])
                 raise UserError(f"{name} must be {kind}, not {value!r:.60}.") from None
         width, count = changed["beam_width"], changed["num_hypotheses"]
+        width = width if self.task.writes_text else 1
         if count > width and options.keys() & {"n_best", "num_hypotheses"}:
             raise UserError(f"n_best is {count}, but beam_width is {width}. Widen the beam.")
         return Decoding(**changed | {"num_hypotheses": min(count or width, width)})
@@ -121,11 +114,11 @@ class Translator:
         """
         if isinstance(sentences, str):
             return self.translate([sentences], **options)[0]
-        return self._translate(list(map(self.tokenize, sentences)), **options)
+        return self._translate(list(map(self.sources.read, sentences)), **options)
 
     def _translate(
         self,
-        sources: list[list[str]],
+        sources: list[Example],
         with_attention: bool = False,
         seed: int | None = None,
         batch_size: int = 32,
@@ -133,46 +126,79 @@ class Translator:
     ) -> list[Translation]:
         decoding, seed = self.decoding(**options), secrets.randbits(32) if seed is None else seed
         signature = "search" if decoding.sampling_topk == 1 else "sample"
-        outputs = ["tokens", "length", "log_probs", "alignment"][: 3 + with_attention]
+        with_attention &= "alignment" in self._loaded.signatures[signature].outputs
+        outputs = [
+            "tokens",
+            "length",
+            "log_probs",
+            *["alignment", "alignment_length"] * with_attention,
+        ]
 
         def run(lines: list[int]) -> list[Translation]:
-            inputs = {**_padded([sources[i] for i in lines]), **dataclasses.asdict(decoding)}
+            inputs = self.sources.feeds([sources[i] for i in lines]) | dataclasses.asdict(decoding)
             inputs["seed"] = hash((seed, lines[0]))
             rows = zip(lines, *self._loaded.run(signature, inputs, outputs), strict=True)
             return [self._translation(sources[i], *parts) for i, *parts in rows]
 
         nothing = Hypothesis("", [], 0.0, np.zeros((0, 0), np.float32) if with_attention else None)
-        found = self._in_batches(run, list(map(len, sources)), batch_size)
+        found = self._in_batches(run, [max(map(len, x)) for x in sources], batch_size)
         empty = Translation([], [nothing] * decoding.num_hypotheses)
         return [found.get(line, empty) for line in range(len(sources))]
 
-    def _translation(self, source: list[str], *parts: np.ndarray) -> Translation:
+    def _translation(
+        self,
+        source: Example,
+        tokens: np.ndarray,
+        lengths: np.ndarray,
+        scores: np.ndarray,
+        attention: np.ndarray | None = None,
+        attended: int = 0,
+    ) -> Translation:
         hypotheses = []
-        for padded, length, score, *attention in zip(*parts, strict=True):
-            tokens = [token.decode() for token in padded[: length - 1]]
-            weights = attention[0][: len(tokens), : len(source)].copy() if attention else None
-            hypotheses.append(
-                Hypothesis(self._target.detokenize(tokens), tokens, float(score), weights)
-            )
-        return Translation(source, hypotheses)
+        for k, score in enumerate(scores.tolist()):
+            words = [token.decode() for token in tokens[k, : lengths[k] - 1]]
+            weights = None if attention is None else attention[k, : len(words), :attended].copy()
+            hypotheses.append(Hypothesis(self._target.detokenize(words), words, score, weights))
+        return Translation(source[0] if isinstance(source[0], list) else [], hypotheses)
 
     def score(
-        self, sources: Iterable[Sentence], targets: Iterable[Sentence], *, batch_size: int = 64
+        self,
+        sources: Iterable[Sentence],
+        targets: Iterable[Sentence] | None = None,
+        *,
+        batch_size: int = 64,
     ) -> list[Score]:
-        """The log-probabilities of each target, given its source."""
-        if isinstance(sources, str) or isinstance(targets, str):
-            raise UserError("Give a list of sources and a list of targets.")
-        given = [self.tokenize(x) for x in sources], [self.tokenize(x, True) for x in targets]
-        if len(given[0]) != len(given[1]):
-            raise UserError(f"There are {len(given[0])} sources, but {len(given[1])} targets.")
+        """The log-probabilities of each target, given its source.
+
+        A language model takes no targets, and scores its sources from their second tokens on.
+        """
+        is_language = self.task is Task.LANGUAGE
+        if not self.task.writes_text:
+            raise UserError("Only a model that writes text can score it.")
+        if isinstance(sources, str) or isinstance(targets, str) or (targets is None) != is_language:
+            raise UserError(
+                "Give a list of sources" + ("." if is_language else " and a list of targets.")
+            )
+        examples = list(map(self.sources.read, sources))
+        given = (
+            [x[0] for x in examples]
+            if targets is None
+            else [self.tokenize(x, True) for x in targets]
+        )
+        if len(examples) != len(given):
+            raise UserError(f"There are {len(examples)} sources, but {len(given)} targets.")
 
         def run(lines: list[int]) -> list[Score]:
-            source, target = ([side[i] for i in lines] for side in given)
-            inputs = _padded(source) | {f"target_{k}": x for k, x in _padded(target).items()}
-            rows = zip(target, self._loaded.run("score", inputs, ["log_probs"])[0], strict=True)
-            return [Score(tokens, row[: len(tokens) + 1].tolist()) for tokens, row in rows]
+            inputs, own = (
+                self.sources.feeds([examples[i] for i in lines]),
+                [given[i] for i in lines],
+            )
+            if not is_language:
+                inputs |= {"target_tokens": padded(own), "target_length": list(map(len, own))}
+            rows = zip(own, self._loaded.run("score", inputs, ["log_probs"])[0], strict=True)
+            return [Score(x, row[: len(x) + (not is_language)].tolist()) for x, row in rows]
 
-        widths = [max(len(source), len(target) + 1) for source, target in zip(*given, strict=True)]
+        widths = [max(*map(len, x), len(y) + 1) for x, y in zip(examples, given, strict=True)]
         found = self._in_batches(run, widths, batch_size)
         return [found[line] for line in range(len(widths))]
 
@@ -190,11 +216,3 @@ class Translator:
         )
         pairs = (zip(*each, strict=True) for each in zip(batches, results, strict=True))
         return {line: result for batch in pairs for line, result in batch}
-
-
-def _padded(sentences: Sequence[list[str]]) -> dict[str, Any]:
-    lengths = list(map(len, sentences))
-    tokens = np.full((len(sentences), max(lengths)), "", object)
-    for row, sentence in zip(tokens, sentences, strict=True):
-        row[: len(sentence)] = sentence
-    return {"tokens": tokens, "length": lengths}

@@ -1,6 +1,6 @@
 """A dataflow runtime in TensorFlow 1's style: build a graph, then run parts of it in a session."""
 
-from runtime import layers, losses, nn, random, saved_model, summary, train
+from runtime import io, layers, losses, nn, random, saved_model, summary, train
 from runtime.autodiff import gradients
 from runtime.control.cond import cond
 from runtime.control.scan import map_fn, scan, scan_with_state
@@ -322,6 +322,7 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "io",
     "is_finite",
     "is_inf",
     "is_nan",

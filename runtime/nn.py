@@ -19,12 +19,12 @@ from runtime.ops.activations import (
     xw_plus_b,
 )
 from runtime.ops.attention import attention, cached_attention
-from runtime.ops.functions import sigmoid, softplus, tanh
+from runtime.ops.functions import gelu, sigmoid, softplus, tanh
 from runtime.ops.linear import linear
 from runtime.ops.losses import cross_entropies, cross_entropy_loss
 from runtime.ops.normalization import layer_norm
 from runtime.ops.random import dropout, dropout_add, relu_dropout
-from runtime.ops.recurrent import lstm_gates
+from runtime.ops.recurrent import gru_reset, gru_update, lstm_gates
 from runtime.ops.search import log_softmax_top_k, top_k
 from runtime.ops.softmax import masked_softmax, softmax
 
@@ -38,6 +38,9 @@ __all__ = [
     "dropout_add",
     "elu",
     "embedding_lookup",
+    "gelu",
+    "gru_reset",
+    "gru_update",
     "in_top_k",
     "l2_loss",
     "l2_normalize",

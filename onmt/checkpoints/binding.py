@@ -1,69 +1,53 @@
-"""Gives a model the vocabularies, tokenizers and pretrained vectors that a run's settings name."""
+"""Finds a run's model, and gives it the files that the settings or an earlier training name."""
 
-import dataclasses
+import logging
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from onmt.checkpoints.directory import SIDES, ModelDirectory
+from onmt.checkpoints.description import catalog_model, catalog_name, model_from_file
+from onmt.checkpoints.directory import ModelDirectory
 from onmt.compat.checkpoints import recorded_vocabularies
-from onmt.config.checking import required
-from onmt.config.tokenization import load_tokenizer
-from onmt.inputters import WordEmbedder
-from onmt.models import SequenceToSequence
-from onmt.text.embeddings import EmbeddingFile
-from onmt.text.tokenizers import SPACES, OpenNMTTokenizer, Tokenizer
-from onmt.text.vocabulary import load_vocabulary
+from onmt.errors import UserError
+from onmt.models import Model
+
+logger = logging.getLogger(__name__)
 
 
-def file_keys(model: SequenceToSequence) -> list[str]:
-    """The keys of `data` that the model itself names."""
-    keys: list[str | None] = [model.alignment_file_key]
-    for inputter in model.inputters:
-        keys += [inputter.vocabulary_file_key, inputter.embedding_file_key]
-        keys.append(getattr(inputter.own_tokenizer, "configuration_file_or_key", None))
-    return [key for key in keys if key]
+def load_model(
+    model_dir: str | Path,
+    model_file: str | Path | None = None,
+    model_name: str | None = None,
+    serialize_model: bool = True,
+) -> Model:
+    """The model of the catalog or of the file; or else the one that the directory describes.
+
+    `serialize_model` changes nothing: it is training that stores the description.
+    """
+    directory = ModelDirectory(model_dir)
+    is_described = directory.description.is_file()
+    if model_name and model_file:
+        raise UserError("Give the model's name or its file, not both.")
+    if model_name:
+        is_trained = is_described and directory.latest()
+        stored = is_trained and catalog_name(directory.description.read_bytes())
+        if stored and stored != model_name:
+            raise UserError(
+                f"--model_type is {model_name}, but {directory.path} holds a {stored}. "
+                "Leave the flag out, or use a new model_dir."
+            )
+        return catalog_model(model_name)
+    if not model_file and not is_described:
+        raise UserError(
+            f"There is no model in {directory.path}: it has no {directory.description.name}. "
+            "Correct the path, or name the model with --model_type or --model."
+        )
+    path = Path(model_file or directory.description)
+    logger.info("Loading model description from %s", path)
+    return model_from_file(path)
 
 
-def bind(
-    model: SequenceToSequence, data: Mapping[str, Any], trained: ModelDirectory | None = None
-) -> None:
+def bind(model: Model, data: Mapping[str, Any], trained: ModelDirectory | None = None) -> None:
     """`data` is that section, checked. What it leaves open comes from the `trained` directory."""
     recorded = recorded_vocabularies(trained.path, model) if trained else {}
-    vocabularies = []
-    for side, inputter in zip(SIDES, model.inputters, strict=True):
-        key = inputter.vocabulary_file_key
-        if key in recorded and key not in data:
-            vocabularies.append(recorded[key])
-        else:
-            vocabularies.append(load_vocabulary(required(data.get(key), f"data.{key}")))
-        inputter.tokenizer = _tokenizer(inputter.own_tokenizer, side, data, trained)
-        bind_embedding(inputter, side, data)
-    model.initialize(*vocabularies)
-
-
-def _tokenizer(
-    own: Tokenizer | None, side: str, data: Mapping[str, Any], trained: ModelDirectory | None
-) -> Tokenizer:
-    """The model's own tokenizer comes before that of the settings."""
-    if own and not isinstance(own, OpenNMTTokenizer):
-        return own
-    if not own and (key := f"{side}_tokenization") in data:
-        return SPACES if data[key] is None else load_tokenizer(data[key])
-    if trained and trained.tokenizer_file(side).is_file():
-        return load_tokenizer(trained.tokenizer_file(side))
-    if not isinstance(own, OpenNMTTokenizer):
-        return SPACES
-    name = own.configuration_file_or_key
-    return load_tokenizer(data.get(name, name) if name else {}, own.params)
-
-
-def bind_embedding(inputter: WordEmbedder, side: str, data: Mapping[str, Any]) -> None:
-    given = dict(data.get(f"{side}_embedding") or {})
-    if (key := inputter.embedding_file_key) and not given.keys() & {"path", "size"}:
-        given["path"] = required(data.get(key), f"data.{key}")
-    options = dataclasses.replace(inputter.own_embedding, **given)
-    inputter.pretrained, inputter.embedding_size = None, options.size
-    if path := options.path:
-        inputter.pretrained = EmbeddingFile(path, options.with_header, options.case_insensitive)
-        inputter.embedding_size = given.get("size") or inputter.pretrained.width()
-    inputter.trainable = options.trainable
+    model.initialize({**recorded, **data}, trained.assets if trained else None)

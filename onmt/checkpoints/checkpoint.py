@@ -12,7 +12,8 @@ import numpy as np
 import runtime as rt
 from onmt.compat.checkpoints import OPTIMIZER_SCOPE, OriginalTensors, recorded_vocabularies
 from onmt.errors import UserError
-from onmt.models import SequenceToSequence
+from onmt.inputters.text import Embedder
+from onmt.models import Model
 from runtime.io.bundle import BundleReader, write_bundle
 
 logger = logging.getLogger(__name__)
@@ -48,8 +49,8 @@ def weight_names(names: Collection[str]) -> list[str]:
     ]
 
 
-def fingerprints(model: SequenceToSequence) -> dict[str, str]:
-    return {x.vocabulary_file_key: x.vocabulary.fingerprint for x in model.inputters}
+def fingerprints(model: Model) -> dict[str, str]:
+    return {x.vocabulary_file_key: x.vocabulary.fingerprint for x in model.examples.texts}
 
 
 def write_checkpoint(
@@ -90,18 +91,18 @@ class Checkpoint:
         for name in self.bundle.shapes:
             self.bundle.read(name)
 
-    def weights(self, model: SequenceToSequence) -> Iterator[tuple[str, np.ndarray]]:
+    def weights(self, model: Model) -> Iterator[tuple[str, np.ndarray]]:
         """The weights to use, by path: their moving averages, where it has those."""
         tensors = self._fitted(model, is_whole=True)
         return ((name, _to_use(tensors, name)) for name in model.weights())
 
-    def restore(self, session: rt.Session, model: SequenceToSequence) -> None:
+    def restore(self, session: rt.Session, model: Model) -> None:
         variables = model.weights()
         for name, value in self.weights(model):
             variables[name].load(value, session)
 
     def resume(
-        self, session: rt.Session, model: SequenceToSequence, state: Sequence[rt.Variable]
+        self, session: rt.Session, model: Model, state: Sequence[rt.Variable]
     ) -> set[rt.Variable]:
         """Loads the weights that were being trained, and `state`; returns what it lacks of that."""
         tensors = self._fitted(model, is_whole=True)
@@ -110,7 +111,7 @@ class Checkpoint:
                 variable.load(tensors.read(name), session)
         return {variable for variable in state if variable.op.name not in tensors.shapes}
 
-    def lend(self, session: rt.Session, model: SequenceToSequence) -> set[rt.Variable]:
+    def lend(self, session: rt.Session, model: Model) -> set[rt.Variable]:
         """Like `restore`, but the model may have other layers. Returns the missing weights."""
         tensors, weights = self._fitted(model, is_whole=False), model.weights()
         missing = [name for name in weights if name not in tensors.shapes]
@@ -125,7 +126,7 @@ class Checkpoint:
             weights[name].load(_to_use(tensors, name), session)
         return {weights[name] for name in missing}
 
-    def _fitted(self, model: SequenceToSequence, is_whole: bool) -> BundleReader | OriginalTensors:
+    def _fitted(self, model: Model, is_whole: bool) -> BundleReader | OriginalTensors:
         """The tensors under our names, once they are known to fit the model."""
         logger.info("Restoring parameters from %s", self.prefix)
         wanted = {path: tuple(size or 0 for size in w.dims) for path, w in model.weights().items()}
@@ -138,20 +139,21 @@ class Checkpoint:
         self._check_shapes(names, wanted, tensors.shapes)
         return tensors
 
-    def check_vocabularies(
-        self, model: SequenceToSequence, shapes: dict[str, tuple[int, ...]]
-    ) -> None:
+    def check_vocabularies(self, model: Model, shapes: dict[str, tuple[int, ...]]) -> None:
         trained = self.record.vocabularies if self.record else {}
         if not self.record:
             listed = recorded_vocabularies(self.prefix.parent, model)
             trained = {key: vocabulary.fingerprint for key, vocabulary in listed.items()}
-        for inputter in model.inputters:
-            vocabulary = inputter.vocabulary
-            rows = shapes.get(inputter.owner.path_of("embedding"), [len(vocabulary)])[0]
+        for inputter in model.examples.texts:
+            vocabulary, lines = inputter.vocabulary, len(inputter.vocabulary.tokens)
+            table = model.output_layer.path_of("bias")
+            if isinstance(inputter, Embedder):
+                table = inputter.owner.path_of("embedding")
+            rows = shapes.get(table, [len(vocabulary)])[0]
             fingerprint = trained.get(inputter.vocabulary_file_key, vocabulary.fingerprint)
             if rows != len(vocabulary) or fingerprint != vocabulary.fingerprint:
                 difference = (
-                    f"it has {len(vocabulary) - 1} lines, not {rows - 1}"
+                    f"it has {lines} lines, not {lines + rows - len(vocabulary)}"
                     if rows != len(vocabulary)
                     else "its words or their order differ"
                 )

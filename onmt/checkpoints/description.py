@@ -6,23 +6,23 @@ from pathlib import Path
 
 from onmt.compat.imports import model_file_globals
 from onmt.errors import UserError
-from onmt.models import SequenceToSequence, catalog
+from onmt.models import Model, catalog
 
 _CATALOG_PATTERN = re.compile(
     rb"from (?:onmt|opennmt)\.models import catalog\s+model = catalog\.(\w+)\s*"
 )
 
 
-def catalog_model(name: str) -> SequenceToSequence:
+def catalog_model(name: str) -> Model:
     if name not in catalog.__all__:
         raise UserError(
             f"The catalog has no model named {name}. It has {', '.join(catalog.__all__)}."
         )
-    model: SequenceToSequence = getattr(catalog, name)()
+    model: Model = getattr(catalog, name)()
     return model
 
 
-def source_of(model: SequenceToSequence) -> bytes | None:
+def source_of(model: Model) -> bytes | None:
     """None for a custom model that was built by a program, and not loaded from its file."""
     name = type(model).__name__
     if model.description is None and type(model) is getattr(catalog, name, None):
@@ -36,7 +36,7 @@ def catalog_name(description: bytes) -> str | None:
     return match[1].decode() if match else None
 
 
-def model_from_file(path: Path) -> SequenceToSequence:
+def model_from_file(path: Path) -> Model:
     """Runs the file, unless it only names a model of the catalog, and calls its `model`."""
     source = path.read_bytes()
     if name := catalog_name(source):
@@ -47,7 +47,7 @@ def model_from_file(path: Path) -> SequenceToSequence:
         model = namespace["model"]() if callable(namespace.get("model")) else None
     except Exception as error:
         raise UserError(_describe(error, path)) from error
-    if not isinstance(model, SequenceToSequence):
+    if not isinstance(model, Model):
         raise UserError(f"{path} must define `model`: a function or class that returns a model.")
     model.description = source
     return model

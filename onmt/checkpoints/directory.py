@@ -15,15 +15,14 @@ from onmt.checkpoints.description import source_of
 from onmt.config.documents import read_yaml, to_yaml
 from onmt.config.tokenization import TOKENIZER_FILE, tokenizer_files
 from onmt.errors import UserError
-from onmt.models import SequenceToSequence
+from onmt.inputters.text import TextInputter
+from onmt.models import Model
 from onmt.text.tokenizers import OpenNMTTokenizer
 from runtime.io.bundle import index_path
 from runtime.io.checkpoint_state import delete_checkpoint, list_checkpoints, record_checkpoints
 from runtime.io.files import replacing
 
 logger = logging.getLogger(__name__)
-
-SIDES = ("source", "target")
 
 
 class ModelDirectory:
@@ -68,8 +67,8 @@ class ModelDirectory:
         (self.path / "eval").mkdir(parents=True, exist_ok=True)
         return self.path / "eval" / f"predictions.txt.{step}"
 
-    def tokenizer_file(self, side: str) -> Path:
-        return self.assets / TOKENIZER_FILE.format(side)
+    def tokenizer_file(self, prefix: str) -> Path:
+        return self.assets / TOKENIZER_FILE.format(prefix)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -94,27 +93,20 @@ class ModelDirectory:
         finally:
             os.close(descriptor)
 
-    def describe(self, model: SequenceToSequence, settings: Mapping[str, Any]) -> None:
+    def describe(self, model: Model, settings: Mapping[str, Any]) -> None:
         """Stores the model's description, its vocabularies and tokenizers, and the settings."""
         self.assets.mkdir(exist_ok=True)
         files, data = {}, dict(settings["data"])
-        for side, inputter in zip(SIDES, model.inputters, strict=True):
+        for inputter in model.examples.texts:
             path = self.vocabulary_file(inputter.vocabulary_file_key)
             files[path] = inputter.vocabulary.text.encode()
             data[inputter.vocabulary_file_key] = path.name
-            if inputter.pretrained:
-                data[f"{side}_embedding"] = {"size": inputter.embedding_size}
-            is_given = (key := f"{side}_tokenization") in data
-            data.pop(key, None)
-            if isinstance(inputter.tokenizer, OpenNMTTokenizer):
-                files |= tokenizer_files(self.tokenizer_file(side), inputter.tokenizer)
-            elif is_given or inputter.own_tokenizer or not self.tokenizer_file(side).exists():
-                self.tokenizer_file(side).unlink(missing_ok=True)
-            else:
-                raise UserError(
-                    f"{self.path} was trained with a tokenization, but data.{key} is not set. Set "
-                    f"it to {self.tokenizer_file(side)}, or to null if the text is now tokenized."
-                )
+        for prefix, leaf in model.examples.leaves:
+            data |= leaf.learnt_settings(prefix)
+            if isinstance(leaf, TextInputter):
+                is_given = (key := f"{prefix}tokenization") in data
+                data.pop(key, None)
+                files |= self._tokenizer_files(prefix, leaf, is_given)
         stored = {**settings, "data": data}
         del stored["model_dir"]
         files[self._settings] = to_yaml(stored).encode()
@@ -128,6 +120,20 @@ class ModelDirectory:
         for path, content in files.items():
             with replacing(path) as file:
                 file.write(content)
+
+    def _tokenizer_files(
+        self, prefix: str, leaf: TextInputter, is_given: bool
+    ) -> dict[Path, bytes]:
+        path = self.tokenizer_file(prefix)
+        if isinstance(leaf.tokenizer, OpenNMTTokenizer):
+            return tokenizer_files(path, leaf.tokenizer)
+        if path.exists() and not (is_given or leaf.own_tokenizer):
+            raise UserError(
+                f"{self.path} was trained with a tokenization, but data.{prefix}tokenization is "
+                f"not set. Set it to {path}, or to null if the text is now tokenized."
+            )
+        path.unlink(missing_ok=True)
+        return {}
 
     def save(
         self,

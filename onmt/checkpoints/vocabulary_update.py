@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,12 @@ import numpy as np
 from onmt.checkpoints.checkpoint import RECORD_TENSOR, Checkpoint, fingerprints
 from onmt.checkpoints.deriving import derive, tensors_of
 from onmt.checkpoints.description import model_from_file
-from onmt.checkpoints.directory import SIDES, ModelDirectory
+from onmt.checkpoints.directory import ModelDirectory
 from onmt.compat.checkpoints import OPTIMIZER_SCOPE, recorded_vocabularies, word_lists
 from onmt.compat.names import stored_tensors
 from onmt.errors import UserError
-from onmt.models import SequenceToSequence
+from onmt.inputters.text import Embedder, TextInputter
+from onmt.models import Model
 from onmt.text.vocabulary import UNKNOWN, Vocabulary, load_vocabulary
 
 logger = logging.getLogger(__name__)
@@ -23,6 +24,8 @@ logger = logging.getLogger(__name__)
 _DIVISORS = ("/Adagrad", "/RMSProp")
 
 Paths = Sequence[str | None]
+# The first source and the target, each with the start of its keys.
+Sides = dict[str, tuple[str, TextInputter]]
 
 
 def update_vocabularies(
@@ -33,25 +36,25 @@ def update_vocabularies(
     if not directory.description.is_file():
         raise UserError(f"{directory.description} is missing. Copy the model's file there.")
     model = model_from_file(directory.description)
-    before = _old_vocabularies(directory, model, old)
-    model.initialize(*before)
+    sides = _sides(model)
+    before = _old_vocabularies(directory, model, _by_key(model, sides, old))
     checkpoint.check_vocabularies(model, {})
 
-    source, target = model.inputters
-    if target.owner is source or source.vocabulary_file_key == target.vocabulary_file_key:
-        new = [new[0] or new[1], new[1] or new[0]]
-    after = [_updated(*pair, merges) for pair in zip(before, new, strict=True)]
-    model.initialize(*after)
-    files = {}
-    sides = zip(
-        ("encoder", "decoder"), model.inputters, word_lists(directory.path, model), new, strict=True
-    )
-    for side, inputter, word_list, path in sides:
-        text = inputter.vocabulary.text
-        files[directory.vocabulary_file(inputter.vocabulary_file_key)] = text
+    paths = _by_key(model, sides, new)
+    for inputter in model.examples.texts:
+        key = inputter.vocabulary_file_key
+        inputter.use(_updated(before[key], paths.get(key), merges))
+    model.examples.check_vocabularies()
+    files = {
+        directory.vocabulary_file(x.vocabulary_file_key): x.vocabulary.text
+        for x in model.examples.texts
+    }
+    for inputter, word_list in word_lists(directory.path, model):
         if word_list.exists() or not checkpoint.record:
-            files[word_list] = f"{text}{UNKNOWN}\n"
-        if path and directory.tokenizer_file(SIDES[side == "decoder"]).exists():
+            files[word_list] = f"{inputter.vocabulary.text}{UNKNOWN}\n"
+    for side, (prefix, inputter) in sides.items():
+        path = paths.get(inputter.vocabulary_file_key)
+        if path and directory.tokenizer_file(prefix).exists():
             logger.warning(
                 "The %s keeps its old tokenization. If %s comes from another subword model, name "
                 "that one in the configuration of every run.",
@@ -60,25 +63,46 @@ def update_vocabularies(
             )
         if merges and path:
             name = f"{side}-merge-{Path(path).name.removesuffix('.gz')}"
-            files[directory.path / name] = text
+            files[directory.path / name] = inputter.vocabulary.text
             logger.info("The vocabulary to use from now on is %s", Path(output_dir, name))
     return derive(checkpoint, output_dir, _moved(checkpoint, model, before), files)
 
 
+def _sides(model: Model) -> Sides:
+    texts = [(prefix, x) for prefix, x in model.examples.leaves if isinstance(x, TextInputter)]
+    has_source = texts[0][1] in model.examples.source_leaves
+    return {"encoder": texts[0], "decoder": texts[-1]} if has_source else {"decoder": texts[-1]}
+
+
+def _by_key(model: Model, sides: Sides, given: Paths) -> dict[str, str]:
+    """A side's path also holds for the inputters that share its embedding."""
+    paths = {side: x for side, x in zip(("encoder", "decoder"), given, strict=True) if x}
+    if paths.keys() - sides.keys():
+        raise UserError("The model's source has no vocabulary.")
+    own = {sides[side][1]: path for side, path in paths.items()}
+    shared = {x.owner: path for x, path in own.items() if isinstance(x, Embedder)}
+    sharing = {x: shared[x.owner] for x in model.examples.embedders if x.owner in shared}
+    keys = {x.vocabulary_file_key: path for x, path in sharing.items()}
+    return keys | {x.vocabulary_file_key: path for x, path in own.items()}
+
+
 def _old_vocabularies(
-    directory: ModelDirectory, model: SequenceToSequence, given: Paths
-) -> list[Vocabulary]:
-    recorded, vocabularies = recorded_vocabularies(directory.path, model), []
-    for inputter, path, flag in zip(model.inputters, given, ("src", "tgt"), strict=True):
+    directory: ModelDirectory, model: Model, given: Mapping[str, str]
+) -> dict[str, Vocabulary]:
+    """Gives them to the model, and returns them by key."""
+    recorded = recorded_vocabularies(directory.path, model)
+    for inputter in model.examples.texts:
         own = directory.vocabulary_file(key := inputter.vocabulary_file_key)
-        if not (path or own.is_file() or key in recorded):
+        if key in given or own.is_file():
+            inputter.use(load_vocabulary(given.get(key, own)))
+        elif key in recorded:
+            inputter.use(recorded[key])
+        else:
+            flag = "tgt" if inputter is model.target else "src"
             raise UserError(
                 f"{directory.path} does not have its vocabularies. Give --{flag}_vocab."
             )
-        vocabularies.append(
-            load_vocabulary(path or own) if path or own.is_file() else recorded[key]
-        )
-    return vocabularies
+    return {x.vocabulary_file_key: x.vocabulary for x in model.examples.texts}
 
 
 def _updated(old: Vocabulary, path: str | None, merges: bool) -> Vocabulary:
@@ -94,40 +118,48 @@ def _updated(old: Vocabulary, path: str | None, merges: bool) -> Vocabulary:
     return Vocabulary(list(dict.fromkeys(old.tokens + new.tokens)), path) if merges else new
 
 
-def _word_axes(checkpoint: Checkpoint, model: SequenceToSequence) -> dict[str, tuple[int, int]]:
-    """For each stored weight that has an entry for every word: its side, and that axis."""
-    sides = {x.owner.path_of("embedding"): side for side, x in enumerate(model.inputters)}
-    sides |= {model.output_layer.path_of(name): 1 for name in ("kernel", "bias")}
+def _word_axes(checkpoint: Checkpoint, model: Model) -> dict[str, tuple[TextInputter, list[int]]]:
+    """For each stored weight that has an entry for every word: whose words, and on which axes."""
+    target, output = model.target, model.output_layer
+    ours: dict[str, tuple[TextInputter, list[int]]] = {
+        output.path_of("kernel"): (target, [0]),
+        output.path_of("bias"): (target, [0]),
+        "crf/transitions": (target, [0, 1]),
+    }
+    ours |= {x.owner.path_of("embedding"): (x, [0]) for x in model.examples.embedders}
     if checkpoint.record:
-        return {name: (side, 0) for name, side in sides.items()}
-    stored = (x for x in stored_tensors(model, model.name) if x.parts[0] in sides)
-    return {x.name: (sides[x.parts[0]], -1 if x.transposed else 0) for x in stored}
+        return ours
+    stored = [(x, ours[x.parts[0]]) for x in stored_tensors(model) if ours.keys() & x.parts]
+    return {x.name: (words, [-1] if x.transposed else axes) for x, (words, axes) in stored}
 
 
 def _moved(
-    checkpoint: Checkpoint, model: SequenceToSequence, before: Sequence[Vocabulary]
+    checkpoint: Checkpoint, model: Model, before: Mapping[str, Vocabulary]
 ) -> Iterator[tuple[str, np.ndarray]]:
-    axes, shapes = _word_axes(checkpoint, model), checkpoint.bundle.shapes
+    places, shapes = _word_axes(checkpoint, model), checkpoint.bundle.shapes
     for name, tensor in tensors_of(checkpoint):
-        weight = name if name in axes else name.removeprefix(OPTIMIZER_SCOPE).rpartition("/")[0]
+        weight = name if name in places else name.removeprefix(OPTIMIZER_SCOPE).rpartition("/")[0]
         if name == RECORD_TENSOR and checkpoint.record:
             record = dataclasses.replace(checkpoint.record, vocabularies=fingerprints(model))
             tensor = record.as_tensor()
-        elif weight in axes and (shapes[name] == shapes[weight] or name.endswith("_rows")):
-            side, axis = axes[weight]
-            old, new = before[side], model.vocabularies[side]
-            if tensor.shape[axis] != len(old):
-                raise UserError(
-                    f"{old.path} is not the vocabulary that {checkpoint.prefix} was trained with: "
-                    f"it has {len(old) - 1} lines, not {tensor.shape[axis] - 1}."
-                )
-            tensor = _move(tensor.swapaxes(0, axis), old, new, name).swapaxes(0, axis)
+        elif weight in places:
+            inputter, axes = places[weight]
+            old, new = before[inputter.vocabulary_file_key], inputter.vocabulary
+            if shapes[name] != shapes[weight]:  # A factor of Adafactor's has one of the axes.
+                axes = [0] if name.endswith("_rows") or (len(axes) > 1 and tensor.ndim) else []
+            for axis in axes:
+                if extra := tensor.shape[axis] - len(old):
+                    raise UserError(
+                        f"{old.path} is not the vocabulary that {checkpoint.prefix} was trained "
+                        f"with: it has {len(old.tokens)} lines, not {len(old.tokens) + extra}."
+                    )
+                tensor = _move(tensor.swapaxes(0, axis), old, new, name).swapaxes(0, axis)
         yield name, tensor
 
 
 def _move(rows: np.ndarray, old: Vocabulary, new: Vocabulary, name: str) -> np.ndarray:
     places = {word: index for index, word in enumerate(old.tokens)}
-    sources = np.array([*(places.get(word, -1) for word in new.tokens), old.unknown_id])
+    sources = np.array([*(places.get(word, -1) for word in new.tokens), old.unknown_id])[: len(new)]
     moved: np.ndarray = rows[sources]
     moved[sources < 0] = rows.mean(0) if name.endswith(_DIVISORS) else 0
     return moved

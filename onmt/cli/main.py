@@ -1,4 +1,4 @@
-"""Trains, evaluates and runs translation models."""
+"""Trains, evaluates and runs models: for translation, tagging, classification and language."""
 
 import argparse
 from collections.abc import Sequence
@@ -55,7 +55,7 @@ def _parser() -> Parser:
         "--model_type",
         metavar="NAME",
         help="NMTSmall, NMTMedium, NMTBig, Transformer, TransformerAAN, TransformerTiny, "
-        "TransformerBig, TransformerFP16 or TransformerBigFP16",
+        "TransformerBig, TransformerFP16, TransformerBigFP16, ListenAttendSpell or SeqTagger",
     )
     add("--model", metavar="FILE", help="a Python file that defines `model`; it is run")
     model.add_argument(
@@ -67,7 +67,12 @@ def _parser() -> Parser:
     )
 
     add = parser.add_argument_group("eval, infer and score").add_argument
-    add("--features_file", nargs="+", metavar="FILE", help="the source text; - is standard input")
+    add(
+        "--features_file",
+        nargs="+",
+        metavar="FILE",
+        help="a file for each source; - is standard input",
+    )
     add("--labels_file", metavar="FILE", help="eval: the references for --features_file")
     add("--prefix_file", metavar="FILE", help="infer: a forced start for each translation")
     add(
@@ -133,8 +138,6 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         )
     if args.run in ("infer", "score") and not args.features_file:
         parser.error(f"{args.run} needs --features_file")
-    if args.run == "score" and not args.predictions_file:
-        parser.error("score needs --predictions_file")
     for flag, runs in _RUNS_OF_FLAGS.items():
         if getattr(args, flag) and args.run not in runs:
             parser.error(f"--{flag} is for {' and '.join(runs)} only")

@@ -1,8 +1,12 @@
 """Merges YAML configuration files, the later over the earlier, and prints the result."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 from onmt.cli.console import Parser, console
+
+_MODEL_KEY = re.compile("vocab|(embedding|tokenization|alignments|depth)$")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -18,11 +22,10 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     with console():
         merged = load_config(args.config)
-        # Without the model, any key of `data` that looks like it may name a vocabulary.
+        # Without the model, any key of `data` that looks like it may be one of its own.
         data = merged.get("data")
-        check(
-            merged, [key for key in data if "vocab" in str(key)] if isinstance(data, dict) else []
-        )
+        keys = filter(_MODEL_KEY.search, map(str, data)) if isinstance(data, dict) else []
+        check(merged, dict.fromkeys(keys, Any))
         print(to_yaml(merged))
 
 

@@ -1,26 +1,22 @@
 """Turns the flags of `onmt-main` into a model, its settings and a run."""
 
 import json
-import logging
 import os
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 from google.protobuf import text_format
 
 import runtime as rt
-from onmt.checkpoints.description import catalog_model, catalog_name, model_from_file
+from onmt.checkpoints.binding import load_model
 from onmt.checkpoints.directory import ModelDirectory, find_checkpoint
 from onmt.cli.console import console
 from onmt.config.checking import required
 from onmt.config.merging import load_config
 from onmt.errors import UserError
-from onmt.models import SequenceToSequence
+from onmt.models import Model
 from onmt.runner import Runner
 from onmt.text.lines import read_lines, refuse_to_overwrite
-
-logger = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> None:
@@ -34,6 +30,7 @@ def run(args: Namespace) -> None:
             config,
             args.seed,
             args.num_gpus,
+            args.gpu_allow_growth,
             session_config=_session_config(args),
             auto_config=args.auto_config,
             compute_type=args.compute_type,
@@ -81,36 +78,15 @@ def _under(directory: str, value: Any) -> Any:
     return value
 
 
-def _model(args: Namespace, config: dict[str, Any]) -> SequenceToSequence:
+def _model(args: Namespace, config: dict[str, Any]) -> Model:
     """The model that the flags name, or else the one that is described beside the checkpoints."""
     places = [ModelDirectory(str(config["model_dir"]))] if config.get("model_dir") else []
     if args.checkpoint_path:
         beside = ModelDirectory(find_checkpoint(args.checkpoint_path[0]).parent)
         places.insert(len(places) if args.run.startswith("train") else 0, beside)
     required(places or None, "model_dir")
-    described = next((place for place in places if place.description.is_file()), None)
-
-    if args.model_type:
-        if described and described.latest():
-            _check_same_type(args.model_type, described)
-        return catalog_model(args.model_type)
-    if not args.model and not described:
-        raise UserError(
-            f"There is no model in {places[0].path}: it has no {places[0].description.name}. "
-            "Correct the path, or name the model with --model_type or --model."
-        )
-    path = Path(args.model) if args.model or not described else described.description
-    logger.info("Loading model description from %s", path)
-    return model_from_file(path)
-
-
-def _check_same_type(name: str, directory: ModelDirectory) -> None:
-    stored = catalog_name(directory.description.read_bytes())
-    if stored and stored != name:
-        raise UserError(
-            f"--model_type is {name}, but {directory.path} holds a {stored}. "
-            "Leave the flag out, or use a new model_dir."
-        )
+    described = next((place for place in places if place.description.is_file()), places[0])
+    return load_model(described.path, args.model, args.model_type)
 
 
 def _session_config(args: Namespace) -> Any:
@@ -118,7 +94,6 @@ def _session_config(args: Namespace) -> Any:
         intra_op_parallelism_threads=args.intra_op_parallelism_threads,
         inter_op_parallelism_threads=args.inter_op_parallelism_threads,
         allow_soft_placement=True,
-        gpu_options={"allow_growth": args.gpu_allow_growth},
     )
     if args.session_config:
         try:

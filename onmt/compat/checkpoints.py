@@ -3,21 +3,33 @@
 import functools
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from onmt.compat.names import stored_tensors
-from onmt.models import SequenceToSequence
+from onmt.compat.layer_names import Stored
+from onmt.compat.names import embeddings, stored_tensors
+from onmt.inputters.text import Embedder
+from onmt.models import Model
 from onmt.text.vocabulary import Vocabulary, read_entries
 from runtime.io.bundle import BundleReader
 
 OPTIMIZER_SCOPE = "optim/"
-WORD_LIST_SUFFIX = "_w_embs.txt"
+WORD_LIST_SUFFIX = "_embs.txt"
 _SLOTS = [
     f"/{optimizer}{number}"
     for optimizer in ("Adam", "AdaMax", "Adadelta", "Adagrad", "Momentum", "RMSProp")
     for number in ("", "_1", "_2")
 ]
+
+Shape = tuple[int, ...]
+
+
+class _Place(NamedTuple):
+    name: str
+    shape: Shape
+    transposed: bool
+    rows: slice
 
 
 class OriginalTensors:
@@ -26,58 +38,62 @@ class OriginalTensors:
     `wanted` gives the shapes of our variables, which say where to cut a fused kernel.
     """
 
-    def __init__(
-        self, bundle: BundleReader, model: SequenceToSequence, wanted: Mapping[str, tuple[int, ...]]
-    ) -> None:
+    def __init__(self, bundle: BundleReader, model: Model, wanted: Mapping[str, Shape]) -> None:
         self._read = functools.lru_cache(maxsize=1)(bundle.read)
-        self._places: dict[str, tuple[str, slice, bool]] = {}
+        self._places: dict[str, list[_Place]] = {}
         self.shapes = {
             name.removeprefix(OPTIMIZER_SCOPE): shape for name, shape in bundle.shapes.items()
         }
         self._names = dict(zip(self.shapes, bundle.shapes, strict=True))
-        for stored in stored_tensors(model, model.name):
+        for stored in stored_tensors(model):
             for slot in ("", *_SLOTS):
-                if (shape := self.shapes.pop(stored.name + slot, None)) is None:
-                    continue
-                shape = shape[-2:]  # Its dense layers are convolutions of width 1.
-                rows, *row = shape[::-1] if stored.transposed else shape
-                start = 0
-                for part in stored.parts:
-                    # The last part takes what is left, so that a wrong size shows in its shape.
-                    end = rows if part == stored.parts[-1] else min(start + wanted[part][0], rows)
-                    self._places[part + slot] = (
-                        stored.name + slot,
-                        slice(start, end),
-                        stored.transposed,
-                    )
-                    self.shapes[part + slot] = (end - start, *row)
-                    start = end
+                if (shape := self.shapes.pop(stored.name + slot, None)) is not None:
+                    self._place(stored, slot, shape, wanted)
         # What else the optimizer stored, such as its state for float16, has no use here.
         for name, stored_as in self._names.items():
             if stored_as.startswith(OPTIMIZER_SCOPE) and not name.endswith("_power"):
                 self.shapes.pop(name, None)
         self._names["iterations"], self.shapes["iterations"] = "global_step", ()
 
+    def _place(self, stored: Stored, slot: str, shape: Shape, wanted: Mapping[str, Shape]) -> None:
+        if len(shape) == 3:  # A convolution, which is a dense layer on windows here.
+            shape = shape[0] * shape[1], shape[2]
+        start = 0
+        for part in stored.parts:
+            own, rows = shape[::-1] if stored.transposed else shape, slice(start, None)
+            if len(stored.parts) > 1:
+                # The last part takes what is left, so that a wrong size shows in its shape.
+                size = own[0] if part == stored.parts[-1] else wanted.get(part, [0])[0]
+                rows = slice(start, start := min(start + size, own[0]))
+                own = rows.stop - rows.start, *own[1:]
+            places = self._places.setdefault(part + slot, [])
+            if places:
+                own = *own[:-1], self.shapes[part + slot][-1] + own[-1]
+            places.append(_Place(stored.name + slot, shape, stored.transposed, rows))
+            self.shapes[part + slot] = own
+
     def read(self, name: str) -> np.ndarray:
         if name not in self._places:
             return self._read(self._names[name])
-        stored, rows, transposed = self._places[name]
-        tensor = self._read(self._names[stored])
-        tensor = tensor.reshape(tensor.shape[-2:])
-        return (tensor.T if transposed else tensor)[rows]
+        pieces = []
+        for stored, shape, transposed, rows in self._places[name]:
+            tensor = self._read(self._names[stored]).reshape(shape or 1)
+            pieces.append((tensor.T if transposed else tensor)[rows])
+        return np.concatenate(pieces, -1).reshape(self.shapes[name])
 
 
-def word_lists(directory: Path, model: SequenceToSequence) -> list[Path]:
-    """Where it lists the source's and the target's words for TensorBoard, with <unk> last."""
-    is_shared = model.target_inputter.owner is model.source_inputter
-    sides = ["shared_embeddings"] * 2 if is_shared else ["encoder", "decoder"]
-    return [directory / f"{model.name}_{side}{WORD_LIST_SUFFIX}" for side in sides]
+def word_lists(directory: Path, model: Model) -> list[tuple[Embedder, Path]]:
+    """Where it lists each embedding's entries for TensorBoard, with <unk> last."""
+    return [
+        (embedder, directory / f"{name.replace('/', '_')}.txt")
+        for embedder, name in embeddings(model).items()
+    ]
 
 
-def recorded_vocabularies(directory: Path, model: SequenceToSequence) -> dict[str, Vocabulary]:
+def recorded_vocabularies(directory: Path, model: Model) -> dict[str, Vocabulary]:
     """By vocabulary key, those that its word lists give."""
     return {
-        inputter.vocabulary_file_key: Vocabulary(read_entries(path)[:-1], path)
-        for inputter, path in zip(model.inputters, word_lists(directory, model), strict=True)
+        embedder.vocabulary_file_key: Vocabulary(read_entries(path)[:-1], path)
+        for embedder, path in word_lists(directory, model)
         if path.is_file()
     }

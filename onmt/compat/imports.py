@@ -39,21 +39,41 @@ def _with_submodules(name: str, module: Any, *submodules: str) -> _Package:
     return package
 
 
-_MODELS = _with_submodules("models", models, "sequence_to_sequence", "transformer")
+_MODELS = _with_submodules(
+    "models",
+    models,
+    "language_model",
+    "model",
+    "sequence_classifier",
+    "sequence_tagger",
+    "sequence_to_sequence",
+    "transformer",
+)
 _MODELS.__dict__["catalog"] = _Package("opennmt.models.catalog", models.catalog)
+
+_CELLS = {"LSTMCell": layers.LSTMCell, "GRUCell": layers.GRUCell}
+_MECHANISMS = {name: getattr(layers, name) for name in layers.__all__ if name.endswith("Attention")}
 
 _PACKAGES = {
     "opennmt": _Package(
         "opennmt",
         models=_MODELS,
-        inputters=_with_submodules("inputters", inputters, "text_inputter"),
+        inputters=_with_submodules(
+            "inputters", inputters, "inputter", "record_inputter", "text_inputter"
+        ),
         encoders=_with_submodules(
-            "encoders", encoders, "encoder", "rnn_encoder", "self_attention_encoder"
+            "encoders",
+            encoders,
+            "conv_encoder",
+            "encoder",
+            "mean_encoder",
+            "rnn_encoder",
+            "self_attention_encoder",
         ),
         decoders=_with_submodules(
             "decoders", decoders, "decoder", "rnn_decoder", "self_attention_decoder"
         ),
-        layers=_with_submodules("layers", layers, "bridge", "position", "reducer"),
+        layers=_with_submodules("layers", layers, "bridge", "common", "position", "reducer"),
         tokenizers=_with_submodules("tokenizers", tokenizers, "tokenizer", "opennmt_tokenizer"),
         utils=_Package(
             "opennmt.utils", misc=_Package("opennmt.utils.misc", merge_dict=_merge_dict)
@@ -62,13 +82,14 @@ _PACKAGES = {
     "tensorflow": _Package(
         "tensorflow",
         runtime,
-        nn=_Package(
-            "tf.nn", runtime.nn, rnn_cell=_Package("tf.nn.rnn_cell", LSTMCell=layers.LSTMCell)
-        ),
+        python_io=_Package("tf.python_io", runtime.io),
+        nn=_Package("tf.nn", runtime.nn, rnn_cell=_Package("tf.nn.rnn_cell", **_CELLS)),
         contrib=_Package(
             "tf.contrib",
-            rnn=_Package("tf.contrib.rnn", LSTMCell=layers.LSTMCell),
-            seq2seq=_Package("tf.contrib.seq2seq", LuongAttention=layers.LuongAttention),
+            rnn=_Package(
+                "tf.contrib.rnn", LayerNormBasicLSTMCell=layers.LayerNormLSTMCell, **_CELLS
+            ),
+            seq2seq=_Package("tf.contrib.seq2seq", **_MECHANISMS),
         ),
     ),
 }

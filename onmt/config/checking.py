@@ -25,10 +25,10 @@ def _fields(section: Any) -> dict[str, dataclasses.Field[Any]]:
     return {field.name: field for field in dataclasses.fields(section)}
 
 
-def check(settings: Mapping[str, Any], file_keys: Collection[str]) -> dict[str, Any]:
+def check(settings: Mapping[str, Any], data_keys: Mapping[str, Any]) -> dict[str, Any]:
     """The known keys, with their values converted. Every other key gets a warning.
 
-    `file_keys` are the further keys of `data` that the model names.
+    `data_keys` are the further keys of `data` that the model names, with their types.
     """
     checked = _check_keys(
         settings, "", {"model_dir": str, **dict.fromkeys(_SECTIONS, Mapping[str, Any])}
@@ -37,7 +37,7 @@ def check(settings: Mapping[str, Any], file_keys: Collection[str]) -> dict[str, 
         fields = _fields(_SECTIONS[name])
         kinds: dict[str, Any] = {key: field.type for key, field in fields.items()}
         if name == "data":
-            kinds = dict.fromkeys(file_keys, str) | kinds
+            kinds = {**data_keys, **kinds}
         checked[name] = _check_keys(settings[name], f"{name}.", kinds)
         for key, value in checked[name].items():
             if key in fields and "inert" in fields[key].metadata and value != fields[key].default:

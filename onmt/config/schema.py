@@ -22,6 +22,8 @@ Scale = Annotated[float, Bounds(1e-30, _INFINITY, "above 0")]
 Fraction = Annotated[float, Bounds(0, 1, "at least 0 and below 1")]
 Sampling = Literal["constant", "linear", "exponential", "inverse_sigmoid"]
 Options = Mapping[str, Any]
+Files = str | list[str | list[str]]
+Tokenization = str | Options | None
 Arguments = Mapping[str, bool | float | str | list[float] | None]
 
 
@@ -58,17 +60,15 @@ class EarlyStopping:
 
 @dataclass(frozen=True)
 class Data:
-    train_features_file: str | list[str] | None = None
+    """A model's inputters name further keys: their vocabularies, tokenizations and embeddings."""
+
+    train_features_file: Files | None = None
     train_labels_file: str | list[str] | None = None
     train_files_weights: list[Scale] | None = None
-    eval_features_file: str | list[str] | None = None
+    eval_features_file: Files | None = None
     eval_labels_file: str | None = None
     train_alignments: str | list[str] | None = None
-    source_tokenization: str | Options | None = None
-    target_tokenization: str | Options | None = None
-    source_embedding: Embedding | None = None
-    target_embedding: Embedding | None = None
-    tagging_scheme: str | None = _unbuilt()
+    tagging_scheme: str | None = None
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Train(Reading):
     batch_size: Count | None = None
     batch_type: Literal["examples", "tokens"] = "examples"
     bucket_width: Count | None = 1
-    maximum_features_length: Positive | list[Positive] | None = None
+    maximum_features_length: Positive | list[Positive | None] | None = None
     maximum_labels_length: Positive | None = None
     sample_buffer_size: int | None = 500000
     train_steps: Step | None = None

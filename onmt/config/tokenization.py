@@ -9,7 +9,7 @@ from typing import Any
 from onmt.config.documents import read_yaml, to_yaml
 from onmt.text.tokenizers import OpenNMTTokenizer
 
-TOKENIZER_FILE = "{}_tokenizer_config.yml"
+TOKENIZER_FILE = "{}tokenizer_config.yml"  # After a prefix such as `source_`.
 
 
 def load_tokenizer(

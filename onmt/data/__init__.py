@@ -1,1 +1,1 @@
-"""From text files to padded batches."""
+"""From files to padded batches."""

@@ -13,8 +13,9 @@ POSITIONS_PER_SENTENCE = 256
 WINDOW_BATCHES = 100
 
 
-def position_budget(batch_size: int) -> int:
-    return max(MAX_WORDS, POSITIONS_PER_SENTENCE * batch_size)
+def position_budget(batch_size: int, allowed_length: int = 0) -> int:
+    """Where the settings allow longer lines by name, a whole batch of those fits."""
+    return max(MAX_WORDS, max(POSITIONS_PER_SENTENCE, allowed_length) * batch_size)
 
 
 def within_budget(lines: np.ndarray, widths: np.ndarray, budget: int) -> Iterator[np.ndarray]:

@@ -1,15 +1,17 @@
-"""Parallel text files, read as batches of ids."""
+"""Parallel files, read as padded batches."""
 
 import logging
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from onmt.data.alignments import Alignments, Links
-from onmt.data.stream import ReceivedLines
+from onmt.data.records import RecordFile
 from onmt.data.text_file import TextFile
 from onmt.errors import UserError
+from onmt.text.tokenizers import Tokenizer
 from onmt.text.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -19,44 +21,90 @@ _SAMPLED_LINES = 2000
 
 
 class Padded(NamedTuple):
-    """Ids [batch, time], with at least one column and zeros as padding, and lengths [batch]."""
+    """Values [batch, time, ...], with at least one position, and lengths [batch]."""
 
-    ids: np.ndarray
+    values: np.ndarray
     lengths: np.ndarray
+
+
+class Lines(Protocol):
+    """An open file of examples. Each is a list of tokens, or an array with a row for each frame."""
+
+    path: Any
+    start: int  # The lines that came before these.
+    lengths: np.ndarray
+
+    def __len__(self) -> int: ...
+    def words(self, lines: Iterable[int]) -> list[Any]: ...
+
+
+class Feature(Protocol):
+    """One way in which a model reads examples, such as by words or by characters."""
+
+    def admit(self, file: Lines) -> None: ...
+    def pad(self, examples: Sequence[Any]) -> Padded: ...
+
+
+class Column(NamedTuple):
+    """How a model reads one of its files."""
+
+    tokenizer: Tokenizer | None  # None for a file of records.
+    features: Sequence[Feature]
+    vocabulary: Vocabulary | None = None  # To which most of its words should be known.
+    follows: int | None = None  # The column that it must match token for token.
+    is_target: bool = False
+    has_end: bool = False  # Whether the model adds </s> to each line.
+
+    def open(self, path: str | Path) -> Lines:
+        return TextFile(path, self.tokenizer) if self.tokenizer else RecordFile(path)
 
 
 class Batch(NamedTuple):
     lines: np.ndarray
-    sides: list[Padded]
-    words: Sequence[list[list[str]]] = ()  # By side, then by line.
+    sides: list[Padded]  # One for each feature of each column.
+    words: Sequence[list[Any]] = ()  # By column, then by line.
     links: Sequence[Links] = ()
+
+    @classmethod
+    def of(
+        cls,
+        lines: np.ndarray,
+        words: Sequence[list[Any]],
+        columns: Sequence[Column],
+        links: Sequence[Links] = (),
+    ) -> "Batch":
+        pairs = zip(words, columns, strict=False)
+        return cls(
+            lines, [x.pad(own) for own, column in pairs for x in column.features], words, links
+        )
 
 
 class Corpus:
-    """A source file, and perhaps its target file, each with its vocabulary."""
+    """A file for each of a model's sources, and perhaps one for its target."""
 
     def __init__(
-        self,
-        files: Sequence[TextFile | ReceivedLines],
-        vocabularies: Sequence[Vocabulary],
-        alignments: TextFile | None = None,
+        self, files: Sequence[Lines], columns: Sequence[Column], alignments: TextFile | None = None
     ) -> None:
-        self.files = files
-        self.vocabularies = vocabularies[: len(files)]
+        self.files, self.columns = files, columns[: len(files)]
         parallel = files if alignments is None else [*files, alignments]
         if len({len(file) for file in parallel}) > 1:
             counts = ", but ".join(f"{file.path} has {len(file)} lines" for file in parallel)
             raise UserError(f"{counts}. They must match line for line.")
-        self.alignments = alignments and Alignments(alignments, files[0].lengths, files[1].lengths)
-        # The positions that each line takes in a batch. A target has one more, for </s>.
-        self.widths = np.max([file.lengths + (i > 0) for i, file in enumerate(self.files)], axis=0)
+        for file, column in zip(files, self.columns, strict=True):
+            if column.follows is not None:
+                _check_same_lengths(file, files[column.follows])
+            for feature in column.features:
+                feature.admit(file)
+        self.alignments = alignments and Alignments(alignments, files[0].lengths, files[-1].lengths)
+        # The positions that each line takes in a batch.
+        self.widths = np.max(
+            [x.lengths + column.has_end for x, column in zip(files, columns, strict=False)], axis=0
+        )
 
     @classmethod
-    def whole(
-        cls, files: Sequence[TextFile | ReceivedLines], vocabularies: Sequence[Vocabulary]
-    ) -> "Corpus":
+    def whole(cls, files: Sequence[Lines], columns: Sequence[Column]) -> "Corpus":
         """A corpus of which every line will be used, and so none may be too long."""
-        corpus = cls(files, vocabularies)
+        corpus = cls(files, columns)
         corpus.refuse_overlong(np.arange(len(corpus)))
         return corpus
 
@@ -67,15 +115,18 @@ class Corpus:
         for file in self.files:
             overlong = lines[file.lengths[lines] > MAX_WORDS]
             if len(overlong):
+                unit = "frames" if isinstance(file, RecordFile) else "words"
                 raise UserError(
                     f"{file.path}:{file.start + overlong[0] + 1}: the line has "
                     f"{len(file.words(overlong[:1])[0])} "
-                    f"words, and the limit is {MAX_WORDS}. Put one sentence on each line."
+                    f"{unit}, and the limit is {MAX_WORDS}. Put one sentence on each line."
                 )
 
     def warn_of_unknown_words(self, lines: np.ndarray) -> None:
         sample = lines[:: -(-len(lines) // _SAMPLED_LINES)]
-        for file, vocabulary in zip(self.files, self.vocabularies, strict=True):
+        for file, column in zip(self.files, self.columns, strict=True):
+            if not (vocabulary := column.vocabulary):
+                continue
             ids = [i for words in file.words(sample) for i in vocabulary.encode(words)]
             rate = ids.count(vocabulary.unknown_id) / max(len(ids), 1)
             if rate > 0.5:
@@ -90,22 +141,26 @@ class Corpus:
     def batch(self, lines: np.ndarray) -> Batch:
         words = [file.words(lines.tolist()) for file in self.files]
         links = [self.alignments.links(line) for line in lines] if self.alignments else []
-        return make_batch(lines, words, self.vocabularies, links)
+        return Batch.of(lines, words, self.columns, links)
 
 
-def make_batch(
-    lines: np.ndarray,
-    words: Sequence[list[list[str]]],
-    vocabularies: Sequence[Vocabulary],
-    links: Sequence[Links],
-) -> Batch:
-    sides = zip(words, vocabularies, strict=True)
-    return Batch(lines, [pad(list(map(v.encode, side))) for side, v in sides], words, links)
+def open_files(paths: Sequence[str | Path], columns: Sequence[Column]) -> list[Lines]:
+    return [column.open(path) for path, column in zip(paths, columns, strict=False)]
 
 
-def pad(sequences: Sequence[Sequence[int]]) -> Padded:
+def _check_same_lengths(file: Lines, leader: Lines) -> None:
+    for line in np.flatnonzero(file.lengths != leader.lengths)[:1]:
+        raise UserError(
+            f"{file.path}:{line + 1}: the line has {file.lengths[line]} tokens, but that of "
+            f"{leader.path} has {leader.lengths[line]}. They must match token for token."
+        )
+
+
+def pad(sequences: Sequence[Any], row: tuple[int, ...] = (), dtype: Any = np.int32) -> Padded:
+    """Fills up with zeros. Each position of a sequence has the shape `row`."""
     lengths = np.array([len(sequence) for sequence in sequences], np.int32)
-    ids = np.zeros((len(sequences), lengths.max(initial=1)), np.int32)
-    for row, sequence in zip(ids, sequences, strict=True):
-        row[: len(sequence)] = sequence
-    return Padded(ids, lengths)
+    values = np.zeros((len(sequences), lengths.max(initial=1), *row), dtype)
+    for target, sequence in zip(values, sequences, strict=True):
+        if len(sequence):
+            target[: len(sequence)] = sequence
+    return Padded(values, lengths)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onmt.config.schema import Train
+from onmt.config.schema import Train, listed
 from onmt.data.batching import buckets, cut, fill, position_budget, within_budget
 from onmt.data.corpus import Batch
 from onmt.data.mixture import Mixture
@@ -41,8 +41,10 @@ class Epochs:
     def _cut(self, group: np.ndarray, widths: np.ndarray) -> Iterator[np.ndarray]:
         size, bucket_width = self._batch_size, self._train.bucket_width
         if self._train.batch_type == "examples":
+            limits = *listed(self._train.maximum_features_length), self._train.maximum_labels_length
+            budget = position_budget(size, max(limit or 0 for limit in limits))
             for batch in cut(group, size):
-                yield from within_budget(batch, widths, position_budget(size))
+                yield from within_budget(batch, widths, budget)
         elif bucket_width:
             width = int(widths[group[0]])
             limit = width if bucket_width == 1 else (width // bucket_width + 1) * bucket_width

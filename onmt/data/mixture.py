@@ -1,12 +1,12 @@
 """The corpora to train on, filtered, as one list of lines from which each epoch draws."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from onmt.config.schema import Train
-from onmt.data.corpus import Batch, Corpus, make_batch
+from onmt.config.schema import Train, listed
+from onmt.data.corpus import Batch, Corpus
 from onmt.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -52,27 +52,19 @@ class Mixture:
         parts = [
             self._corpora[i].batch(lines[owners == i] - self._starts[i]) for i in np.unique(owners)
         ]
-        words = [[line for part in parts for line in part.words[side]] for side in (0, 1)]
+        columns = self._corpora[0].columns
+        words = [
+            [line for part in parts for line in part.words[side]] for side in range(len(columns))
+        ]
         links = [line for part in parts for line in part.links]
         ordered = lines[np.argsort(owners, kind="stable")]
-        return make_batch(ordered, words, self._corpora[0].vocabularies, links)
+        return Batch.of(ordered, words, columns, links)
 
 
 def _filter(corpus: Corpus, train: Train) -> np.ndarray:
     """The lines to train on."""
-    source, target = corpus.files
-    limit = train.maximum_features_length
-    source_limit = next(iter(limit), None) if isinstance(limit, list) else limit
-    target_limit = train.maximum_labels_length
-    too_long_source = source.lengths > (source_limit or 2**31)
-    too_long_target = target.lengths + 1 > (target_limit or 2**31)
-    filters = {
-        "with an empty side": (source.lengths == 0) | (target.lengths == 0),
-        f"longer than train.maximum_features_length ({source_limit})": too_long_source,
-        f"longer than train.maximum_labels_length ({target_limit}, with </s>)": too_long_target,
-    }
     kept, reasons = np.ones(len(corpus), bool), []
-    for reason, fails in filters.items():
+    for reason, fails in _filters(corpus, train):
         if count := int((kept & fails).sum()):
             reasons.append(f"{count} {reason}")
         kept &= ~fails
@@ -80,8 +72,29 @@ def _filter(corpus: Corpus, train: Train) -> np.ndarray:
     dropped = f"dropped {len(corpus) - len(lines)}" + (f": {', '.join(reasons)}" if reasons else "")
     if not len(lines):
         why = dropped if len(corpus) else "the files are empty"
-        raise UserError(f"Nothing to train on in {source.path} and {target.path}: {why}.")
+        paths = " and ".join(str(file.path) for file in corpus.files)
+        raise UserError(f"Nothing to train on in {paths}: {why}.")
     logger.info("Training on %d examples; %s", len(lines), dropped)
     corpus.refuse_overlong(lines)
     corpus.warn_of_unknown_words(lines)
     return lines
+
+
+def _filters(corpus: Corpus, train: Train) -> Iterator[tuple[str, np.ndarray]]:
+    """Each reason to drop a line, with the lines that it holds for."""
+    yield "with an empty side", np.any([file.lengths == 0 for file in corpus.files], axis=0)
+    limits = iter(listed(train.maximum_features_length))
+    for file, column in zip(corpus.files, corpus.columns, strict=True):
+        if column.is_target:
+            key, limit = "maximum_labels_length", train.maximum_labels_length
+        else:
+            key, limit = (
+                "maximum_features_length",
+                next(limits, None) if column.follows is None else None,
+            )
+        if limit:
+            counting = ", with </s>" if column.has_end else ""
+            yield (
+                f"longer than train.{key} ({limit}{counting})",
+                file.lengths + column.has_end > limit,
+            )

@@ -1,7 +1,19 @@
 """Decoders, which write the target."""
 
-from onmt.decoders.attentional_rnn import AttentionalRNNDecoder
-from onmt.decoders.decoder import Decoder
-from onmt.decoders.self_attention import SelfAttentionDecoder
+from onmt.decoders.decoder import Decoded, Decoder, DecoderState
+from onmt.decoders.multi_attentional import MultiAttentionalRNNDecoder
+from onmt.decoders.rnmt_plus import RNMTPlusDecoder
+from onmt.decoders.rnn import AttentionalRNNDecoder, RNNDecoder
+from onmt.decoders.self_attention import SelfAttentionDecoder, SelfAttentionDecoderV2
 
-__all__ = ["AttentionalRNNDecoder", "Decoder", "SelfAttentionDecoder"]
+__all__ = [
+    "AttentionalRNNDecoder",
+    "Decoded",
+    "Decoder",
+    "DecoderState",
+    "MultiAttentionalRNNDecoder",
+    "RNMTPlusDecoder",
+    "RNNDecoder",
+    "SelfAttentionDecoder",
+    "SelfAttentionDecoderV2",
+]

@@ -1,6 +1,6 @@
 """What every decoder does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import runtime as rt
@@ -23,7 +23,11 @@ class Decoded(NamedTuple):
     """Each leads with [positions] for whole sequences, or [sentences, hypotheses] for a step."""
 
     outputs: rt.Tensor  # [..., depth]
-    attention: rt.Tensor  # [..., source time]
+    attention: rt.Tensor  # [..., source time], or [..., 0] if the decoder reports none.
+
+    @classmethod
+    def without_attention(cls, outputs: rt.Tensor) -> "Decoded":
+        return cls(outputs, outputs[..., :0])
 
 
 # Gives the next input, from the last output and the true next input.
@@ -33,7 +37,17 @@ Choice = Callable[[rt.Tensor, rt.Tensor], rt.Tensor]
 class Decoder(rt.layers.Module):
     """`__call__` and `step` must agree: one gives at once what the other gives word by word."""
 
-    def start(self, memory: Sequences, encoder_state: Any) -> DecoderState:
+    # Whether its attention says which position of one source each word comes from.
+    reports_attention = False
+
+    def connect(self, sources: int) -> None:
+        """Learns the number of encoders' outputs that it is given."""
+        if sources != 1:
+            raise ValueError(f"{type(self).__name__} attends to one source, not {sources}")
+
+    def start(
+        self, batch: int | rt.Tensor, memories: Sequence[Sequences], encoder_state: Any
+    ) -> DecoderState:
         """The state before the first word, with one hypothesis for each sentence."""
         raise NotImplementedError
 

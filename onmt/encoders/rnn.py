@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import runtime as rt
 from onmt.encoders.encoder import Encoder
 from onmt.errors import require_part
 from onmt.layers.cell_stack import CellClass, CellStack
@@ -57,7 +56,5 @@ class BidirectionalRNNEncoder(Encoder):
         forward, forward_state = self.forward(inputs, training)
         backward, backward_state = self.backward(inputs.reversed(), training)
         outputs = self.reducer([forward.values, backward.reversed().values])
-        state = rt.nest.map_structure(
-            lambda *both: self.reducer(both), forward_state, backward_state
-        )
+        state = self.reducer.of_states([forward_state, backward_state])
         return Sequences(outputs, inputs.lengths), state

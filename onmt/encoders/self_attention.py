@@ -5,9 +5,10 @@ from typing import Any
 import runtime as rt
 from onmt.encoders.encoder import Encoder
 from onmt.layers.multi_head import SelfAttention
-from onmt.layers.position import SINUSOIDAL, SinusoidalPositionEncoder
+from onmt.layers.norm import LayerNorm
+from onmt.layers.position import SINUSOIDAL, PositionEncoder, own_copy
 from onmt.layers.sequences import Sequences
-from onmt.layers.sublayers import Blueprint, FeedForward, LayerNorm
+from onmt.layers.sublayers import Blueprint, FeedForward
 
 
 class _Layer(rt.layers.Module):
@@ -29,14 +30,15 @@ class SelfAttentionEncoder(Encoder):
         dropout: float = 0.1,
         attention_dropout: float = 0.1,
         relu_dropout: float = 0.1,
-        position_encoder: SinusoidalPositionEncoder | None = SINUSOIDAL,
+        position_encoder: PositionEncoder | None = SINUSOIDAL,
         *,
         pre_norm: bool = True,
     ) -> None:
         super().__init__()
+        self.position_encoder = own_copy(position_encoder)
         rates = dropout, attention_dropout, relu_dropout
         self.blueprint = Blueprint(
-            num_units, num_heads, ffn_inner_dim, *rates, position_encoder, pre_norm
+            num_units, num_heads, ffn_inner_dim, *rates, self.position_encoder, pre_norm
         )
         self.layers = [_Layer(self.blueprint) for _ in range(num_layers)]
         self.norm = LayerNorm()

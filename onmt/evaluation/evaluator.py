@@ -1,6 +1,7 @@
-"""The evaluation loss, and the scores of translations."""
+"""The evaluation loss, and the scores of predictions."""
 
 import logging
+import math
 import time
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from onmt.evaluation.metrics import ROUGE_SCORES, SCORERS, spelled
 from onmt.inference.in_order import map_lines
 from onmt.inference.scoring import Scoring
 from onmt.inference.translation import Translating
-from onmt.models.ensemble import Ensemble
+from onmt.models.model import Model, Task
 from onmt.text.lines import open_output, split_words
 
 logger = logging.getLogger(__name__)
@@ -22,58 +23,71 @@ logger = logging.getLogger(__name__)
 class Evaluator:
     """Adds what evaluation needs to the default graph."""
 
-    def __init__(self, model: Ensemble, source: TextFile, target: TextFile, config: Config) -> None:
-        self._corpus = Corpus.whole([source, target], model.vocabularies)
-        if not len(self._corpus):
-            raise UserError(f"Nothing to evaluate on: {source.path} is empty.")
-        self._sources, self._target = Corpus([source], model.vocabularies), target
+    def __init__(self, model: Model, corpus: Corpus, config: Config) -> None:
+        if not len(corpus):
+            raise UserError(f"Nothing to evaluate on: {corpus.files[0].path} is empty.")
+        self._model, self._corpus = model, corpus
+        self._sources = Corpus(corpus.files[: model.examples.source_count], corpus.columns)
         self._scoring, self._section = Scoring(model), config.eval
-        self._tokenizer = model.tokenizers[1]
         names = listed(config.eval.external_evaluators)
         self._scorers = [spelled(name, SCORERS, "eval.external_evaluators") for name in names]
         self._translating = None
-        if self._scorers or config.eval.save_eval_predictions:
+        if self._scorers or config.eval.save_eval_predictions or model.metrics([], []):
+            if model.task is Task.LANGUAGE:
+                raise UserError(
+                    "A language model is evaluated by its perplexity. Remove "
+                    "eval.external_evaluators and eval.save_eval_predictions."
+                )
             self._translating = Translating(model, config, has_prefixes=False, seed=0)
+
+    @property
+    def own_metrics(self) -> list[str]:
+        """Those that come from no external evaluator."""
+        is_language = self._model.task is Task.LANGUAGE
+        return ["loss", *(["perplexity"] if is_language else self._model.metrics([], []))]
 
     @property
     def metrics(self) -> list[str]:
         each = (ROUGE_SCORES if name == "ROUGE" else [name] for name in self._scorers)
-        return ["loss", *(name for names in each for name in names)]
+        return [*self.own_metrics, *(name for names in each for name in names)]
 
     def __call__(
         self, session: rt.Session, step: int, predictions_file: Path | None
     ) -> dict[str, float]:
-        """The loss is the mean over all target tokens, so the batch size does not change it."""
+        """The loss is a mean over the whole corpus, so the batch size does not change it."""
         logger.info("Starting evaluation at %s", _now())
-        total, tokens = 0.0, 0
+        total, count = 0.0, 0
         for _, losses, _ in self._scoring(session, self._corpus, self._section):
             total += float(losses.sum())
-            tokens += len(losses)
-        metrics = {"global_step": step, "loss": total / tokens}
+            count += len(losses)
+        metrics = {"global_step": step, "loss": total / max(count, 1)}
+        if "perplexity" in self.own_metrics:
+            metrics["perplexity"] = math.exp(min(metrics["loss"], 700))
         if self._translating:
-            metrics |= self._score(self._translate(session, self._translating, predictions_file))
+            metrics |= self._measure(session, self._translating, predictions_file)
         logger.info("Finished evaluation at %s", _now())
         values = ", ".join(f"{name} = {metrics[name]:.10g}" for name in sorted(metrics))
         logger.info("Saving dict for global step %d: %s", step, values)
         return metrics
 
-    def _translate(
+    def _measure(
         self, session: rt.Session, translating: Translating, path: Path | None
-    ) -> list[str]:
+    ) -> dict[str, float]:
         found = map_lines(
             lambda x: translating.translate(session, x, 0), self._sources, self._section
         )
-        predictions = [self._tokenizer.detokenize(best[0].words) for best in found]
-        if path:
+        tokens, target = [best[0].words for best in found], self._corpus.files[-1]
+        predictions = list(map(translating.tokenizer.detokenize, tokens))
+        if path and (self._scorers or self._section.save_eval_predictions):
             with open_output(path, [file.path for file in self._corpus.files]) as file:
                 file.writelines(f"{line}\n" for line in predictions)
             logger.info("Evaluation predictions saved to %s", path)
-        return predictions
-
-    def _score(self, predictions: list[str]) -> dict[str, float]:
-        references = [" ".join(split_words(self._target.text(i))) for i in range(len(predictions))]
-        scores = (SCORERS[name](predictions, references) for name in self._scorers)
-        return {name: value for each in scores for name, value in each.items()}
+        assert isinstance(target, TextFile)
+        references = [" ".join(split_words(target.text(i))) for i in range(len(target))]
+        metrics = self._model.metrics(tokens, target.words(range(len(target))))
+        for name in self._scorers:
+            metrics |= SCORERS[name](predictions, references)
+        return metrics
 
 
 def _now() -> str:

@@ -42,4 +42,4 @@ class History:
 
 
 def _merit(metrics: dict[str, float], name: str) -> float:
-    return -metrics[name] if name == "loss" else metrics[name]
+    return -metrics[name] if name in ("loss", "perplexity") else metrics[name]

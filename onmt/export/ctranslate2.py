@@ -6,18 +6,22 @@ from typing import Any
 
 import numpy as np
 
+import runtime as rt
 from onmt.decoders import SelfAttentionDecoder
 from onmt.encoders import SelfAttentionEncoder
 from onmt.errors import UserError
+from onmt.inputters import WordEmbedder
+from onmt.layers import SinusoidalPositionEncoder
 from onmt.layers.multi_head import AverageAttention
-from onmt.layers.sublayers import NORM_EPSILON, Sublayer
-from onmt.models import SequenceToSequence
+from onmt.layers.norm import NORM_EPSILON
+from onmt.layers.sublayers import Sublayer
+from onmt.models import Model, SequenceToSequence
 from onmt.text.vocabulary import UNKNOWN, Vocabulary
 
 Weights = Mapping[str, np.ndarray]
 
 
-def write_ctranslate2(directory: Path, model: SequenceToSequence, weights: Weights) -> None:
+def write_ctranslate2(directory: Path, model: Model, weights: Weights) -> None:
     encoder, decoder = _stacks(model)
     try:
         from ctranslate2 import specs
@@ -32,7 +36,7 @@ def write_ctranslate2(directory: Path, model: SequenceToSequence, weights: Weigh
         ),
     )
     spec.config.layer_norm_epsilon = NORM_EPSILON
-    source, target = (weights[x.owner.path_of("embedding")] for x in model.inputters)
+    source, target = (weights[x.owner.path_of("embedding")] for x in model.examples.embedders)
     spec.encoder.embeddings[0].weight, spec.decoder.embeddings.weight = source, target
     spec.decoder.projection.weight = weights.get(model.output_layer.path_of("kernel"), target)
     spec.decoder.projection.bias = weights[model.output_layer.path_of("bias")]
@@ -46,29 +50,32 @@ def write_ctranslate2(directory: Path, model: SequenceToSequence, weights: Weigh
             _set(ffn, [ffn.linear_0, ffn.linear_1], layer.feed_forward, "inner outer", weights)
     for their_layer, layer in zip(spec.decoder.layer, decoder.layers, strict=True):
         attention = their_layer.attention
-        _set(attention, attention.linear, layer.source_attention, "q kv output", weights)
-    spec.register_source_vocabulary(_tokens(model.vocabularies[0]))
-    spec.register_target_vocabulary(_tokens(model.vocabularies[1]))
+        _set(attention, attention.linear, layer.source_attentions[0], "q kv output", weights)
+    spec.register_source_vocabulary(_tokens(model.examples.texts[0].vocabulary))
+    spec.register_target_vocabulary(_tokens(model.target.vocabulary))
     spec.validate()
     spec.optimize()
     spec.save(str(directory))
 
 
-def _stacks(model: SequenceToSequence) -> tuple[SelfAttentionEncoder, SelfAttentionDecoder]:
-    encoder, decoder = model.encoder, model.decoder
+def _stacks(model: Model) -> tuple[SelfAttentionEncoder, SelfAttentionDecoder]:
+    encoder = decoder = None
+    if isinstance(model, SequenceToSequence) and isinstance(model.source_inputter, WordEmbedder):
+        encoder, decoder = model.encoder, model.decoder
     if isinstance(encoder, SelfAttentionEncoder) and isinstance(decoder, SelfAttentionDecoder):
-        plans = zip((encoder.blueprint, decoder.blueprint), model.inputters, strict=True)
+        plans = zip((encoder.blueprint, decoder.blueprint), model.examples.embedders, strict=True)
         is_plain = all(
             plan.units == x.owner.embedding_size
-            and plan.position_encoder
+            and (plan.activation, plan.norm_epsilon) == (rt.nn.relu, NORM_EPSILON)
+            and type(plan.position_encoder) is SinusoidalPositionEncoder
             and not plan.position_encoder.reducer
             for plan, x in plans
         )
         if is_plain and not isinstance(decoder.layers[0].self_attention, AverageAttention):
             return encoder, decoder
     raise UserError(
-        "CTranslate2 runs only Transformers with sinusoidal positions, embeddings of num_units, "
-        "and no average attention."
+        "CTranslate2 runs only Transformers of one source of words, with sinusoidal positions, "
+        "embeddings of num_units, ReLU, and no average attention."
     )
 
 

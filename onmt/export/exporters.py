@@ -7,22 +7,20 @@ from onmt.config.schema import Config, listed
 from onmt.evaluation.metrics import spelled
 from onmt.export.exporting import export, versions
 from onmt.export.signatures import Decoding
-from onmt.models import SequenceToSequence
+from onmt.models import Model
 
 _FOLDERS = {"last": "latest", "final": "final", "best": "best"}
 KEPT = 5
 
 
 class Exporters:
-    def __init__(
-        self, model: SequenceToSequence, config: Config, directory: ModelDirectory
-    ) -> None:
+    def __init__(self, model: Model, config: Config, directory: ModelDirectory) -> None:
         self._model, self._config, self._directory = model, config, directory
         self._names = [
             spelled(x, _FOLDERS, "eval.exporters") for x in listed(config.eval.exporters)
         ]
         if self._names:
-            Decoding.of(config)  # Wrong settings show before any training.
+            Decoding.of(model.task, config)  # Wrong settings show before any training.
 
     def __call__(self, name: str) -> None:
         """Exports the latest checkpoint, if the exporter of that name is wanted."""

@@ -17,8 +17,9 @@ from onmt.checkpoints.directory import reading
 from onmt.config.schema import Config
 from onmt.export.ctranslate2 import write_ctranslate2
 from onmt.export.extras import write_extras
-from onmt.export.signatures import Decoding, ServingGraph, Table
-from onmt.models import SequenceToSequence
+from onmt.export.inputs import Table
+from onmt.export.signatures import Decoding, ServingGraph
+from onmt.models import Model
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ FORMATS = ("saved_model", "ctranslate2")
 
 
 def export(
-    model: SequenceToSequence,
+    model: Model,
     checkpoint: Checkpoint,
     config: Config,
     base: Path,
@@ -50,17 +51,24 @@ def export(
                 weights, [("global_step", np.array(checkpoint.step, np.int64))]
             )
             rt.saved_model.save(partial, graph.signatures, values, _assets(graph.tables))
-        write_extras(partial, model, Decoding.of(config))
+        write_extras(partial, model, Decoding.of(model.task, config))
     logger.info("Export written to: %s", directory)
     return directory
 
 
 def _assets(tables: list[Table]) -> dict[rt.Variable, tuple[str, bytes]]:
-    source, target = (Path(x.vocabulary.path).name.removesuffix(".gz") for x in tables)
-    if source == target and tables[0].vocabulary.tokens != tables[1].vocabulary.tokens:
-        source, target = f"source-{source}", f"target-{target}"
-    names = zip(tables, (source, target), strict=True)
-    return {x.tokens: (name, x.vocabulary.text.encode()) for x, name in names}
+    """Each under its file's name; with a number before it, if another's has that name."""
+    texts: dict[str, bytes] = {}
+    assets = {}
+    for number, table in enumerate(tables, 1):
+        name, text = (
+            Path(table.vocabulary.path).name.removesuffix(".gz"),
+            table.vocabulary.text.encode(),
+        )
+        while texts.setdefault(name, text) != text:
+            name = f"{number}-{name}"
+        assets[table.tokens] = name, text
+    return assets
 
 
 def versions(base: Path) -> dict[int, Path]:

@@ -3,46 +3,80 @@
 import dataclasses
 import logging
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from onmt.checkpoints.description import source_of
-from onmt.checkpoints.directory import SIDES
 from onmt.config.checking import check, to_config
 from onmt.config.documents import read_yaml, to_yaml
 from onmt.config.tokenization import TOKENIZER_FILE, load_tokenizer, tokenizer_files
 from onmt.errors import UserError
 from onmt.export.signatures import Decoding
-from onmt.models import SequenceToSequence
-from onmt.text.tokenizers import SPACES, CharacterTokenizer, OpenNMTTokenizer, Tokenizer
+from onmt.models.model import Model, Task
+from onmt.text.tokenizers import (
+    CharacterTokenizer,
+    OpenNMTTokenizer,
+    SpaceTokenizer,
+    Tokenizer,
+    WholeLine,
+)
 from runtime.io.files import replacing
 
 logger = logging.getLogger(__name__)
 
 _FOLDER, _SETTINGS = "assets.extra", "export.yml"
+_PLAIN = {kind.__name__: kind for kind in (SpaceTokenizer, CharacterTokenizer, WholeLine)}
+
+
+class Side(NamedTuple):
+    """One of the model's files."""
+
+    prefix: str  # Of its tokenizer's files.
+    suffix: str  # Of its inputs in a signature.
+    follows: int | None  # The source that it must match token for token.
+    tokenizer: Tokenizer | None  # None for vectors.
 
 
 @dataclasses.dataclass(frozen=True)
 class Extras:
-    tokenizers: list[Tokenizer]
+    task: Task
+    sources: list[Side]
+    target: Side
     decoding: Decoding
     asks_float16: bool
 
-
-def write_extras(directory: Path, model: SequenceToSequence, decoding: Decoding) -> None:
-    folder, kinds = directory / _FOLDER, []
-    files: dict[Path, bytes] = {}
-    for side, inputter in zip(SIDES, model.inputters, strict=True):
-        tokenizer, kind = inputter.tokenizer, type(inputter.tokenizer)
-        if isinstance(tokenizer, OpenNMTTokenizer):
-            files |= tokenizer_files(folder / TOKENIZER_FILE.format(side), tokenizer)
-        elif kind not in (CharacterTokenizer, type(SPACES)):
-            logger.warning("An export holds no code, so its %s must be tokenized by hand.", side)
-            kind = type(SPACES)
-        kinds.append(
-            OpenNMTTokenizer.__name__ if isinstance(tokenizer, OpenNMTTokenizer) else kind.__name__
+    @classmethod
+    def of(cls, model: Model, decoding: Decoding) -> "Extras":
+        examples = model.examples
+        suffixes = [*examples.features_inputter.suffixes(), ""]
+        parts = zip(examples.readers(), suffixes, examples.columns(), strict=False)
+        sides = [Side(prefix, suffix, x.follows, x.tokenizer) for (prefix, _), suffix, x in parts]
+        return cls(
+            model.task, sides[: examples.source_count], sides[-1], decoding, model.asks_float16
         )
+
+
+def write_extras(directory: Path, model: Model, decoding: Decoding) -> None:
+    folder, extras = directory / _FOLDER, Extras.of(model, decoding)
+    files: dict[Path, bytes] = {}
+
+    def describe(side: Side) -> dict[str, Any]:
+        kind = side.tokenizer and type(side.tokenizer)
+        if isinstance(side.tokenizer, OpenNMTTokenizer):
+            files.update(
+                tokenizer_files(folder / TOKENIZER_FILE.format(side.prefix), side.tokenizer)
+            )
+            kind = OpenNMTTokenizer
+        elif kind and kind not in _PLAIN.values():
+            name = side.prefix.rstrip("_") or "text"
+            logger.warning("An export holds no code, so its %s must be tokenized by hand.", name)
+            kind = SpaceTokenizer
+        return side._asdict() | {"tokenizer": kind and kind.__name__}
+
     settings = {
-        "tokenizers": kinds,
-        "float16": model.asks_float16,
+        "task": extras.task.value,
+        "sources": list(map(describe, extras.sources)),
+        "target": describe(extras.target),
+        "float16": extras.asks_float16,
         "params": dataclasses.asdict(decoding),
     }
     files[folder / _SETTINGS] = to_yaml(settings).encode()
@@ -62,17 +96,28 @@ def read_extras(directory: Path) -> Extras:
             "checkpoint again with onmt-main."
         )
     settings = read_yaml(folder / _SETTINGS)
-    kinds = settings.get("tokenizers")
-    if not isinstance(kinds, list) or len(kinds) != len(SIDES):
-        raise UserError(f"{folder / _SETTINGS} must list two tokenizers.")
-    tokenizers = [_tokenizer(folder, *pair) for pair in zip(SIDES, kinds, strict=True)]
-    config = to_config(check({"params": settings.get("params")}, []))
-    return Extras(tokenizers, Decoding.of(config), bool(settings.get("float16")))
+    try:
+        task = Task(settings["task"])
+        first, *others, target = (
+            _side(folder, **x) for x in [*settings["sources"], settings["target"]]
+        )
+        if not {x.follows for x in others} <= {None, *range(len(others))}:
+            raise ValueError
+    except (KeyError, TypeError, ValueError):
+        raise UserError(f"{folder / _SETTINGS} must have a task, sources and a target.") from None
+    config = to_config(check({"params": settings.get("params")}, {}))
+    return Extras(
+        task, [first, *others], target, Decoding.of(task, config), bool(settings.get("float16"))
+    )
 
 
-def _tokenizer(folder: Path, side: str, kind: object) -> Tokenizer:
-    if kind != OpenNMTTokenizer.__name__:
-        return CharacterTokenizer() if kind == CharacterTokenizer.__name__ else SPACES
-    options = read_yaml(folder / TOKENIZER_FILE.format(side))
-    files = OpenNMTTokenizer(params=options).files()  # None may lie outside the folder.
-    return load_tokenizer(options, {key: str(folder / path.name) for key, path in files.items()})
+def _side(
+    folder: Path, prefix: str, suffix: str, follows: int | None, tokenizer: str | None
+) -> Side:
+    side = Side(prefix, str(suffix), follows, None)
+    if tokenizer != OpenNMTTokenizer.__name__:
+        return side._replace(tokenizer=_PLAIN[tokenizer]()) if tokenizer else side
+    # No file may lie outside the folder.
+    options = read_yaml(folder / Path(TOKENIZER_FILE.format(prefix)).name)
+    files = {k: str(folder / x.name) for k, x in OpenNMTTokenizer(params=options).files().items()}
+    return side._replace(tokenizer=load_tokenizer(options, files))

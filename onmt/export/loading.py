@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import runtime as rt
-from onmt.checkpoints.binding import bind, file_keys
+from onmt.checkpoints.binding import bind
 from onmt.checkpoints.description import model_from_file
 from onmt.checkpoints.directory import ModelDirectory, open_checkpoint, reading
 from onmt.config.checking import check, to_config
@@ -43,7 +43,8 @@ def _load_export(path: Path, config: Any, compute_type: str | None) -> Loaded:
     extras = read_extras(path)
     session = open_session(extras.asks_float16, config, compute_type, Path())
     signatures = dict(rt.saved_model.load(session, [SERVING], path).signature_def)
-    if missing := {DEFAULT_SIGNATURE, "search", "sample", "score"} - signatures.keys():
+    needed = {DEFAULT_SIGNATURE, "search", "sample", *["score"] * extras.task.writes_text}
+    if missing := needed - signatures.keys():
         raise UserError(f"{path / FILE_NAME} lacks the signature {min(missing)}.")
     return Loaded(session, signatures, extras)
 
@@ -54,7 +55,7 @@ def _load_checkpoint(path: Path, config: Any, compute_type: str | None) -> Loade
     if not directory.description.is_file():
         raise UserError(f"{directory.description} is missing. Copy the model's file there.")
     model = model_from_file(directory.description)
-    settings = check(directory.settings(), file_keys(model))
+    settings = check(directory.settings(), model.data_keys())
     bind(model, settings.get("data", {}), directory)
     session = open_session(model.asks_float16, config, compute_type, Path())
     with session.graph.as_default(), reading(checkpoint.prefix):
@@ -63,6 +64,5 @@ def _load_checkpoint(path: Path, config: Any, compute_type: str | None) -> Loade
         checkpoint.restore(session, model)
     for table in graph.tables:
         table.tokens.load(table.vocabulary.tokens, session)
-    tokenizers = [inputter.tokenizer for inputter in model.inputters]
-    extras = Extras(tokenizers, Decoding.of(to_config(settings)), model.asks_float16)
+    extras = Extras.of(model, Decoding.of(model.task, to_config(settings)))
     return Loaded(session, {k: x.as_message() for k, x in graph.signatures.items()}, extras)

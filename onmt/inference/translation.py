@@ -1,4 +1,4 @@
-"""Translates batches."""
+"""Runs a model's search on batches: for translations, continuations, tags or classes."""
 
 import random
 from typing import NamedTuple
@@ -10,8 +10,7 @@ from onmt.config.schema import Config
 from onmt.data.corpus import Batch, Padded
 from onmt.errors import UserError
 from onmt.inference.noise import Noise
-from onmt.models.ensemble import Ensemble
-from onmt.models.inputs import Inputs
+from onmt.models.model import Model, Task
 from onmt.search.beam import BeamSearch
 from onmt.search.candidates import Sampler
 
@@ -26,15 +25,16 @@ class Translation(NamedTuple):
 
 
 class Translating:
-    """Adds a search to the default graph, and runs it. A batch's second side holds its prefixes."""
+    """Adds a search to the default graph, and runs it. Prefixes come as a batch's target."""
 
-    def __init__(self, model: Ensemble, config: Config, has_prefixes: bool, seed: int) -> None:
+    def __init__(self, model: Model, config: Config, has_prefixes: bool, seed: int) -> None:
         self._params = params = config.params
-        self._count, self._seed = hypothesis_count(config), seed
-        self._vocabulary, self.tokenizer = model.vocabularies[1], model.tokenizers[1]
+        self._count, self._seed = hypothesis_count(model.task, config), seed
+        self._vocabulary, self.tokenizer = model.target.vocabulary, model.target.tokenizer
+        self._model, self._has_prefixes = model, has_prefixes
         self._noise = (
             Noise(params.decoding_noise, params.decoding_subword_token)
-            if params.decoding_noise
+            if params.decoding_noise and model.task.writes_text
             else None
         )
         if self._noise and config.infer.with_alignments:
@@ -54,31 +54,38 @@ class Translating:
             sampler,
         )
         rt.set_random_seed(seed)
-        self._inputs = inputs = Inputs()
-        self._sides, self._counter = 1 + has_prefixes, rt.run_counter()
-        batch, prefix = rt.size_of(inputs.source.values, 0), inputs.target if has_prefixes else None
-        found = search(model.step, model.start(inputs.source), batch, prefix)
+        self._inputs, self._counter = model.examples.placeholders(), rt.run_counter()
+        prefix = self._inputs.target if has_prefixes else None
+        found = model.search(self._inputs.source, search, prefix)
         self._fetches = [found.ids, found.lengths, found.scores]
+        if config.infer.with_alignments:
+            model.require_attention("infer.with_alignments")
+        if params.replace_unknown_target:
+            model.require_attention("params.replace_unknown_target", on_words=True)
         if config.infer.with_alignments or params.replace_unknown_target:
             self._fetches.append(rt.argmax(found.attention, -1))
 
     def warm_up(self, session: rt.Session) -> None:
         """Plans the search and packs the weights, by a run without sentences."""
-        nothing = Padded(np.zeros((0, 1), np.int32), np.zeros(0, np.int32))
-        session.run(self._fetches, {**self._inputs.feed([nothing] * self._sides), self._counter: 0})
+        columns = self._model.examples.columns()
+        words: list[list[str]] = [[]] * (self._model.examples.source_count + self._has_prefixes)
+        nothing = Batch.of(np.zeros(0, np.int32), words, columns)
+        session.run(self._fetches, {**self._inputs.feed(nothing), self._counter: 0})
 
     def translate(
         self, session: rt.Session, batch: Batch, first_line: int
     ) -> list[list[Translation]]:
-        """The best translations of each source. An empty source has empty ones.
+        """The best translations of each line. If all its sources are empty, so are they.
 
         Samples and noise depend on the seed and on the lines' numbers, counted from `first_line`.
         """
-        lines, rows = (first_line + batch.lines).tolist(), np.flatnonzero(batch.sides[0].lengths)
-        feeds = self._inputs.feed(
-            [Padded(ids[rows], lengths[rows]) for ids, lengths in batch.sides]
+        lines, sources = (
+            (first_line + batch.lines).tolist(),
+            batch.sides[: len(self._inputs.source)],
         )
-        found = session.run(self._fetches, {**feeds, self._counter: lines[0]})
+        rows = np.flatnonzero(np.any([side.lengths for side in sources], axis=0))
+        kept = batch._replace(sides=[Padded(x[rows], lengths[rows]) for x, lengths in batch.sides])
+        found = session.run(self._fetches, {**self._inputs.feed(kept), self._counter: lines[0]})
         results = [[Translation([], 0.0, [])] * self._count for _ in lines]
         for i, row in enumerate(rows):
             texts = [side[row] for side in batch.words]
@@ -98,21 +105,24 @@ class Translating:
         score: float,
         alignment: np.ndarray | None = None,
     ) -> Translation:
-        source, *prefix = texts
+        source, task = texts[0], self._model.task
         words = self._vocabulary.decode(ids[:length])
         positions = [] if alignment is None else alignment[:length].tolist()
         if self._params.replace_unknown_target:
             for i in np.flatnonzero(ids[:length] == self._vocabulary.unknown_id):
                 words[i] = source[positions[i]]
-        if prefix:  # As it was given, unknown words too.
-            words[: len(prefix[0])] = prefix[0][:length]
-        is_cut_off = bool(length == self._params.maximum_iterations)
-        return Translation(
-            words, float(score), positions, int(length) + (not is_cut_off), is_cut_off
-        )
+        # A prefix or a prompt stays as it was given, unknown words too.
+        given = texts[-1] if self._has_prefixes or task is Task.LANGUAGE else []
+        words[: len(given)] = given[:length]
+        steps = int(length) - (len(given) if task is Task.LANGUAGE else 0)
+        is_cut_off = task.writes_text and steps == self._params.maximum_iterations
+        steps += task.writes_text and not is_cut_off
+        return Translation(words, float(score), positions, steps, is_cut_off)
 
 
-def hypothesis_count(config: Config) -> int:
+def hypothesis_count(task: Task, config: Config) -> int:
+    if not task.writes_text:
+        return 1
     width, count = config.params.beam_width, config.params.num_hypotheses
     key, count = (
         ("infer.n_best", config.infer.n_best) if count is None else ("params.num_hypotheses", count)

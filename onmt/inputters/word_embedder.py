@@ -1,21 +1,22 @@
 """A learned vector for each word."""
 
-import operator
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import runtime as rt
 from onmt.config.schema import Embedding
-from onmt.errors import UserError, require_part, unsupported
+from onmt.data.corpus import Column
+from onmt.errors import UserError
+from onmt.inputters.text import Embedder
 from onmt.text.embeddings import EmbeddingFile
-from onmt.text.tokenizers import SPACES, Tokenizer
-from onmt.text.vocabulary import Vocabulary
+from onmt.text.tokenizers import Tokenizer
 
 
-class WordEmbedder(rt.layers.Module):
-    """Embeds the words of the vocabulary that the key `vocabulary_file_key` of `data` names."""
+class WordEmbedder(Embedder):
+    """Pretrained vectors, under `embedding_file_key` or in `data`, set its `embedding_size`."""
 
-    # A run sets these from its configuration.
-    vocabulary: Vocabulary
-    tokenizer: Tokenizer = SPACES
     pretrained: EmbeddingFile | None = None
 
     def __init__(
@@ -30,47 +31,40 @@ class WordEmbedder(rt.layers.Module):
         tokenizer: Tokenizer | None = None,
         dtype: rt.DType = rt.float32,
     ) -> None:
-        super().__init__()
-        if tokenizer is not None:
-            require_part("tokenizer", tokenizer, Tokenizer)
-        if dtype not in (rt.float32, rt.float16):
-            raise unsupported(f"A model of type {dtype!r}")
-        if (
-            embedding_size is not None and operator.index(embedding_size) < 1
-        ) or not 0 <= dropout < 1:
-            raise ValueError("embedding_size must be positive, and dropout in [0, 1)")
-        self.vocabulary_file_key = vocabulary_file_key
-        self.embedding_size = embedding_size
+        super().__init__(vocabulary_file_key, embedding_size, dropout, tokenizer, dtype)
         self.embedding_file_key = embedding_file_key
         self.trainable = trainable
-        self.own_tokenizer = tokenizer
-        self.own_embedding = Embedding(
+        self._options = Embedding(
             None, embedding_file_with_header, case_insensitive_embeddings, trainable, embedding_size
         )
-        self.dropout = dropout
-        self.dtype = dtype  # The weights are float32 either way: float16 asks for cheaper products.
-        self._owner: WordEmbedder | None = None
 
-    @property
-    def owner(self) -> "WordEmbedder":
-        """The inputter whose embedding this one uses."""
-        return self._owner or self
+    def data_keys(self, prefix: str) -> dict[str, Any]:
+        named = {self.embedding_file_key: str} if self.embedding_file_key else {}
+        return super().data_keys(prefix) | named | {f"{prefix}embedding": Embedding | None}
 
-    def share(self, owner: "WordEmbedder") -> None:
-        if owner.embedding_size != self.embedding_size:
-            raise ValueError("shared embeddings must have one embedding_size")
-        self._owner = owner
-
-    def table(self) -> rt.Variable:
-        """[words, embedding_size]"""
-        if self.owner.embedding_size is None:
+    def initialize(self, data: Mapping[str, Any], prefix: str, assets: Path | None) -> None:
+        super().initialize(data, prefix, assets)
+        given, key = dict(data.get(f"{prefix}embedding") or {}), self.embedding_file_key
+        if key and key in data and "path" not in given:
+            # A recorded size spares later runs the file, which a new training still reads.
+            given |= {} if assets and "size" in given else {"path": data[key]}
+        options = dataclasses.replace(self._options, **given)
+        self.pretrained, self.embedding_size = None, options.size
+        if path := options.path:
+            self.pretrained = EmbeddingFile(path, options.with_header, options.case_insensitive)
+            self.embedding_size = given.get("size") or self.pretrained.width()
+        elif (key and "size" not in given) or not self.owner.embedding_size:
             raise UserError(
-                "A WordEmbedder without an embedding_size needs pretrained vectors. "
-                "Set data.source_embedding or data.target_embedding."
+                f"data.{key or f'{prefix}embedding'} is not set. Name a file of pretrained vectors "
+                f"there; or, to start from random ones, set data.{prefix}embedding.size."
             )
-        shape = len(self.vocabulary), self.owner.embedding_size
-        return self.owner.variable("embedding", shape, rt.glorot_uniform_initializer())
+        self.trainable = options.trainable
 
-    def __call__(self, ids: rt.Tensor, training: bool) -> rt.Tensor:
-        """[..., embedding_size] for ids of any shape."""
-        return rt.nn.dropout(rt.gather(self.table(), ids), rate=self.dropout if training else 0)
+    def learnt_settings(self, prefix: str) -> dict[str, Any]:
+        return {f"{prefix}embedding": {"size": self.embedding_size}} if self.pretrained else {}
+
+    def columns(self) -> list[Column]:
+        return [Column(self.tokenizer, [self], self.vocabulary)]
+
+    def embed(self, values: rt.Tensor, training: bool) -> rt.Tensor:
+        return self.look_up(values, training)

@@ -1,20 +1,42 @@
 """The pieces that encoders and decoders are made of."""
 
-from onmt.layers.attention import LuongAttention
+from onmt.layers.applied import Dense
+from onmt.layers.attention import (
+    AttentionMechanism,
+    BahdanauAttention,
+    BahdanauMonotonicAttention,
+    LuongAttention,
+    LuongMonotonicAttention,
+)
 from onmt.layers.bridges import Bridge, CopyBridge, DenseBridge, ZeroBridge
-from onmt.layers.cells import LSTMCell
-from onmt.layers.position import SinusoidalPositionEncoder
-from onmt.layers.reducers import ConcatReducer, MultiplyReducer, Reducer, SumReducer
+from onmt.layers.cells import Cell, GRUCell, LayerNormLSTMCell, LSTMCell
+from onmt.layers.output import OutputLayer
+from onmt.layers.position import PositionEmbedder, PositionEncoder, SinusoidalPositionEncoder
+from onmt.layers.reducers import ConcatReducer, JoinReducer, MultiplyReducer, Reducer, SumReducer
+from onmt.layers.sequences import Sequences
 
 __all__ = [
+    "AttentionMechanism",
+    "BahdanauAttention",
+    "BahdanauMonotonicAttention",
     "Bridge",
+    "Cell",
     "ConcatReducer",
     "CopyBridge",
+    "Dense",
     "DenseBridge",
+    "GRUCell",
+    "JoinReducer",
     "LSTMCell",
+    "LayerNormLSTMCell",
     "LuongAttention",
+    "LuongMonotonicAttention",
     "MultiplyReducer",
+    "OutputLayer",
+    "PositionEmbedder",
+    "PositionEncoder",
     "Reducer",
+    "Sequences",
     "SinusoidalPositionEncoder",
     "SumReducer",
     "ZeroBridge",

@@ -1,9 +1,60 @@
 """Recurrent cells."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import runtime as rt
+from onmt.layers.norm import LayerNorm
 from runtime.layers.initializers import kernel_initializer
+
+
+class Cell(rt.layers.Module):
+    """Its products are [x; feedback; h]·kernel + bias, with the kernel's three parts held apart.
+
+    So the part that does not depend on the recurrence, `project`, can take all steps at once.
+    """
+
+    def __init__(self, num_units: int) -> None:
+        super().__init__()
+        self.num_units = num_units
+
+    def zero_state(self, batch: int | rt.Tensor) -> Any:
+        """A nest of [batch, units], whose last tensor is also the cell's output."""
+        raise NotImplementedError
+
+    def project(self, x: rt.Tensor, feedback_depth: int = 0) -> Any:
+        """The share of the products that comes from the input [..., depth] and the biases."""
+        raise NotImplementedError
+
+    def __call__(self, projected: Any, state: Any, feedback: rt.Tensor | None = None) -> Any:
+        """The state after one step."""
+        raise NotImplementedError
+
+    def _begin(
+        self, prefix: str, x: rt.Tensor, feedback_depth: int, gates: int, bias: float | None
+    ) -> rt.Tensor:
+        self._fan_in, columns = x.depth + feedback_depth + self.num_units, gates * self.num_units
+        kernel = self._kernel(f"{prefix}input_kernel", x, columns)
+        if bias is None:
+            return rt.nn.linear(x, kernel)
+        initializer = rt.constant_initializer(bias)
+        return rt.nn.linear(x, kernel, self.variable(f"{prefix}bias", [columns], initializer))
+
+    def _finish(
+        self, prefix: str, total: rt.Tensor, feedback: rt.Tensor | None, h: rt.Tensor
+    ) -> rt.Tensor:
+        for name, x in {"feedback_kernel": feedback, "recurrent_kernel": h}.items():
+            if x is not None:
+                total = rt.nn.linear(x, self._kernel(prefix + name, x, total.depth), addend=total)
+        return total
+
+    def _kernel(self, name: str, x: rt.Tensor, columns: int) -> rt.Variable:
+        return self.variable(name, [x.depth, columns], kernel_initializer(self._fan_in, columns))
+
+
+def output_of(state: Any) -> rt.Tensor:
+    """The last output in the state of a cell, of a stack of them, or of an encoder."""
+    output: rt.Tensor = rt.nest.flatten(state)[-1]
+    return output
 
 
 class LSTMState(NamedTuple):
@@ -11,15 +62,11 @@ class LSTMState(NamedTuple):
     h: rt.Tensor
 
 
-class LSTMCell(rt.layers.Module):
-    """[i; j; f; o] = [x; feedback; h]·kernel + bias, with the kernel's three parts held apart.
-
-    So the part that does not depend on the recurrence, `project`, can take all steps at once.
-    """
+class LSTMCell(Cell):
+    """c′ = σ(f + forget_bias)·c + σ(i)·tanh(j) and h′ = σ(o)·tanh(c′), for gates [i; j; f; o]."""
 
     def __init__(self, num_units: int, *, forget_bias: float = 1.0) -> None:
-        super().__init__()
-        self.num_units = num_units
+        super().__init__(num_units)
         self.forget_bias = forget_bias
 
     def zero_state(self, batch: int | rt.Tensor) -> LSTMState:
@@ -27,22 +74,49 @@ class LSTMCell(rt.layers.Module):
         return LSTMState(zeros, zeros)
 
     def project(self, x: rt.Tensor, feedback_depth: int = 0) -> rt.Tensor:
-        """The share of the gates that comes from the input [..., depth] and the bias."""
-        self._fan_in = x.depth + feedback_depth + self.num_units
-        bias = self.variable("bias", [4 * self.num_units], rt.zeros)
-        return rt.nn.linear(x, self._kernel("input_kernel", x), bias)
+        return self._begin("", x, feedback_depth, gates=4, bias=0)
 
     def __call__(
         self, projected: rt.Tensor, state: LSTMState, feedback: rt.Tensor | None = None
-    ) -> tuple[rt.Tensor, LSTMState]:
-        """One step: the output, and the next state."""
-        gates = projected
-        if feedback is not None:
-            gates = rt.nn.linear(feedback, self._kernel("feedback_kernel", feedback), addend=gates)
-        gates = rt.nn.linear(state.h, self._kernel("recurrent_kernel", state.h), addend=gates)
-        c, h = rt.nn.lstm_gates(gates, state.c, self.forget_bias)
-        return h, LSTMState(c, h)
+    ) -> LSTMState:
+        gates = self._finish("", projected, feedback, state.h)
+        return LSTMState(*rt.nn.lstm_gates(gates, state.c, self.forget_bias))
 
-    def _kernel(self, name: str, x: rt.Tensor) -> rt.Variable:
-        columns = 4 * self.num_units
-        return self.variable(name, [x.depth, columns], kernel_initializer(self._fan_in, columns))
+
+class LayerNormLSTMCell(LSTMCell):
+    """An LSTM that normalises each gate, and its cell state (Ba, Kiros and Hinton, 2016)."""
+
+    def __init__(self, num_units: int, *, forget_bias: float = 1.0) -> None:
+        super().__init__(num_units, forget_bias=forget_bias)
+        self.gate_norms = [LayerNorm() for _ in range(4)]
+        self.state_norm = LayerNorm()
+
+    def project(self, x: rt.Tensor, feedback_depth: int = 0) -> rt.Tensor:
+        return self._begin("", x, feedback_depth, gates=4, bias=None)
+
+    def __call__(
+        self, projected: rt.Tensor, state: LSTMState, feedback: rt.Tensor | None = None
+    ) -> LSTMState:
+        gates = rt.split(self._finish("", projected, feedback, state.h), 4, -1)
+        i, j, f, o = (norm(gate) for norm, gate in zip(self.gate_norms, gates, strict=True))
+        c = self.state_norm(rt.sigmoid(f + self.forget_bias) * state.c + rt.sigmoid(i) * rt.tanh(j))
+        return LSTMState(c, rt.sigmoid(o) * rt.tanh(c))
+
+
+class GRUCell(Cell):
+    """h′ = σ(u)·h + (1 − σ(u))·tanh(n), where n sees σ(r)·h (Cho and others, 2014)."""
+
+    def zero_state(self, batch: int | rt.Tensor) -> rt.Tensor:
+        return rt.zeros([batch, self.num_units])
+
+    def project(self, x: rt.Tensor, feedback_depth: int = 0) -> tuple[rt.Tensor, rt.Tensor]:
+        gates = self._begin("gates/", x, feedback_depth, gates=2, bias=1)
+        return gates, self._begin("candidate/", x, feedback_depth, gates=1, bias=0)
+
+    def __call__(
+        self, projected: Any, state: rt.Tensor, feedback: rt.Tensor | None = None
+    ) -> rt.Tensor:
+        gates, candidate = projected
+        r, u = rt.split(self._finish("gates/", gates, feedback, state), 2, -1)
+        n = self._finish("candidate/", candidate, feedback, rt.nn.gru_reset(r, state))
+        return rt.nn.gru_update(u, n, state)

@@ -17,6 +17,11 @@ class Cursor(NamedTuple):
     rows: rt.Tensor
 
 
+def spans_of_hypotheses(x: rt.Tensor) -> rt.Tensor:
+    """For [sentences, hypotheses, depth]: the rows that attend to each sentence's source."""
+    return Sequences(x, rt.fill([rt.size_of(x, 0)], rt.size_of(x, 1))).spans()
+
+
 class SelfAttention(Sublayer):
     def __init__(self, blueprint: Blueprint, causal: bool) -> None:
         super().__init__(blueprint)

@@ -1,4 +1,4 @@
-"""The layer that turns a decoder's outputs into a distribution over words."""
+"""The layer that turns vectors into a distribution over words, tags or classes."""
 
 from collections.abc import Callable
 
@@ -8,12 +8,21 @@ from runtime.layers.initializers import kernel_initializer
 
 
 class OutputLayer(rt.layers.Module):
-    """softmax(x·kernelᵀ + bias). Like an embedding, the kernel has one row for each word."""
+    """softmax(x·kernelᵀ + bias). Like an embedding, the kernel has one row for each word.
 
-    def __init__(self, classes: int, tied_to: Callable[[], rt.Variable] | None = None) -> None:
+    `classes` may be a function, for a vocabulary that is read later.
+    """
+
+    def __init__(
+        self, classes: int | Callable[[], int], tied_to: Callable[[], rt.Variable] | None = None
+    ) -> None:
         super().__init__()
-        self.classes = classes
+        self._classes = classes
         self.tied_to = tied_to
+
+    @property
+    def classes(self) -> int:
+        return self._classes() if callable(self._classes) else self._classes
 
     def logits(self, x: rt.Tensor) -> rt.Tensor:
         return rt.nn.linear(x, *self._weights(x), transposed=True)
@@ -23,7 +32,7 @@ class OutputLayer(rt.layers.Module):
         return rt.nn.cross_entropies(x, *self._weights(x), labels)
 
     def loss(
-        self, x: rt.Tensor, labels: rt.Tensor, scale: rt.Tensor, smoothing: float
+        self, x: rt.Tensor, labels: rt.Tensor, scale: rt.Tensor, smoothing: float = 0.0
     ) -> rt.Tensor:
         """`scale` times the sum of the rows' losses, to train on."""
         return rt.nn.cross_entropy_loss(x, *self._weights(x), labels, scale, smoothing)

@@ -13,13 +13,6 @@ class Sequences(NamedTuple):
     values: rt.Tensor
     lengths: rt.Tensor
 
-    @classmethod
-    def of_fed_ids(cls, name: str) -> Sequences:
-        return cls(
-            rt.placeholder(rt.int32, [None, None], f"{name}/ids"),
-            rt.placeholder(rt.int32, [None], f"{name}/lengths"),
-        )
-
     def mask(self) -> rt.Tensor:
         """[batch, time]: true where there is no padding."""
         return rt.sequence_mask(self.lengths, rt.size_of(self.values, 1))
@@ -27,6 +20,40 @@ class Sequences(NamedTuple):
     def zero_padded(self) -> Sequences:
         mask = rt.cast(self.mask(), self.values.dtype)[:, :, None]
         return Sequences(self.values * mask, self.lengths)
+
+    def filled(self, value: float) -> Sequences:
+        """With `value` in all the padding."""
+        mask = self.mask()[(..., *[None] * (len(self.values.dims) - 2))]
+        return Sequences(rt.where(mask, self.values, value), self.lengths)
+
+    def widened(self, width: int | rt.Tensor) -> Sequences:
+        """With more padding, up to `width` positions."""
+        more = [[0, 0], [0, width - rt.size_of(self.values, 1)], [0, 0]]
+        return Sequences(rt.pad(self.values, more), self.lengths)
+
+    def starting_with(self, first: int) -> Sequences:
+        """For ids: each sequence with one more before it."""
+        return Sequences(rt.concat([self._column(first), self.values], 1), self.lengths + 1)
+
+    def ending_with(self, last: int) -> Sequences:
+        """For ids: each sequence with one more after it."""
+        ids = rt.concat([self.filled(last).values, self._column(last)], 1)
+        return Sequences(ids, self.lengths + 1)
+
+    def _column(self, value: int) -> rt.Tensor:
+        return rt.fill([rt.size_of(self.values, 0), 1], value)
+
+    def windows(self, starts: rt.Tensor, width: int) -> rt.Tensor:
+        """[batch, count, width·depth]: the vectors from each of `starts` [batch or 1, count] on.
+
+        Those before a sequence's start or after its end are zeros.
+        """
+        batch, time, depth = (rt.size_of(self.values, axis) for axis in range(3))
+        places = starts[:, :, None] + rt.range(width)
+        is_inside = (places >= 0) & (places < self.lengths[:, None, None])
+        rows = rt.where(is_inside, 1 + places + time * rt.range(batch)[:, None, None], 0)
+        table = rt.concat([rt.zeros([1, depth]), self._flat()], 0)
+        return rt.reshape(rt.gather(table, rows), [batch, rt.size_of(starts, 1), width * depth])
 
     def mean(self) -> rt.Tensor:
         """[batch, depth]: the mean over each true length, or zeros if that is 0."""
@@ -54,6 +81,11 @@ class Sequences(NamedTuple):
     def _flat(self) -> rt.Tensor:
         batch, time, *row = (rt.size_of(self.values, axis) for axis in range(len(self.values.dims)))
         return rt.reshape(self.values, [batch * time, *row])
+
+
+def as_list(sequences: Sequences | list[Sequences]) -> list[Sequences]:
+    """Several sources come as a list, and one by itself."""
+    return sequences if isinstance(sequences, list) else [sequences]
 
 
 def swap_batch_and_time(values: rt.Tensor) -> rt.Tensor:

@@ -4,10 +4,10 @@ import operator
 from dataclasses import dataclass
 
 import runtime as rt
-from onmt.layers.position import SinusoidalPositionEncoder
+from onmt.layers.applied import Function
+from onmt.layers.norm import NORM_EPSILON, LayerNorm
+from onmt.layers.position import PositionEncoder
 from onmt.layers.sequences import Sequences
-
-NORM_EPSILON = 1e-12
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,10 @@ class Blueprint:
     dropout: float
     attention_dropout: float
     relu_dropout: float
-    position_encoder: SinusoidalPositionEncoder | None
+    position_encoder: PositionEncoder | None
     pre_norm: bool
+    norm_epsilon: float = NORM_EPSILON
+    activation: Function = rt.nn.relu
 
     def __post_init__(self) -> None:
         sizes = map(operator.index, (self.units, self.heads, self.inner_units))
@@ -42,19 +44,13 @@ class Blueprint:
         return rt.nn.dropout(rows, rate=self.dropout if training else 0)
 
 
-class LayerNorm(rt.layers.Module):
-    def __call__(self, x: rt.Tensor) -> rt.Tensor:
-        gamma = self.variable("gamma", [x.depth], lambda shape: rt.fill(shape, 1.0))
-        return rt.nn.layer_norm(x, gamma, self.variable("beta", [x.depth], rt.zeros), NORM_EPSILON)
-
-
 class Sublayer(rt.layers.Module):
     """x + dropout(F(norm(x))), or with post-norm, norm(x + dropout(F(x)))."""
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         self.blueprint = blueprint
-        self.norm = LayerNorm()
+        self.norm = LayerNorm(blueprint.norm_epsilon)
 
     def enter(self, x: rt.Tensor) -> rt.Tensor:
         """F's input."""
@@ -75,7 +71,7 @@ class Sublayer(rt.layers.Module):
 
 
 class TwoLayers(Sublayer):
-    """A sublayer that holds outer(dropout(relu(inner(x))))."""
+    """A sublayer that holds outer(dropout(activation(inner(x))))."""
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
@@ -83,8 +79,11 @@ class TwoLayers(Sublayer):
         self.outer = rt.layers.Dense(blueprint.units)
 
     def hidden(self, x: rt.Tensor, training: bool) -> rt.Tensor:
-        if training and self.blueprint.relu_dropout:
-            return rt.nn.relu_dropout(self.inner(x), self.blueprint.relu_dropout)
+        rate = self.blueprint.relu_dropout if training else 0
+        if self.blueprint.activation is not rt.nn.relu:
+            return rt.nn.dropout(self.blueprint.activation(self.inner(x)), rate=rate)
+        if rate:
+            return rt.nn.relu_dropout(self.inner(x), rate)
         return rt.nn.linear(x, *self.inner.parameters(x), relu=True)
 
 

@@ -1,7 +1,19 @@
-"""Models: whole networks, from token ids to losses and translations."""
+"""Models: whole networks, from the features of examples to losses and predictions."""
 
 from onmt.models import catalog
+from onmt.models.labelling import SequenceClassifier, SequenceTagger
+from onmt.models.language_model import LanguageModel
+from onmt.models.model import Model
 from onmt.models.sequence_to_sequence import EmbeddingsSharingLevel, SequenceToSequence
 from onmt.models.transformer import Transformer
 
-__all__ = ["EmbeddingsSharingLevel", "SequenceToSequence", "Transformer", "catalog"]
+__all__ = [
+    "EmbeddingsSharingLevel",
+    "LanguageModel",
+    "Model",
+    "SequenceClassifier",
+    "SequenceTagger",
+    "SequenceToSequence",
+    "Transformer",
+    "catalog",
+]

@@ -4,17 +4,25 @@ from typing import Any
 
 import runtime as rt
 from onmt.config.merging import merge
-from onmt.decoders import AttentionalRNNDecoder
-from onmt.encoders import BidirectionalRNNEncoder, Encoder, UnidirectionalRNNEncoder
-from onmt.inputters import WordEmbedder
-from onmt.layers import ConcatReducer, CopyBridge
+from onmt.decoders import AttentionalRNNDecoder, MultiAttentionalRNNDecoder
+from onmt.encoders import (
+    BidirectionalRNNEncoder,
+    Encoder,
+    PyramidalRNNEncoder,
+    UnidirectionalRNNEncoder,
+)
+from onmt.inputters import CharConvEmbedder, MixedInputter, SequenceRecordInputter, WordEmbedder
+from onmt.layers import ConcatReducer, CopyBridge, LuongMonotonicAttention
 from onmt.models import transformer
+from onmt.models.labelling import SequenceTagger
 from onmt.models.sequence_to_sequence import EmbeddingsSharingLevel, SequenceToSequence
 
 __all__ = [
+    "ListenAttendSpell",
     "NMTBig",
     "NMTMedium",
     "NMTSmall",
+    "SeqTagger",
     "Transformer",
     "TransformerAAN",
     "TransformerBig",
@@ -63,6 +71,52 @@ class NMTBig(_RecurrentModel):
 
     def __init__(self) -> None:
         super().__init__(BidirectionalRNNEncoder(4, 1024, ConcatReducer()), 4, 1024)
+
+
+class ListenAttendSpell(SequenceToSequence):
+    """From speech features to characters (Chan, Jaitly, Le and Vinyals, 2016)."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            SequenceRecordInputter(),
+            WordEmbedder("target_vocabulary", 50),
+            PyramidalRNNEncoder(3, 512),
+            MultiAttentionalRNNDecoder(3, 512, [0], LuongMonotonicAttention),
+        )
+
+    def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
+        params = {
+            "optimizer": "GradientDescentOptimizer",
+            "learning_rate": 0.2,
+            "clip_gradients": 10.0,
+            "scheduled_sampling_type": "constant",
+            "scheduled_sampling_read_probability": 0.9,
+        }
+        train = {
+            "batch_size": 32,
+            "bucket_width": 15,
+            "maximum_features_length": 2450,
+            "maximum_labels_length": 330,
+        }
+        return merge(super().auto_config(num_devices), {"params": params, "train": train})
+
+
+class SeqTagger(SequenceTagger):
+    """Words and their characters, a bidirectional LSTM, and a CRF (Ma and Hovy, 2016)."""
+
+    def __init__(self) -> None:
+        words = WordEmbedder("words_vocabulary", embedding_file_key="words_embedding")
+        characters = CharConvEmbedder("chars_vocabulary", 30, 30, 3, 1, dropout=0.5)
+        super().__init__(
+            MixedInputter([words, characters], dropout=0.5),
+            BidirectionalRNNEncoder(1, 400, ConcatReducer(), dropout=0.5),
+            "tags_vocabulary",
+            crf_decoding=True,
+        )
+
+    def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
+        params = {"optimizer": "AdamOptimizer", "learning_rate": 0.001}
+        return {"params": params, "train": {"batch_size": 32}}
 
 
 class _Transformer(transformer.Transformer):

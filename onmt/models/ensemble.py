@@ -1,25 +1,29 @@
-"""Several models that predict together, by the mean of their probabilities."""
+"""Several translation models that predict together, by the mean of their probabilities."""
 
-import functools
 import math
-import operator
 from collections.abc import Iterable, Sequence
 
 import runtime as rt
 from onmt.decoders.decoder import DecoderState
 from onmt.layers.sequences import Sequences
-from onmt.models.sequence_to_sequence import Prediction, SequenceToSequence
+from onmt.models.generator import Prediction
+from onmt.models.model import Losses, Source
+from onmt.models.sequence_to_sequence import SequenceToSequence
 
 
-class Ensemble:
-    """The members may differ in all but their vocabularies. One member is simply itself."""
+class Ensemble(SequenceToSequence):
+    """The members may differ in all but the way that they read their files."""
 
     def __init__(self, members: Sequence[SequenceToSequence]) -> None:
-        self.members = members
-        self.vocabularies = members[0].vocabularies
-        self.tokenizers = [inputter.tokenizer for inputter in members[0].inputters]
+        self.members = tuple(members)  # Not in a list, where they would become children.
+        self.__dict__["examples"] = members[0].examples
+        self.reports_attention = all(member.reports_attention for member in members)
 
-    def start(self, source: Sequences) -> DecoderState:
+    def require_attention(self, key: str, on_words: bool = False) -> None:
+        for member in self.members:
+            member.require_attention(key, on_words)
+
+    def start(self, source: Source, training: bool = False) -> DecoderState:
         return _join(member.start(source) for member in self.members)
 
     def step(self, words: rt.Tensor, state: DecoderState) -> tuple[Prediction, DecoderState]:
@@ -27,25 +31,21 @@ class Ensemble:
             m.step(words, DecoderState(*own)) for m, *own in zip(self.members, *state, strict=True)
         ]
         predictions, state = [prediction for prediction, _ in steps], _join(own for _, own in steps)
-        if len(predictions) == 1:
-            return predictions[0], state
         # Logits need no normalising, so the sum serves for the mean.
-        logits = rt.log(_sum(rt.nn.softmax(x.logits) for x in predictions))
-        return Prediction(logits, _sum(x.attention for x in predictions) / len(predictions)), state
+        logits = rt.log(rt.add_n([rt.nn.softmax(x.logits) for x in predictions]))
+        return Prediction(logits, self._mean([x.attention for x in predictions])), state
 
-    def token_losses(self, source: Sequences, target: Sequences) -> tuple[rt.Tensor, rt.Tensor]:
-        each = [member.token_losses(source, target) for member in self.members]
-        if len(each) == 1:
-            return each[0]
-        log_probs = -rt.stack([losses for losses, _ in each])
-        best = rt.reduce_max(log_probs, 0)
-        losses = math.log(len(each)) - best - rt.log(rt.reduce_sum(rt.exp(log_probs - best), 0))
-        return losses, _sum(attention for _, attention in each) / len(each)
+    def losses(self, source: Source, target: Sequences) -> Losses:
+        losses, attention = zip(
+            *(member.losses(source, target) for member in self.members), strict=True
+        )
+        return Losses(
+            math.log(len(losses)) - rt.reduce_logsumexp(-rt.stack(losses), 0), self._mean(attention)
+        )
+
+    def _mean(self, attention: Sequence[rt.Tensor]) -> rt.Tensor:
+        return rt.add_n(attention) / len(attention) if self.reports_attention else attention[0]
 
 
 def _join(states: Iterable[DecoderState]) -> DecoderState:
     return DecoderState(*zip(*states, strict=True))
-
-
-def _sum(tensors: Iterable[rt.Tensor]) -> rt.Tensor:
-    return functools.reduce(operator.add, tensors)

@@ -1,19 +1,20 @@
 """The encoder-decoder model."""
 
 import enum
-import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import runtime as rt
-from onmt.decoders.decoder import Decoded, Decoder, DecoderState
+from onmt.decoders.decoder import Decoder, DecoderState
 from onmt.encoders.encoder import Encoder
 from onmt.errors import UserError, require_part
+from onmt.inputters.examples import ExampleInputter
+from onmt.inputters.inputter import Inputter
 from onmt.inputters.word_embedder import WordEmbedder
-from onmt.layers.output import OutputLayer
-from onmt.layers.sequences import Sequences
-from onmt.models.teaching import Teaching
-from onmt.search.candidates import Sampler
-from onmt.text.vocabulary import END_ID, START_ID, Vocabulary
+from onmt.layers.sequences import Sequences, as_list
+from onmt.models.generator import Generator
+from onmt.models.model import Source, Task
+from onmt.search.beam import BeamSearch, Hypotheses, Prefix
+from onmt.text.vocabulary import END_ID, START_ID
 
 
 class EmbeddingsSharingLevel(enum.IntEnum):
@@ -23,20 +24,14 @@ class EmbeddingsSharingLevel(enum.IntEnum):
     ALL = 3
 
 
-class Prediction(NamedTuple):
-    logits: rt.Tensor  # [sentences, hypotheses, words]
-    attention: rt.Tensor  # [sentences, hypotheses, source time]
+class SequenceToSequence(Generator):
+    """Sources and targets come without <s> or </s>: the model adds those to the target."""
 
-
-class SequenceToSequence(rt.layers.Module):
-    """Sources and targets are ids without <s> or </s>: the model adds those to the target."""
-
-    # The source code that builds this model, if it came from a file.
-    description: bytes | None = None
+    task = Task.TRANSLATION
 
     def __init__(
         self,
-        source_inputter: WordEmbedder,
+        source_inputter: Inputter,
         target_inputter: WordEmbedder,
         encoder: Encoder,
         decoder: Decoder,
@@ -45,97 +40,56 @@ class SequenceToSequence(rt.layers.Module):
         daisy_chain_variables: bool = False,
         name: str = "seq2seq",
     ) -> None:
-        super().__init__()
-        require_part("source_inputter", source_inputter, WordEmbedder)
-        require_part("target_inputter", target_inputter, WordEmbedder)
+        require_part("source_inputter", source_inputter, Inputter)
         require_part("encoder", encoder, Encoder)
-        require_part("decoder", decoder, Decoder)
-        self.source_inputter = source_inputter
-        self.target_inputter = target_inputter
-        self.encoder = encoder
-        self.decoder = decoder
-        self.alignment_file_key = alignment_file_key
-        self.name = name
         level = EmbeddingsSharingLevel(share_embeddings)
-        self.ties_output = bool(level & EmbeddingsSharingLevel.TARGET)
-        if level & EmbeddingsSharingLevel.SOURCE_TARGET_INPUT:
-            target_inputter.share(source_inputter)
+        super().__init__(
+            target_inputter, decoder, bool(level & EmbeddingsSharingLevel.TARGET), name
+        )
+        self.source_inputter = source_inputter
+        self.encoder = encoder
+        self.shares_inputs = bool(level & EmbeddingsSharingLevel.SOURCE_TARGET_INPUT)
+        self.examples = ExampleInputter(source_inputter, target_inputter, self.shares_inputs)
+        self.alignment_file_key = alignment_file_key
+        decoder.connect(encoder.connect(source_inputter.num_outputs))
+        self.reports_attention = decoder.reports_attention
 
     def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
-        """The settings that `--auto_config` adds."""
         return {
             "params": {"beam_width": 4, "length_penalty": 0.6},
             "train": {"sample_buffer_size": -1, "train_steps": 500000},
             "infer": {"batch_size": 32, "bucket_width": 5},
         }
 
-    @property
-    def inputters(self) -> list[WordEmbedder]:
-        return [self.source_inputter, self.target_inputter]
+    def encode(self, source: Source, training: bool = False) -> tuple[list[Sequences], Any]:
+        """What the decoder attends to, and the encoder's state."""
+        memories, state = self.encoder(self.source_inputter(source, training), training)
+        return as_list(memories), state
 
-    @property
-    def vocabularies(self) -> list[Vocabulary]:
-        return [inputter.vocabulary for inputter in self.inputters]
-
-    @property
-    def asks_float16(self) -> bool:
-        return any(inputter.dtype is rt.float16 for inputter in self.inputters)
-
-    def initialize(self, source: Vocabulary, target: Vocabulary) -> None:
-        """Gives the model its vocabularies. It must precede any use."""
-        if self.target_inputter.owner is self.source_inputter and source.tokens != target.tokens:
+    def require_attention(self, key: str, on_words: bool = False) -> None:
+        super().require_attention(key)
+        if not on_words:
+            return
+        with rt.Graph().as_default():
+            source = self.examples.placeholders().source
+            keeps_positions = self.encode(source)[0][0].lengths is source[0].lengths
+        features = self.examples.columns()[0].features
+        if not (keeps_positions and any(isinstance(x, WordEmbedder) for x in features)):
             raise UserError(
-                f"The model shares its embeddings, but {source.path} and {target.path} differ. "
-                "Build one vocabulary from both sides' text, and use it for both."
+                f"{key} needs attention on each word of one source, which this model lacks."
             )
-        for inputter, vocabulary in zip(self.inputters, (source, target), strict=True):
-            vocabulary.require_sequence_tokens()
-            inputter.vocabulary = vocabulary
-        tied_to = self.target_inputter.table if self.ties_output else None
-        self.output_layer = OutputLayer(len(target), tied_to)
 
-    def loss(self, source: Sequences, target: Sequences, teaching: Teaching) -> rt.Tensor:
-        """The training loss."""
-        (outputs, attention), labels = self._teach(source, target, True, teaching.read_probability)
-        count = rt.shape(labels if teaching.per_token else target.lengths)[0]
-        scale = 1 / rt.cast(count, outputs.dtype)
-        loss = self.output_layer.loss(outputs, labels, scale, teaching.smoothing)
-        return (
-            loss + scale * teaching.guidance.cost(attention, target) if teaching.guidance else loss
-        )
+    def start(self, source: Source, training: bool = False) -> DecoderState:
+        return self.decoder.start(rt.size_of(source[0].values, 0), *self.encode(source, training))
 
-    def token_losses(self, source: Sequences, target: Sequences) -> tuple[rt.Tensor, rt.Tensor]:
-        """The cross-entropy and the attention of each target's tokens and </s>, in one list."""
-        (outputs, attention), labels = self._teach(source, target, training=False)
-        return self.output_layer.cross_entropies(outputs, labels), attention
+    def shifted(self, target: Sequences) -> tuple[Sequences, Sequences]:
+        return target.starting_with(START_ID), target.ending_with(END_ID)
 
-    def start(self, source: Sequences, training: bool = False) -> DecoderState:
-        """Encodes the source."""
-        inputs = Sequences(self.source_inputter(source.values, training), source.lengths)
-        return self.decoder.start(*self.encoder(inputs, training))
+    def loss_counts(self, lengths: Any) -> Any:
+        return lengths + 1
 
-    def step(self, words: rt.Tensor, state: DecoderState) -> tuple[Prediction, DecoderState]:
-        """What follows the last words, [sentences, hypotheses]."""
-        decoded, state = self.decoder.step(self.target_inputter(words, training=False), state)
-        return Prediction(self.output_layer.logits(decoded.outputs), decoded.attention), state
-
-    def _teach(
-        self, source: Sequences, target: Sequences, training: bool, reads: rt.Tensor | None = None
-    ) -> tuple[Decoded, rt.Tensor]:
-        """What the decoder gives and the word that should follow, at each unpadded position."""
-        state, column = self.start(source, training), [rt.size_of(target.values, 0), 1]
-        inputs = rt.concat([rt.fill(column, START_ID), target.values], 1)
-        words = rt.where(target.mask(), target.values, END_ID)
-        labels = rt.concat([words, rt.fill(column, END_ID)], 1)
-        embedded = Sequences(self.target_inputter(inputs, training), target.lengths + 1)
-        if reads is None:
-            decoded = self.decoder(embedded, state, training)
-        else:
-            decoded = self.decoder.unroll(embedded, state, functools.partial(self._choose, reads))
-        return decoded, Sequences(labels, embedded.lengths).unpadded()
-
-    def _choose(self, reads: rt.Tensor, output: rt.Tensor, true: rt.Tensor) -> rt.Tensor:
-        """Scheduled sampling (Bengio and others, 2015)."""
-        drawn = Sampler(top_k=0, temperature=1)(self.output_layer.logits(output), None).words
-        is_read = rt.random_uniform(rt.shape(drawn)) < reads
-        return rt.where(is_read, true, self.target_inputter(drawn[..., 0], training=True))
+    def search(
+        self, source: Source, beam: BeamSearch, prefix: Sequences | None = None
+    ) -> Hypotheses:
+        batch = rt.size_of(source[0].values, 0)
+        return beam(self.step, self.start(source), batch, prefix and Prefix(prefix))

@@ -27,8 +27,8 @@ class Guidance:
 
 @dataclass(frozen=True)
 class Teaching:
+    scale: rt.Tensor  # The factor on the summed loss: one over the tokens, or the sentences.
     smoothing: float = 0.0
-    per_token: bool = False  # Whether the loss is averaged over tokens, or else over sentences.
     # With scheduled sampling, how often the decoder reads the true word and not a draw of its own.
     read_probability: rt.Tensor | None = None
     guidance: Guidance | None = None

@@ -5,20 +5,23 @@ from typing import Any
 import runtime as rt
 from onmt.config.merging import merge
 from onmt.decoders import SelfAttentionDecoder
-from onmt.encoders import SelfAttentionEncoder
+from onmt.encoders import Encoder, ParallelEncoder, SelfAttentionEncoder
+from onmt.errors import require_part
 from onmt.inputters import WordEmbedder
-from onmt.layers.position import SINUSOIDAL, SinusoidalPositionEncoder
+from onmt.inputters.inputter import Inputter
+from onmt.layers.position import SINUSOIDAL, PositionEncoder
 from onmt.layers.sequences import Sequences
+from onmt.models.model import Source
 from onmt.models.sequence_to_sequence import EmbeddingsSharingLevel, SequenceToSequence
 from onmt.models.teaching import Teaching
 
 
 class Transformer(SequenceToSequence):
-    """`num_layers` is one depth, or the encoder's and the decoder's."""
+    """`num_layers` is one depth, or the encoder's and the decoder's. Each source has an encoder."""
 
     def __init__(
         self,
-        source_inputter: WordEmbedder,
+        source_inputter: Inputter,
         target_inputter: WordEmbedder,
         num_layers: int | tuple[int, int],
         num_units: int,
@@ -27,7 +30,7 @@ class Transformer(SequenceToSequence):
         dropout: float = 0.1,
         attention_dropout: float = 0.1,
         relu_dropout: float = 0.1,
-        position_encoder: SinusoidalPositionEncoder | None = SINUSOIDAL,
+        position_encoder: PositionEncoder | None = SINUSOIDAL,
         decoder_self_attention_type: str = "scaled_dot",
         share_embeddings: int = EmbeddingsSharingLevel.NONE,
         share_encoders: bool = False,
@@ -41,7 +44,10 @@ class Transformer(SequenceToSequence):
         )
         rates = dropout, attention_dropout, relu_dropout
         common = num_units, num_heads, ffn_inner_dim, *rates, position_encoder
-        encoder = SelfAttentionEncoder(encoder_layers, *common, pre_norm=pre_norm)
+        encoder: Encoder = SelfAttentionEncoder(encoder_layers, *common, pre_norm=pre_norm)
+        require_part("source_inputter", source_inputter, Inputter)
+        if source_inputter.num_outputs > 1:
+            encoder = ParallelEncoder(encoder, None, share_parameters=share_encoders)
         decoder = SelfAttentionDecoder(
             decoder_layers, *common, decoder_self_attention_type, pre_norm=pre_norm
         )
@@ -77,6 +83,6 @@ class Transformer(SequenceToSequence):
         }
         return merge(super().auto_config(num_devices), {"params": params, "train": train})
 
-    def loss(self, source: Sequences, target: Sequences, teaching: Teaching) -> rt.Tensor:
+    def loss(self, source: Source, target: Sequences, teaching: Teaching) -> rt.Tensor:
         with rt.layers.default_initializer(None):  # Always Glorot's, whatever `param_init` says.
             return super().loss(source, target, teaching)

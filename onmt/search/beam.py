@@ -31,6 +31,15 @@ class Hypotheses(NamedTuple):
     attention: Any
 
 
+class Prefix(NamedTuple):
+    """Words that every hypothesis of a sentence starts with."""
+
+    words: Sequences
+    # A prompt takes the place of <s>, and counts toward neither the score nor the length limits.
+    # Its first word is not among those of the hypotheses.
+    is_prompt: bool = False
+
+
 class _Live(NamedTuple):
     sentences: rt.Tensor  # Their rows in the batch.
     scores: rt.Tensor  # [sentences, hypotheses]
@@ -55,13 +64,17 @@ class BeamSearch:
         step: Step,
         state: DecoderState,
         batch: int | rt.Tensor,
-        prefix: Sequences | None = None,
+        prefix: Prefix | None = None,
     ) -> Hypotheses:
-        """Every hypothesis of a sentence starts with its `prefix`."""
+        """`step` takes the last words and a state, and gives (logits, attention) and a state."""
         if self.sampler and self.width != 1:
             return self._sample_several(step, state, batch, prefix)
         # The first step runs one hypothesis, since K would all be alike.
         start = rt.fill([batch, 1, 1], START_ID)
+        if prefix and prefix.is_prompt:
+            ids, lengths = prefix.words
+            rest = Sequences(rt.concat([ids[:, 1:], ids[:, :1]], 1), lengths - 1)
+            start, prefix = ids[:, :1, None], Prefix(rest, is_prompt=True)
         live = _Live(rt.range(batch), rt.zeros([batch, 1]), start, start[..., :0], *state[:2])
         nothing, empty = (
             rt.fill([batch, self.width], -math.inf),
@@ -94,7 +107,7 @@ class BeamSearch:
     def _advance(
         self,
         step: Step,
-        prefix: Sequences | None,
+        prefix: Prefix | None,
         length: rt.Tensor,
         live: _Live,
         append_only: Any,
@@ -104,15 +117,21 @@ class BeamSearch:
         caches, table = append_only
         state = DecoderState(live.per_sentence, live.per_hypothesis, caches)
         (logits, weights), state = step(live.ids[:, :, -1], state)
-        candidates = self._candidates(logits, length)
+        counted = length
+        if prefix and prefix.is_prompt:
+            counted = rt.maximum(length - rt.gather(prefix.words.lengths, live.sentences), 0)[
+                :, None
+            ]
+        candidates = self._candidates(logits, counted[..., None])
         if prefix:
-            candidates = force(candidates, logits, _word_at(prefix, live.sentences, length))
+            given = _word_at(prefix.words, live.sentences, length)
+            candidates = force(candidates, None if prefix.is_prompt else logits, given)
         scores, parents, words = self._best_continuations(candidates, live.scores)
         ids = rt.concat([rt.batch_gather(live.ids, parents), words[:, :, None]], 2)
         table, rows = _record(table, weights)
         attention = rt.batch_gather(rt.concat([live.attention, rows], 2), parents)
-        ends, is_last = rt.equal(words, END_ID), length >= self.maximum_iterations
-        penalty = ((rt.cast(length, scores.dtype) + 5) / 6) ** self.length_penalty
+        ends, is_last = rt.equal(words, END_ID), counted >= self.maximum_iterations
+        penalty = ((rt.cast(counted, scores.dtype) + 5) / 6) ** self.length_penalty
 
         retires = (ends | is_last) & (rt.range(rt.size_of(words, 1)) < self.width)
         final = rt.where(retires, scores, -math.inf)
@@ -124,9 +143,9 @@ class BeamSearch:
         inherited = _pick(state.per_hypothesis, rt.batch_gather(parents, picks))
         ids, attention = _pick((ids, attention), picks)
         live = _Live(live.sentences, scores, ids, attention, state.per_sentence, inherited)
-        has_room = rt.equal(ranks[:, -1], -math.inf)
-        goes_on = (has_room | (scores[:, 0] / penalty > ranks[:, 0])) & ~is_last
-        return length + 1, _keep(live, goes_on), (state.append_only, table), pool
+        has_room = rt.equal(ranks[:, -1:], -math.inf)
+        goes_on = (has_room | (scores[:, :1] / penalty > ranks[:, :1])) & ~is_last
+        return length + 1, _keep(live, goes_on[:, 0]), (state.append_only, table), pool
 
     def _candidates(self, logits: rt.Tensor, length: rt.Tensor) -> Candidates:
         may_end = length > self.minimum_length if self.minimum_length != 0 else None
@@ -175,12 +194,13 @@ class BeamSearch:
         return Hypotheses(*(rt.set_rows(old, sentences, new) for old, new in rows)), ranks
 
     def _sample_several(
-        self, step: Step, state: DecoderState, batch: int | rt.Tensor, prefix: Sequences | None
+        self, step: Step, state: DecoderState, batch: int | rt.Tensor, prefix: Prefix | None
     ) -> Hypotheses:
         rows = rt.range(batch * self.width) // self.width
         state = DecoderState(*_rows(state[:2], rows))._replace(append_only=state.append_only)
         single = dataclasses.replace(self, width=1)
-        samples = single(step, state, batch * self.width, prefix and _rows(prefix, rows))
+        prefix = prefix and prefix._replace(words=_rows(prefix.words, rows))
+        samples = single(step, state, batch * self.width, prefix)
         grouped = Hypotheses(
             *(
                 rt.reshape(

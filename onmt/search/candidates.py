@@ -64,11 +64,13 @@ class Sampler:
         return Candidates(_pick(options.log_probs, drawn), _pick(options.words, drawn))
 
 
-def force(candidates: Candidates, logits: rt.Tensor, words: rt.Tensor) -> Candidates:
-    """Leaves only `words[s]` for sentence s, unless that is negative."""
+def force(candidates: Candidates, logits: rt.Tensor | None, words: rt.Tensor) -> Candidates:
+    """Leaves only `words[s]` for sentence s, unless that is negative. Without logits it is free."""
     words = words[:, None, None]
-    column = rt.broadcast_to(rt.maximum(words, 0), rt.shape(logits[..., :1]))
-    log_prob = _pick(logits, column) - _log_normalizer(logits)
+    log_prob = rt.constant(0.0)
+    if logits is not None:
+        column = rt.broadcast_to(rt.maximum(words, 0), rt.shape(logits[..., :1]))
+        log_prob = _pick(logits, column) - _log_normalizer(logits)
     only = rt.where(rt.equal(rt.range(rt.size_of(candidates.words, -1)), 0), log_prob, -math.inf)
     return Candidates(
         rt.where(words < 0, candidates.log_probs, only),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from onmt.export.signatures import Decoding
 from onmt.serving.limits import Code, Limits, Refusal
 from onmt.serving.metrics import Metrics
-from onmt.translator import Translation, Translator
+from onmt.translator import Sentence, Translation, Translator
 
 logger = logging.getLogger(__name__)
 
@@ -25,14 +25,14 @@ class Job(NamedTuple):
     decoding: Decoding
     with_attention: bool
 
-    def run(self, sources: Sequence[list[str]]) -> list[Translation]:
+    def run(self, sources: Sequence[Sentence]) -> list[Translation]:
         options = dataclasses.asdict(self.decoding)
         return self.translator.translate(sources, with_attention=self.with_attention, **options)
 
 
 class _Waiting(NamedTuple):
     job: Job
-    tokens: list[str]
+    source: Sentence
     result: asyncio.Future[Translation]
 
 
@@ -45,7 +45,7 @@ class Batcher:
         self._arrival = asyncio.Event()
         metrics.queued.set_function(lambda: sum(not x.result.done() for x in self._queue))
 
-    async def translate(self, job: Job, sources: Sequence[list[str]]) -> list[Translation]:
+    async def translate(self, job: Job, sources: Sequence[Sentence]) -> list[Translation]:
         """If the caller is cancelled, its sentences that still wait are dropped."""
         self._drop_abandoned()
         if len(self._queue) + len(sources) > self._limits.max_queued_sentences:
@@ -87,7 +87,7 @@ class Batcher:
             return
         self._metrics.batches.observe(len(batch))
         try:
-            running = thread.submit(batch[0].job.run, [x.tokens for x in batch])
+            running = thread.submit(batch[0].job.run, [x.source for x in batch])
             translations = await asyncio.wrap_future(running)
         except Exception as error:
             if len(batch) > 1:  # Only the sentence that is at fault may fail.

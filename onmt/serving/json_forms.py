@@ -6,30 +6,52 @@ from typing import Any
 
 import numpy as np
 
+import runtime as rt
 from onmt.serving.limits import Refusal
-from onmt.serving.service import INPUTS
+from onmt.serving.service import check_input_names
+from onmt.serving.versions import Servable
 from runtime.protos import TensorProto
 
+_KINDS: dict[int, type] = {
+    rt.string.as_datatype_enum: object,
+    rt.int32.as_datatype_enum: int,
+    rt.float32.as_datatype_enum: float,
+}
 
-def read_inputs(body: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    """The tokens and the lengths, from the row form or the column form."""
+
+def read_inputs(body: Mapping[str, Any], servable: Servable) -> dict[str, np.ndarray]:
+    """From the row form or the column form."""
     if ("instances" in body) == ("inputs" in body):
         raise Refusal('The request must have either "instances" or "inputs".')
     rows = body["instances"] if "instances" in body else [body["inputs"]]
-    if not isinstance(rows, list) or not all(
-        isinstance(x, dict) and x.keys() == set(INPUTS) for x in rows
+    for row in rows if isinstance(rows, list) else [None]:
+        check_input_names(row if isinstance(row, dict) else (), servable)
+    return {
+        key: _array(key, [row[key] for row in rows] if "instances" in body else rows[0][key], info)
+        for key, info in sorted(servable.translator.signature.inputs.items())
+    }
+
+
+def _array(name: str, value: Any, info: Any) -> np.ndarray:
+    items, shape, rank = [value], [], len(info.tensor_shape.dim)
+    kind = _KINDS[info.dtype]
+    wording, padding = ("strings", "empty strings") if kind is object else ("numbers", "zeros")
+    layout = ["a whole number", "a list of strings", f"a list of lists of {wording}"][rank - 1]
+    wrong = Refusal(f"{name} must be {layout} for each sentence.")
+    for _ in range(rank):
+        if not all(isinstance(x, list) for x in items):
+            raise wrong
+        if len(sizes := set(map(len, items))) > 1:
+            raise Refusal(f"Every list of {name} must have the same size. Pad them with {padding}.")
+        shape.append(max(sizes, default=0))
+        items = [inner for x in items for inner in x]
+    if kind is object:
+        items = list(map(_bytes, items))
+    elif not all(
+        type(x) in (int, kind) and abs(x) < (2**31 if kind is int else 3e38) for x in items
     ):
-        raise Refusal(f"The inputs must be named {' and '.join(INPUTS)}.")
-    columns = {key: [x[key] for x in rows] for key in INPUTS} if "instances" in body else rows[0]
-    tokens, lengths = columns["tokens"], columns["length"]
-    if not isinstance(lengths, list) or not all(type(x) is int and abs(x) < 2**31 for x in lengths):
-        raise Refusal("length must be a whole number for each sentence.")
-    if not isinstance(tokens, list) or not all(isinstance(row, list) for row in tokens):
-        raise Refusal("tokens must be a list of strings for each sentence.")
-    if len(widths := set(map(len, tokens))) > 1:
-        raise Refusal("Every list of tokens must have the same size. Pad them with empty strings.")
-    array = np.array([_bytes(x) for row in tokens for x in row], object)
-    return array.reshape(len(tokens), max(widths, default=0)), np.array(lengths, np.int32)
+        raise wrong
+    return np.array(items, kind).reshape(shape)
 
 
 def _bytes(value: Any) -> bytes:
@@ -43,6 +65,8 @@ def _bytes(value: Any) -> bytes:
 
 def write_outputs(arrays: Mapping[str, np.ndarray], as_rows: bool) -> dict[str, Any]:
     columns = {key: _as_lists(x) for key, x in arrays.items()}
+    if len(columns) == 1:  # Then it goes without its name.
+        return dict.fromkeys(["predictions" if as_rows else "outputs"], *columns.values())
     if not as_rows:
         return {"outputs": columns}
     rows = zip(*columns.values(), strict=True)

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from onmt.serving import json_forms
 from onmt.serving.limits import Code, Refusal
-from onmt.serving.service import OUTPUTS, Service
+from onmt.serving.service import Service
 from onmt.translator import Translation
 from runtime.saved_model import DEFAULT_SIGNATURE
 
@@ -104,18 +104,27 @@ class _Routes:
         self._service.servable(*_model_of(request))
         body = await self._body(request)
         servable = self._service.servable(*_model_of(request), body.get("signature_name") or "")
-        arrays = await self._service.predict(servable, *json_forms.read_inputs(body), OUTPUTS)
+        inputs, outputs = (
+            json_forms.read_inputs(body, servable),
+            servable.translator.signature.outputs,
+        )
+        arrays = await self._service.predict(servable, inputs, outputs)
         return web.json_response(json_forms.write_outputs(arrays, "instances" in body))
 
     async def translate(self, request: web.Request) -> web.Response:
         options = await self._body(request)
         text, with_attention = options.pop("text", None), options.pop("with_attention", False)
         texts = [text] if isinstance(text, str) else text
-        if not isinstance(texts, list) or not all(isinstance(x, str) for x in texts):
+        servable = self._service.versions.current
+        kind = (
+            str
+            if [x.tokenizer is not None for x in servable.translator.sources.sides] == [True]
+            else object
+        )
+        if not isinstance(texts, list) or not all(isinstance(x, kind) for x in texts):
             raise Refusal('"text" must be a sentence, or a list of them.')
         if not isinstance(with_attention, bool):
             raise Refusal('"with_attention" must be true or false.')
-        servable = self._service.versions.current
         found = await self._service.translate(servable, texts, options, with_attention)
         return web.json_response(
             {"version": str(servable.version), "translations": list(map(_as_json, found))}

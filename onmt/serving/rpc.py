@@ -1,5 +1,6 @@
 """TensorFlow Serving's gRPC methods."""
 
+import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -7,10 +8,10 @@ import grpc
 import numpy as np
 from google.protobuf.message import DecodeError
 
-import runtime as rt
 from onmt.serving.limits import Refusal
-from onmt.serving.service import INPUTS, OUTPUTS, Service
+from onmt.serving.service import Service, check_input_names
 from runtime import protos
+from runtime.graph.dtypes import BY_ENUM
 from runtime.io.attributes import decode_tensor, encode_as_list
 from runtime.saved_model import DEFAULT_SIGNATURE
 
@@ -71,26 +72,34 @@ class _Methods:
 
     async def predict(self, request: Any) -> Any:
         servable = self._service.servable(*_model_of(request), request.model_spec.signature_name)
-        if set(request.inputs) != set(INPUTS):
-            raise Refusal(f"The inputs must be named {' and '.join(INPUTS)}.")
-        if unknown := set(request.output_filter) - set(OUTPUTS):
+        check_input_names(request.inputs, servable)
+        signature = servable.translator.signature
+        if unknown := set(request.output_filter) - set(signature.outputs):
             raise Refusal(f"output tensor alias not found in signature: {min(unknown)}")
-        inputs = (
-            self._tensor(request, "tokens", rt.string),
-            self._tensor(request, "length", rt.int32),
+        inputs = {
+            k: self._tensor(k, request.inputs[k], x) for k, x in sorted(signature.inputs.items())
+        }
+        arrays = await self._service.predict(
+            servable, inputs, request.output_filter or signature.outputs
         )
-        arrays = await self._service.predict(servable, *inputs, request.output_filter or OUTPUTS)
         return protos.PredictResponse(
             outputs={key: encode_as_list(x) for key, x in arrays.items()},
             model_spec=self._spec(servable.version, DEFAULT_SIGNATURE),
         )
 
-    def _tensor(self, request: Any, name: str, dtype: rt.DType) -> np.ndarray:
-        message = request.inputs[name]
-        shape = [dim.size for dim in message.tensor_shape.dim]
-        if message.dtype != dtype.as_datatype_enum or len(shape) not in (1, 2) or min(shape) < 0:
-            raise Refusal(f"{name} must be a {dtype.name} tensor, with a row for each sentence.")
-        self._service.check_size(*shape)  # A few bytes can claim any shape.
+    def _tensor(self, name: str, message: Any, info: Any) -> np.ndarray:
+        shape, rank = [dim.size for dim in message.tensor_shape.dim], len(info.tensor_shape.dim)
+        if message.dtype != info.dtype or len(shape) != rank or min(shape) < 0:
+            dtype = BY_ENUM[info.dtype].name
+            raise Refusal(
+                f"{name} must be a {dtype} tensor of rank {rank}, with a row for each sentence."
+            )
+        self._service.check_size(*shape[:2])  # A few bytes can claim any shape.
+        if (
+            rank > 2
+            and math.prod(size or 1 for size in shape) > self._service.limits.max_body_bytes
+        ):
+            raise Refusal(f"{name} has more values than a request can hold.")
         try:
             return decode_tensor(message)
         except ValueError:

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from onmt.errors import UserError
+from onmt.export.signatures import default_outputs, filler_of
+from onmt.models.model import Task
 from onmt.serving.batching import Batcher, Job
 from onmt.serving.limits import Code, Limits, Refusal
 from onmt.serving.metrics import Metrics
 from onmt.serving.versions import Servable, Versions
-from onmt.text.vocabulary import END
 from onmt.translator import Sentence, Translation
 from runtime.saved_model import DEFAULT_SIGNATURE
 
-INPUTS, OUTPUTS = ("tokens", "length"), ("alignment", "length", "log_probs", "tokens")
 # No token is longer, so a longer text is refused before it is tokenized.
 _CHARACTERS_PER_TOKEN = 64
 # The most elements of an alignment, which is padded, that one response may hold.
@@ -70,15 +70,19 @@ class Service:
         options: Mapping[str, Any],
         with_attention: bool,
     ) -> list[Translation]:
-        translator, sources = servable.translator, []
+        translator, sources, widest = servable.translator, [], 0
         self.check_size(len(sentences))
         try:
             own, decoding = translator.decoding(), translator.decoding(**options)
             for sentence in sentences:
-                if isinstance(sentence, str):
-                    self.check_size(0, len(sentence) // _CHARACTERS_PER_TOKEN)
-                sources.append(translator.tokenize(sentence))
-                self.check_size(0, len(sources[-1]))
+                for text in sentence if isinstance(sentence, list) else [sentence]:
+                    self.check_size(
+                        0, len(text) // _CHARACTERS_PER_TOKEN if isinstance(text, str) else 0
+                    )
+                example = translator.sources.read(sentence)
+                self.check_size(0, width := max(map(len, example)))
+                sources.append(translator.sources.as_given(example))
+                widest = max(widest, width)
         except UserError as error:
             raise Refusal(str(error)) from None
         # A request may always ask for what the export does by itself.
@@ -94,51 +98,51 @@ class Service:
         with self.metrics.seconds.time():
             found = await self.batcher.translate(Job(translator, decoding, with_attention), sources)
         time = max((len(y.tokens) for x in found for y in x.hypotheses), default=0)
-        size = len(found) * decoding.num_hypotheses * time * max(map(len, sources), default=0)
-        if with_attention and size > MAX_ALIGNMENT:
+        size = len(found) * decoding.num_hypotheses * time * widest
+        if with_attention and "alignment" in translator.signature.outputs and size > MAX_ALIGNMENT:
             raise Refusal("The alignments are too large for one response. Send fewer sentences.")
         return found
 
     async def predict(
-        self, servable: Servable, tokens: np.ndarray, length: np.ndarray, outputs: Collection[str]
+        self, servable: Servable, inputs: Mapping[str, np.ndarray], outputs: Collection[str]
     ) -> dict[str, np.ndarray]:
-        """The signature `serving_default`, whose `tokens` are bytes."""
-        if tokens.ndim != 2 or length.shape != tokens.shape[:1]:
-            raise Refusal(
-                f"tokens must be [batch, time] and length [batch], not {list(tokens.shape)} and "
-                f"{list(length.shape)}."
-            )
-        self.check_size(*tokens.shape)
-        if ((length < 0) | (length > tokens.shape[1])).any():
-            raise Refusal(f"Each length must be from 0 to {tokens.shape[1]}, the width of tokens.")
+        """The signature `serving_default`. The inputs have its ranks, and bytes for strings."""
+        translator = servable.translator
+        for array in inputs.values():
+            self.check_size(*array.shape[:2])
         try:
-            sentences = [
-                [x.decode() for x in row[:n]] for row, n in zip(tokens, length, strict=True)
-            ]
-        except UnicodeDecodeError:
-            raise Refusal("A token is not UTF-8.") from None
+            sentences = translator.sources.unpadded(inputs)
+        except UserError as error:
+            raise Refusal(str(error)) from None
         found = await self.translate(servable, sentences, {}, "alignment" in outputs)
-        count = servable.translator.decoding().num_hypotheses
-        arrays = _as_arrays(found, count, tokens.shape[1] if "alignment" in outputs else 0)
-        return {key: arrays[key] for key in outputs}
+        task, count = translator.task, translator.decoding().num_hypotheses
+        width = max(x.shape[1] for x in inputs.values() if x.ndim > 1)
+        arrays = _as_arrays(found, task, count, width, "alignment" in outputs)
+        return {key: x for key, x in default_outputs(task, arrays).items() if key in outputs}
 
 
-def _as_arrays(found: Sequence[Translation], count: int, width: int) -> dict[str, np.ndarray]:
-    shape = len(found), count
-    time = max((len(y.tokens) for x in found for y in x.hypotheses), default=0)
+def check_input_names(names: Collection[str], servable: Servable) -> None:
+    if set(names) != set(wanted := servable.translator.signature.inputs):
+        raise Refusal(f"The inputs must be named {' and '.join(sorted(wanted, reverse=True))}.")
+
+
+def _as_arrays(
+    found: Sequence[Translation], task: Task, count: int, width: int, with_attention: bool
+) -> dict[str, np.ndarray]:
+    """As the signature `search` gives them, for inputs of that width."""
+    shape, every = (len(found), count), [y for x in found for y in x.hypotheses]
+    time = width if task is Task.TAGGING else max((len(x.tokens) for x in every), default=0)
+    attended = max([width, *(x.attention.shape[1] for x in every if x.attention is not None)])
     arrays = {
-        "tokens": np.full((*shape, time + 1), END.encode(), object),
+        "alignment": np.zeros((*shape, time, attended * with_attention), np.float32),
         "length": np.zeros(shape, np.int32),
         "log_probs": np.zeros(shape, np.float32),
-        "alignment": np.zeros((*shape, time, width), np.float32),
+        "tokens": np.full((*shape, time + 1), filler_of(task).encode(), object),
     }
-    for row, column in np.ndindex(shape):
-        hypothesis = found[row].hypotheses[column]
-        size = len(hypothesis.tokens)
+    for (row, column), hypothesis in zip(np.ndindex(shape), every, strict=True):
+        size, weights = len(hypothesis.tokens), hypothesis.attention
         arrays["tokens"][row, column, :size] = [token.encode() for token in hypothesis.tokens]
         arrays["length"][row, column], arrays["log_probs"][row, column] = size + 1, hypothesis.score
-        if hypothesis.attention is not None:
-            arrays["alignment"][row, column, :size, : hypothesis.attention.shape[1]] = (
-                hypothesis.attention
-            )
+        if weights is not None:
+            arrays["alignment"][row, column, :size, : weights.shape[1]] = weights
     return arrays

@@ -64,7 +64,9 @@ class Versions:
                 translator = self._open(path)
                 for with_attention in (False, True):  # Plans both, and packs the weights.
                     translator.translate(
-                        [["a"]], maximum_iterations=1, with_attention=with_attention
+                        [translator.sources.smallest()],
+                        maximum_iterations=1,
+                        with_attention=with_attention,
                     )
             except Exception as error:
                 logger.error("Version %d is refused: %s", version, error)

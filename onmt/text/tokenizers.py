@@ -51,6 +51,16 @@ class CharacterTokenizer(Tokenizer):
         return "".join(tokens).replace(SPACER, " ")
 
 
+class WholeLine(Tokenizer):
+    """The line is one token, as the name of a class is."""
+
+    def tokenize(self, line: str) -> list[str]:
+        return [line.strip(" \t")] if line.strip() else []
+
+    def detokenize(self, tokens: Sequence[str]) -> str:
+        return "".join(tokens)
+
+
 class OpenNMTTokenizer(Tokenizer):
     """Has the options of OpenNMT's Tokenizer, from a YAML file, a key of `data`, or `params`.
 

@@ -21,7 +21,7 @@ class Vocabulary:
         self.path = path
         self.tokens = tuple(tokens)
         self.unknown_id = len(tokens)
-        self._words = (*tokens, UNKNOWN)
+        self._words: tuple[str, ...] = (*tokens, UNKNOWN)
         # A listed <unk> keeps its line, so that no id shifts, but the word means the last id.
         self._ids = {word: index for index, word in enumerate(self._words)}
 
@@ -48,6 +48,15 @@ class Vocabulary:
                 f"{self.path} must have {START} on line 2 and {END} on line 3. "
                 f"`onmt-build-vocab --from_vocab {self.path} --save_vocab NEW` adds them."
             )
+
+
+class Labels(Vocabulary):
+    """Tags or classes, none of which is unknown."""
+
+    def __init__(self, tokens: Sequence[str], path: str | Path = "") -> None:
+        super().__init__(tokens, path)
+        self._words = self.tokens
+        self._ids = {label: index for index, label in enumerate(tokens)}
 
 
 def read_entries(path: str | Path) -> list[str]:

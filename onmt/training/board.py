@@ -1,15 +1,14 @@
 """What TensorBoard shows of a training: its scalars, its graph and its embeddings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from google.protobuf import text_format
 
 import runtime as rt
-from onmt.data.corpus import Batch
 from onmt.evaluation.summaries import write_scalars
-from onmt.models import SequenceToSequence
-from onmt.training.progress import Speed
+from onmt.models import Model
+from onmt.training.progress import Speed, Work
 from runtime.io.events import FileWriter
 from runtime.io.files import replacing
 from runtime.protos import ProjectorConfig
@@ -26,11 +25,9 @@ class Board:
         self._writer, self._speed = FileWriter(directory, session.graph_def), Speed()
         self._writer.add_restart(self._first)
 
-    def add(
-        self, step: int, scalars: Mapping[str, float], batches: Sequence[Batch], seconds: float
-    ) -> None:
+    def add(self, step: int, scalars: Mapping[str, float], work: Work) -> None:
         speed = self._speed
-        speed.add(batches, seconds)
+        speed.add(work)
         if step % self._every == 0:
             scalars = {
                 **scalars,
@@ -47,11 +44,11 @@ class Board:
         self._writer.close()
 
 
-def project_embeddings(directory: Path, session: rt.Session, model: SequenceToSequence) -> None:
+def project_embeddings(directory: Path, session: rt.Session, model: Model) -> None:
     """Writes the vectors to files, since TensorBoard reads a checkpoint only through TensorFlow."""
     (directory / "projector").mkdir(exist_ok=True)
     config, files = ProjectorConfig(), {}
-    for inputter in dict.fromkeys(inputter.owner for inputter in model.inputters):
+    for inputter in dict.fromkeys(inputter.owner for inputter in model.examples.embedders):
         name, table = inputter.path_of("embedding"), session.run(inputter.table())[:PROJECTED_WORDS]
         stem, words = (
             f"projector/{name.replace('/', '_')}",

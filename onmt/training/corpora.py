@@ -6,23 +6,26 @@ from typing import Any
 
 from onmt.config.checking import required
 from onmt.config.schema import Config, listed
-from onmt.data.corpus import Corpus
+from onmt.data.corpus import Corpus, open_files
 from onmt.data.mixture import Mixture
 from onmt.data.text_file import TextFile
 from onmt.errors import UserError
-from onmt.models import SequenceToSequence
+from onmt.models import Model
 
 logger = logging.getLogger(__name__)
 
 
-def open_mixture(model: SequenceToSequence, config: Config, data: Mapping[str, Any]) -> Mixture:
+def open_mixture(model: Model, config: Config, data: Mapping[str, Any]) -> Mixture:
     """`data` is that section, with the keys that the model names."""
-    keys = ["train_features_file", "train_labels_file"]
+    examples, keys = model.examples, ["train_features_file"]
+    keys += ["train_labels_file"] if examples.labels_inputter else []
     if config.params.guided_alignment_type:
+        model.require_attention("params.guided_alignment_type", on_words=True)
         keys.append(model.alignment_file_key)
     elif data.get(key := model.alignment_file_key):
         logger.warning("data.%s has no effect without params.guided_alignment_type.", key)
     columns = {key: listed(required(data.get(key) or None, f"data.{key}")) for key in keys}
+    columns[keys[0]] = examples.source_files(columns[keys[0]], f"data.{keys[0]}")
     weights = config.data.train_files_weights
     counts = {key: len(paths) for key, paths in columns.items()}
     counts |= {"train_files_weights": len(weights)} if weights else {}
@@ -30,9 +33,7 @@ def open_mixture(model: SequenceToSequence, config: Config, data: Mapping[str, A
         lists = ", but ".join(f"data.{key} lists {count}" for key, count in counts.items())
         raise UserError(f"{lists}. Each needs one entry for each corpus.")
     corpora = []
-    for source, target, *alignments in zip(*columns.values(), strict=True):
-        files = [
-            TextFile(x, i.tokenizer) for x, i in zip((source, target), model.inputters, strict=True)
-        ]
-        corpora.append(Corpus(files, model.vocabularies, *map(TextFile, alignments)))
+    for sources, *others in zip(*columns.values(), strict=True):
+        files = open_files([*sources, *others], examples.columns())
+        corpora.append(Corpus(files, examples.columns(), *map(TextFile, others[1:])))
     return Mixture(corpora, config.train, weights)

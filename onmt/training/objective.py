@@ -12,39 +12,49 @@ from onmt.config.schema import Params, Regularization, listed
 from onmt.data.alignments import alignment_matrix
 from onmt.data.corpus import Batch
 from onmt.errors import UserError
-from onmt.models import SequenceToSequence
-from onmt.models.inputs import Inputs
+from onmt.models import Model
 from onmt.models.teaching import Guidance, Teaching
 
 
 class Objective:
     """Adds it to the default graph. `loss`, which is logged, lacks the penalty of `total`."""
 
-    def __init__(self, model: SequenceToSequence, params: Params) -> None:
-        self._params, self._inputs = params, Inputs()
+    def __init__(self, model: Model, params: Params) -> None:
+        self._model, self._params, self._inputs = model, params, model.examples.placeholders()
+        self._scale = rt.placeholder(rt.float32, [], "scale")
         self._reads = rt.placeholder(rt.float32, [], "read_probability")
         self._links = rt.placeholder(rt.float32, [None, None, None], "alignments")
         kind, weight = params.guided_alignment_type, params.guided_alignment_weight
         teaching = Teaching(
+            self._scale,
             params.label_smoothing,
-            params.average_loss_in_time,
             None if read_probability(params, 0) is None else self._reads,
             Guidance(self._links, kind, weight) if kind else None,
         )
         limit = params.param_init
         initializer = rt.random_uniform_initializer(-limit, limit) if limit else None
         with rt.layers.default_initializer(initializer):
-            self.total = self.loss = model.loss(self._inputs.source, self._inputs.target, teaching)
+            self.total = self.loss = model.loss(*self._inputs, teaching)
         self.trained = _trained_weights(model, listed(params.freeze_layers))
         if params.regularization:
             self.total += _penalty(params.regularization, penalized(self.trained))
 
+    def count(self, batch: Batch) -> int:
+        """The number of the batch's losses."""
+        return int(self._model.loss_counts(batch.sides[-1].lengths).sum())
+
+    def divisor(self, batch: Batch) -> int:
+        """What the summed loss is divided by: its tokens, or its sentences."""
+        return self.count(batch) if self._params.average_loss_in_time else len(batch.lines)
+
     def feed(self, batch: Batch, updates: int) -> dict[rt.Tensor, Any]:
-        feeds = self._inputs.feed(batch.sides)
+        feeds = self._inputs.feed(batch) | {self._scale: 1 / self.divisor(batch)}
         if (probability := read_probability(self._params, updates)) is not None:
             feeds[self._reads] = probability
         if self._params.guided_alignment_type:
-            (count, source_time), (_, target_time) = (side.ids.shape for side in batch.sides)
+            (count, source_time), (_, target_time) = (
+                batch.sides[i].values.shape[:2] for i in (0, -1)
+            )
             feeds[self._links] = alignment_matrix(
                 batch.links, (count, target_time + 1, source_time)
             )
@@ -73,9 +83,9 @@ def read_probability(params: Params, updates: int) -> float | None:
     return k and k / (k + math.exp(min(updates / k, 700)))
 
 
-def _trained_weights(model: SequenceToSequence, frozen_layers: Sequence[str]) -> list[rt.Variable]:
+def _trained_weights(model: Model, frozen_layers: Sequence[str]) -> list[rt.Variable]:
     weights = model.weights()
-    frozen = {x.owner.path_of("embedding") for x in model.inputters if not x.trainable}
+    frozen = {x.owner.path_of("embedding") for x in model.examples.embedders if not x.trainable}
     for layer in frozen_layers:
         inside = [path for path in weights if f"{path}/".startswith(f"{layer.strip('/')}/")]
         if not inside:

@@ -5,19 +5,36 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from onmt.data.corpus import Batch
+from onmt.models.model import Model, Task
 
 logger = logging.getLogger(__name__)
 
 # However rare `save_summary_steps` makes them, lines come after the first step past this pause.
 MAX_SILENT_SECONDS = 45
 
-# Called after each step, with its number, its loss, its batches and the seconds that it took.
-Report = Callable[[int, float, Sequence[Batch], float], None]
+
+class Work(NamedTuple):
+    """What a step took in, and how long it took."""
+
+    source_words: int
+    target_words: int
+    seconds: float
+
+    @classmethod
+    def of(cls, model: Model, batches: Sequence[Batch], seconds: float) -> "Work":
+        source, target = (sum(int(x.sides[i].lengths.sum()) for x in batches) for i in (0, -1))
+        ends = sum(len(x.lines) for x in batches) if model.task is Task.TRANSLATION else 0
+        return cls(source, target + ends, seconds)
+
+
+# Called after each step, with its number and its loss.
+Report = Callable[[int, float, Work], None]
 
 
 class Speed:
@@ -26,12 +43,11 @@ class Speed:
     def __init__(self) -> None:
         self.steps, self.seconds, self.source_words, self.target_words = 0, 0.0, 0, 0
 
-    def add(self, batches: Sequence[Batch], seconds: float) -> None:
+    def add(self, work: Work) -> None:
         self.steps += 1
-        self.seconds += seconds
-        for source, target in (batch.sides for batch in batches):
-            self.source_words += int(source.lengths.sum())
-            self.target_words += int((target.lengths + 1).sum())
+        self.seconds += work.seconds
+        self.source_words += work.source_words
+        self.target_words += work.target_words
 
 
 class LogLines:
@@ -41,9 +57,9 @@ class LogLines:
         self._every, self._speed = every, Speed()
         self._logged_at: float | None = None
 
-    def __call__(self, step: int, loss: float, batches: Sequence[Batch], seconds: float) -> None:
+    def __call__(self, step: int, loss: float, work: Work) -> None:
         speed, now = self._speed, time.monotonic()
-        speed.add(batches, seconds)
+        speed.add(work)
         if self._logged_at is None:
             logger.info("loss = %.8g, step = %d", loss, step)
         elif step % self._every == 0 or now - self._logged_at > MAX_SILENT_SECONDS:
@@ -69,8 +85,8 @@ def showing_progress(first: int, last: int | None, every: int) -> Iterator[Repor
     bar = tqdm(initial=first, total=last, bar_format=layout, dynamic_ncols=True, smoothing=0.02)
     speed = Speed()
 
-    def report(step: int, loss: float, batches: Sequence[Batch], seconds: float) -> None:
-        speed.add(batches, seconds)
+    def report(step: int, loss: float, work: Work) -> None:
+        speed.add(work)
         bar.set_postfix_str(
             f"loss {loss:.3f}, {speed.target_words / speed.seconds:,.0f} words/s", refresh=False
         )

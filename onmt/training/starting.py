@@ -5,15 +5,14 @@ import logging
 import runtime as rt
 from onmt.checkpoints.checkpoint import AVERAGE_SUFFIX, Checkpoint
 from onmt.checkpoints.directory import reading
-from onmt.models import SequenceToSequence
+from onmt.inputters import WordEmbedder
+from onmt.models import Model
 from onmt.training.update import Update
 
 logger = logging.getLogger(__name__)
 
 
-def resume(
-    session: rt.Session, model: SequenceToSequence, update: Update, checkpoint: Checkpoint
-) -> None:
+def resume(session: rt.Session, model: Model, update: Update, checkpoint: Checkpoint) -> None:
     slots = update.optimizer.variables()
     with reading(checkpoint.prefix):
         state = [update.global_step, *slots, *update.averages.values()]
@@ -31,7 +30,7 @@ def resume(
 
 def start(
     session: rt.Session,
-    model: SequenceToSequence,
+    model: Model,
     update: Update,
     lender: Checkpoint | None,
     seed: int,
@@ -41,8 +40,10 @@ def start(
     if lender:
         with reading(lender.prefix):
             missing = lender.lend(session, model)
-    for side, inputter in enumerate(model.inputters):
-        if inputter.pretrained and inputter.owner is inputter and inputter.table() in missing:
+    for side, inputter in enumerate(model.examples.embedders):
+        if not (isinstance(inputter, WordEmbedder) and inputter.owner is inputter):
+            continue
+        if inputter.pretrained and inputter.table() in missing:
             inputter.table().load(
                 inputter.pretrained.table(inputter.vocabulary, seed + side), session
             )

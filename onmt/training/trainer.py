@@ -17,11 +17,11 @@ from onmt.config.schema import Config
 from onmt.data.epochs import Epochs, Position
 from onmt.data.mixture import Mixture
 from onmt.errors import UserError
-from onmt.models import SequenceToSequence
+from onmt.models import Model
 from onmt.training import starting
 from onmt.training.board import Board, project_embeddings
 from onmt.training.interruption import deferring_signals
-from onmt.training.progress import showing_progress
+from onmt.training.progress import Work, showing_progress
 from onmt.training.update import Update
 from onmt.training.validation import Validation
 
@@ -36,7 +36,7 @@ class Trainer:
     def __init__(
         self,
         session: rt.Session,
-        model: SequenceToSequence,
+        model: Model,
         config: Config,
         directory: ModelDirectory,
         seed: int | None,
@@ -111,8 +111,8 @@ class Trainer:
                 self.step, self._position = self.step + 1, group[-1][1]
                 loss, scalars = self._update(session, batches, self.step, self.step % every == 0)
                 working += (seconds := time.perf_counter() - began)
-                report(self.step, loss, batches, seconds)
-                board.add(self.step, scalars, batches, seconds)
+                report(self.step, loss, work := Work.of(self._model, batches, seconds))
+                board.add(self.step, scalars, work)
                 if signals or self._limit() or self._pause(validation):
                     break
                 began = time.perf_counter()

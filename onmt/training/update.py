@@ -11,7 +11,7 @@ from onmt.config.checking import arguments_for, required
 from onmt.config.schema import Config, Params
 from onmt.data.corpus import Batch
 from onmt.errors import UserError
-from onmt.models import SequenceToSequence
+from onmt.models import Model
 from onmt.training.batch_size import batch_size, batches_per_update
 from onmt.training.objective import Objective, penalized, read_probability
 from onmt.training.schedules import LearningRate
@@ -28,7 +28,7 @@ class Update:
     With several batches to an update, each one's gradient is clipped alone, and they are summed.
     """
 
-    def __init__(self, model: SequenceToSequence, config: Config, replicas: int) -> None:
+    def __init__(self, model: Model, config: Config, replicas: int) -> None:
         self._params = params = config.params
         self._schedule, self._rate = LearningRate(params), rt.placeholder(rt.float32, [], "rate")
         self.optimizer = _optimizer(params, self._rate)
@@ -90,9 +90,8 @@ class Update:
     def _scalars(
         self, batches: Sequence[Batch], step: int, loss: float, norm: float | None = None
     ) -> dict[str, float]:
-        params, lengths = self._params, [batch.sides[1].lengths for batch in batches]
-        if not params.average_loss_in_time:
-            loss *= sum(map(len, lengths)) / sum(int((x + 1).sum()) for x in lengths)
+        params, objective = self._params, self._objective
+        loss *= sum(map(objective.divisor, batches)) / sum(map(objective.count, batches))
         scalars = {"loss": loss, "optim/learning_rate": self._schedule(step - 1)}
         if norm is not None:
             scalars["optim/global_norm/gradient_norm"] = norm

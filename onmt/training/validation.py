@@ -36,7 +36,10 @@ class Validation:
             metric = spelled(rule.metric, evaluator.metrics, "eval.early_stopping.metric")
             self._rule = dataclasses.replace(rule, metric=metric)
         self.history = History(directory.path / "eval" / "metrics.jsonl", step)
-        self._board, self._evaluated_at = EvaluationBoard(directory.path), -math.inf
+        self._board, self._evaluated_at = (
+            EvaluationBoard(directory.path, evaluator.own_metrics),
+            -math.inf,
+        )
 
     def is_due(self, step: int, is_saved: bool) -> bool:
         if self._section.steps:

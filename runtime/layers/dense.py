@@ -68,18 +68,22 @@ class Dense(Module):
 
     def parameters(self, x: Tensor) -> tuple[Variable, Variable | None]:
         """The kernel and the bias, for inputs like `x`."""
+        kernel = self._kernel(x)
+        if not self.use_bias:
+            return kernel, None
+        return kernel, self._make("bias", [self.units], self.bias_initializer, x)
 
-        def make(name: str, shape: Sequence[int], initializer: Any) -> Variable:
-            if self._place:
-                if self.kernel_regularizer or not self.trainable:
-                    raise ValueError("inside a module, a layer is neither regularized nor frozen")
-                default = initializers.kernel_initializer(x.depth, self.units)
-                return self.variable(name, shape, initializer or default)
-            regularizer = self.kernel_regularizer if name == "kernel" else None
-            return get_variable(name, shape, x.dtype, initializer, regularizer, self.trainable)
+    def _kernel(self, x: Tensor) -> Variable:
+        return self._make("kernel", [x.depth, self.units], self.kernel_initializer, x)
 
-        kernel = make("kernel", [x.depth, self.units], self.kernel_initializer)
-        return kernel, make("bias", [self.units], self.bias_initializer) if self.use_bias else None
+    def _make(self, name: str, shape: Sequence[int], initializer: Any, x: Tensor) -> Variable:
+        if self._place:
+            if self.kernel_regularizer or not self.trainable:
+                raise ValueError("inside a module, a layer is neither regularized nor frozen")
+            default = initializers.kernel_initializer(x.depth, self.units)
+            return self.variable(name, shape, initializer or default)
+        regularizer = self.kernel_regularizer if name == "kernel" else None
+        return get_variable(name, shape, x.dtype, initializer, regularizer, self.trainable)
 
     def __call__(self, inputs: Any, addend: Tensor | None = None) -> Tensor:
         """`addend` joins the sum before the activation, at no cost of its own."""

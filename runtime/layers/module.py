@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 from runtime.graph.graph import Graph, get_default_graph
 from runtime.layers.initializers import Initializer, first_value
+from runtime.layers.variable_scopes import VariableScope, variable_scope
 from runtime.variables import Variable, free_path
 
 
@@ -56,6 +58,15 @@ class Module:
         if variable.dims != tuple(shape):
             raise ValueError(f"{path} has shape {variable.shape}, not {tuple(shape)}")
         return variable
+
+    def variable_scope(self) -> contextlib.AbstractContextManager[VariableScope]:
+        """Within the block, `get_variable` and `layers.dense` make variables of this module."""
+        prefix = self.path_of("")
+
+        def own(path: str, shape: Sequence[int], initializer: Initializer) -> Variable:
+            return self.variable(path.removeprefix(prefix), shape, initializer)
+
+        return variable_scope(VariableScope(prefix.rstrip("/"), owner=own))
 
     def weights(self) -> dict[str, Variable]:
         """The variables that this module's whole tree has made in the default graph, by path."""

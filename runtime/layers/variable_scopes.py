@@ -28,6 +28,8 @@ class VariableScope:
     name: str = ""
     reuse: Any = False
     initializer: Any = None
+    # Gives the variables instead, from a path, a shape and an initializer.
+    owner: Callable[..., Variable] | None = None
 
     def reuse_variables(self) -> None:
         self.reuse = True
@@ -77,7 +79,9 @@ def variable_scope(
         count = 0
         while name_or_scope is None and path in store.opened:
             path = f"{first}_{(count := count + 1)}"
-    store.scope = VariableScope(path, reuse or base.reuse, initializer or base.initializer)
+    store.scope = VariableScope(
+        path, reuse or base.reuse, initializer or base.initializer, base.owner
+    )
     store.opened.add(path)
     graph, own = (
         get_default_graph(),
@@ -115,6 +119,10 @@ def get_variable(
         is_float = dtypes.as_dtype(dtype or dtypes.float32).is_floating
         default = glorot_uniform_initializer if is_float else zeros_initializer
         initializer = store.scope.initializer or default
+    if store.scope.owner:
+        if regularizer or not trainable or not callable(initializer):
+            raise ValueError("inside a module, a variable takes only a shape and an initializer")
+        return store.scope.owner(path, TensorShape(shape).as_list(), initializer)
     value = initializer
     if callable(initializer):
         if not TensorShape(shape).is_fully_defined():

@@ -1,5 +1,6 @@
 """Functions of one number, applied to each element."""
 
+import math
 from typing import Any
 
 from runtime.graph.opdef import Array
@@ -147,6 +148,30 @@ class Softplus(Function):
         return dy * sigmoid(x)
 
 
+class Gelu(Function):
+    """In the form with tanh (Hendrycks and Gimpel, 2016), which is x·σ(x·(a + b·x²))."""
+
+    LINEAR = math.sqrt(8 / math.pi)
+    CUBIC = 0.044715 * LINEAR
+
+    def gate(self, xp: Any, x: Array) -> Array:
+        return Sigmoid().compute(xp, x * (self.LINEAR + self.CUBIC * x * x))
+
+    def compute(self, xp: Any, x: Array) -> Array:
+        return x * self.gate(xp, x)
+
+    def derivative(self, dy: Tensor, y: Tensor, x: Tensor) -> Tensor:
+        return GeluGrad()(x, dy)
+
+
+class GeluGrad(Elementwise):
+    kinds = "f"
+
+    def compute(self, xp: Any, x: Array, dy: Array) -> Array:
+        gate = Gelu().gate(xp, x)
+        return dy * gate * (1 + x * (1 - gate) * (Gelu.LINEAR + 3 * Gelu.CUBIC * x * x))
+
+
 class Floor(Function):
     function, kinds = "floor", "f"
 
@@ -180,7 +205,7 @@ negative, sign, square, reciprocal = Neg.named(), Sign.named(), Square.named(), 
 sqrt, exp, expm1, log, log1p = Sqrt.named(), Exp.named(), Expm1.named(), Log.named(), Log1p.named()
 sin, cos, tan = Sin.named(), Cos.named(), Tan.named()
 asin, acos, atan = Asin.named(), Acos.named(), Atan.named()
-tanh, sigmoid, softplus = Tanh.named(), Sigmoid.named(), Softplus.named()
+tanh, sigmoid, softplus, gelu = Tanh.named(), Sigmoid.named(), Softplus.named(), Gelu.named()
 floor, ceil, rint = Floor.named(), Ceil.named(), Round.named()
 is_nan, is_inf, is_finite = IsNan.named(), IsInf.named(), IsFinite.named()
 

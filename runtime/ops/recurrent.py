@@ -1,10 +1,12 @@
 """The gates of recurrent cells, each fused into one op."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, floating_dtype
+from runtime.graph.shapes import TensorShape
 from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.filling import zeros_for_missing
 from runtime.ops.functions import Sigmoid
@@ -50,6 +52,55 @@ class LstmGatesGrad(Lstm):
         di, dj = dc * j * i * (1 - i), dc * i * (1 - j * j)
         df, do = dc * c * f * (1 - f), dh * squashed * o * (1 - o)
         return xp.concatenate([di, dj, df, do], -1), dc * f
+
+
+class Gru(OpDef, abstract=True):
+    """All inputs have one shape. A gradient's op takes the inputs, and then the output's."""
+
+    def infer(self, *inputs: Tensor) -> list[Spec]:
+        shape = functools.reduce(TensorShape.merge_with, (x.shape for x in inputs))
+        is_gradient = self.type.endswith("Grad")
+        return [Spec(floating_dtype(*inputs), shape)] * (len(inputs) - 1 if is_gradient else 1)
+
+
+class GruReset(Gru):
+    def compute(self, xp: Any, r: Array, h: Array) -> Array:
+        return Sigmoid().compute(xp, r) * h
+
+    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
+        return GruResetGrad().outputs(*op.inputs, dy)
+
+
+class GruResetGrad(Gru):
+    def compute(self, xp: Any, r: Array, h: Array, dy: Array) -> tuple[Array, Array]:
+        gate = Sigmoid().compute(xp, r)
+        return dy * gate * h * (1 - gate), dy * gate
+
+
+class GruUpdate(Gru):
+    def compute(self, xp: Any, u: Array, n: Array, h: Array) -> Array:
+        gate = Sigmoid().compute(xp, u)
+        return gate * h + (1 - gate) * xp.tanh(n)
+
+    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
+        return GruUpdateGrad().outputs(*op.inputs, dy)
+
+
+class GruUpdateGrad(Gru):
+    def compute(self, xp: Any, u: Array, n: Array, h: Array, dy: Array) -> tuple[Array, ...]:
+        gate, candidate = Sigmoid().compute(xp, u), xp.tanh(n)
+        dh, rest = dy * gate, 1 - gate
+        return dh * rest * (h - candidate), dy * rest * (1 - candidate * candidate), dh
+
+
+def gru_reset(r: Tensor, h: Tensor) -> Tensor:
+    """σ(r)·h: what a GRU's candidate sees of the state."""
+    return GruReset()(r, h)
+
+
+def gru_update(u: Tensor, n: Tensor, h: Tensor) -> Tensor:
+    """σ(u)·h + (1 − σ(u))·tanh(n): a GRU's next state."""
+    return GruUpdate()(u, n, h)
 
 
 def lstm_gates(gates: Tensor, c: Tensor, forget_bias: float = 1.0) -> tuple[Tensor, Tensor]:

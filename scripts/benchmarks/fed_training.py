@@ -10,7 +10,6 @@ import sys
 import tempfile
 import time
 
-from onmt.checkpoints.binding import bind
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.config.checking import to_config
 from onmt.config.merging import load_config
@@ -25,7 +24,7 @@ logging.basicConfig(level=logging.INFO)
 model, start = TransformerTiny(), time.perf_counter()
 settings = load_config(sys.argv[1], model.auto_config())
 config = to_config(settings)
-bind(model, settings["data"])
+model.initialize(settings["data"])
 mixture = open_mixture(model, config, settings["data"])
 print("Seconds:", time.perf_counter() - start)
 

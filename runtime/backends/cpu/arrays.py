@@ -17,7 +17,7 @@ from runtime.backends.cpu.backend import (
 )
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
-from runtime.ops.elementwise import Add, Elementwise, Mul
+from runtime.ops.elementwise import Add, Elementwise, Mul, Pow
 from runtime.ops.indexing import AddRows, Gather, SetRows, check_indices
 from runtime.ops.joining import Concat
 from runtime.ops.linear import as_rows
@@ -39,6 +39,20 @@ def _arithmetic(op: Elementwise, binding: Binding) -> Kernel | None:
         return function(a, b, out=empty(np.broadcast(a, b).shape))
 
     return arithmetic
+
+
+@overrides(Pow)
+def _pow(op: Pow, binding: Binding) -> Kernel | None:
+    """A small whole power by multiplying, which is many times as fast as `pow`."""
+    exponent = binding.node.inputs[1].known
+    if exponent is None or exponent.shape or exponent not in (2, 3):
+        return None
+
+    def power(x: Array, _: Array) -> Array:
+        out = np.multiply(x, x, out=empty(x.shape))
+        return np.multiply(out, x, out=out) if exponent == 3 else out
+
+    return power
 
 
 @overrides(Scale)

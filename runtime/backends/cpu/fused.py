@@ -4,6 +4,7 @@ import numpy as np
 
 from runtime.backends.cpu.backend import (
     Binding,
+    as_strided_rows,
     contiguous,
     empty,
     overrides,
@@ -11,12 +12,20 @@ from runtime.backends.cpu.backend import (
     pooled_copy,
 )
 from runtime.backends.reference import Kernel
-from runtime.graph.opdef import Array
+from runtime.graph.opdef import Array, OpDef
 from runtime.ops.elementwise import ReluGrad
+from runtime.ops.functions import Gelu, GeluGrad, Sigmoid, Tanh
 from runtime.ops.linear import as_rows
 from runtime.ops.normalization import LayerNorm, LayerNormGrad
 from runtime.ops.random import Dropout, RandomUniform
-from runtime.ops.recurrent import LstmGates, LstmGatesGrad
+from runtime.ops.recurrent import (
+    GruReset,
+    GruResetGrad,
+    GruUpdate,
+    GruUpdateGrad,
+    LstmGates,
+    LstmGatesGrad,
+)
 from runtime.ops.reductions import SumOfSquares
 from runtime.ops.search import LogSoftmaxTopK, kept_count
 from runtime.ops.softmax import Softmax
@@ -41,6 +50,20 @@ def _lstm_gates_grad(op: LstmGatesGrad, binding: Binding) -> Kernel:
         return dgates, dold_c
 
     return lstm_gates_grad
+
+
+@overrides(Tanh, Sigmoid, Gelu, GeluGrad, GruReset, GruResetGrad, GruUpdate, GruUpdateGrad)
+def _pointwise(op: OpDef, binding: Binding) -> Kernel | None:
+    name, count = op.type, len(binding.node.outputs)
+    if not all(x.shape.ndims for x in binding.node.inputs):
+        return None
+
+    def pointwise(*operands: Array) -> Array:
+        results = tuple(empty(operands[0].shape) for _ in range(count))
+        binding.native.pointwise(name, tuple(map(as_strided_rows, operands)), results)
+        return results if count > 1 else results[0]
+
+    return pointwise
 
 
 @overrides(Dropout)

@@ -34,6 +34,9 @@ class Kernels:
         dold_c: _Array,
         /,
     ) -> None: ...
+    def pointwise(
+        self, function: str, operands: tuple[_Array, ...], results: tuple[_Array, ...], /
+    ) -> None: ...
     def cross_entropy(
         self,
         logits: _Array,

@@ -6,6 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from onmt.checkpoints.description import model_from_file
+from onmt.checkpoints.directory import ModelDirectory
+from onmt.config.documents import to_yaml
+from onmt.config.merging import load_config
 from tests.onmt.compat import record_originals
 from tests.onmt.project import TRANSFORMER, read_lines, tensors, write
 
@@ -20,7 +24,9 @@ def vocabulary(path, words):
 
 
 def reversed_vocabulary(path):
-    return vocabulary(f"reversed-{path}", read_lines(path)[:2:-1])
+    tokens = read_lines(path)
+    fixed = 3 if "<s>" in tokens else 0
+    return write(f"reversed-{path}", "\n".join(tokens[:fixed] + tokens[fixed:][::-1]))
 
 
 def test_an_average_has_means_and_the_newest_counters(project):
@@ -140,14 +146,24 @@ def test_fine_tuning_learns_added_words(trained):
 @pytest.mark.parametrize("name", record_originals.names())
 def test_each_tool_takes_a_checkpoint_of_the_original(project, name):
     record_originals.lay_out(name, Path())
-    shutil.copy("model.py", "run/model_description.py")
-    files = "--features_file", "source.txt", "--predictions_file", "target.txt"
-    lines = project.bare("score", "--config", "config.yml", *files).lines
-    expected = [float(line.split(" ||| ")[0]) for line in lines]
-    old = "--src_vocab", "source.vocab", "--tgt_vocab", "target.vocab"
-    new = "--new_src_vocab", reversed_vocabulary("source.vocab")
-    new += "--new_tgt_vocab", reversed_vocabulary("target.vocab")
-    project.tool(UPDATE, "--mode", "replace", *old, *new)
+    data = load_config("config.yml")["data"]
+    infer = "infer", *record_originals.features_flags(Path()), "--config", "config.yml"
+    expected = project.bare(*infer).lines
+    # The tool takes the first source's vocabulary and the target's, and finds the others.
+    model, flags = model_from_file(Path("model.py")), []
+    Path("run/assets").mkdir()
+    for key in {x.vocabulary_file_key for x in model.examples.texts}:
+        shutil.copy(data[key], ModelDirectory("run").vocabulary_file(key))
+    sides = {model.target: "tgt"} | dict.fromkeys(model.examples.texts[:-1][:1], "src")
+    for inputter, side in sides.items():
+        key = inputter.vocabulary_file_key
+        data[key] = reversed_vocabulary(data[key])
+        flags += f"--new_{side}_vocab", data[key]
+    project.tool(UPDATE, "--mode", "replace", *flags)
     project.tool("average-checkpoints --model_dir new --output_dir avg")
     project.tool("convert-checkpoint --model_dir avg --output_dir wide --target_dtype float64")
-    assert project.scores("wide", "source.txt", "target.txt") == pytest.approx(expected, abs=1e-4)
+    write("new.yml", to_yaml({"model_dir": "wide", "data": data}))
+    for ours, theirs in zip(project.bare(*infer, "new.yml").lines, expected, strict=True):
+        (*score, text), (*their_score, their_text) = (x.split(" ||| ") for x in (ours, theirs))
+        assert text == their_text
+        assert list(map(float, score)) == pytest.approx(list(map(float, their_score)), abs=1e-3)

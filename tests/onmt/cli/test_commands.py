@@ -28,7 +28,11 @@ def test_help_has_an_example_and_imports_nothing_heavy(command):
         ("train --config data.yml --labels_file x", 2, "is for eval only"),
         ("infer --config data.yml", 2, "infer needs --features_file"),
         ("train --config data.yml --model model.py --model_type NMTSmall", 2, "not allowed with"),
-        ("train --config data.yml --model_type Tiny", 1, "It has NMTBig, NMTMedium, NMTSmall"),
+        (
+            "train --config data.yml --model_type Tiny",
+            1,
+            "It has ListenAttendSpell, NMTBig, NMTMedium, NMTSmall",
+        ),
         ("eval --checkpoint_path nope", 1, "There is no checkpoint at nope."),
         ("train --config missing.yml", 1, "Cannot read missing.yml"),
         ("train --config data.yml --model missing.py", 1, "missing.py: No such file"),

@@ -16,13 +16,14 @@ SCORE = "score", "--features_file", "source.txt", "--predictions_file", "target.
 MAXIMUM_ITERATIONS = 60
 
 
-MULTI30K_MODELS = ["rnn", "rnn-bidirectional", "transformer", "transformer-aan"]
+MULTI30K_MODELS = ["rnn", "rnn-bidirectional", "transformer", "transformer-aan", "gru-bahdanau"]
+SHARED_MODELS = [*MULTI30K_MODELS, "transformer-two-sources"]
 on_multi30k = pytest.mark.parametrize("original", MULTI30K_MODELS, indirect=True)
 
 
-@pytest.fixture(params=[*MULTI30K_MODELS, *record_originals.names()])
+@pytest.fixture(params=[*SHARED_MODELS, *record_originals.names()])
 def original(request, project):
-    if request.param not in MULTI30K_MODELS:
+    if request.param not in SHARED_MODELS:
         record_originals.lay_out(request.param, Path())
         return project
     source = request.getfixturevalue("shared") / "reference-models" / request.param
@@ -47,14 +48,38 @@ def assert_agree(lines, name, tolerance):
         np.testing.assert_allclose(*numbers, rtol=0, atol=tolerance)
 
 
-def test_translations_scores_and_further_training(original, kernels):
-    assert_agree(original.bare(*INFER).lines, "greedy", 1e-3)
-    assert_agree(original.bare(*SCORE).lines, "score", 1e-3)
+def run(original, run_type):
+    flags = record_originals.features_flags(Path())
+    predictions = ["--predictions_file", "target.txt"] if run_type == "score" else []
+    return original.bare(run_type, *flags, *predictions, *CONFIG).lines
+
+
+def metrics_in(text):
+    return {name: float(x) for name, x in re.findall(r"(\w+) = ([\d.]+)", text)}
+
+
+def test_predictions_scores_and_further_training(original, kernels):
+    """The original cannot score every model, nor continue a text correctly."""
+    recorded = {path.stem for path in Path("expected").iterdir()}
+    if "metrics" in recorded:
+        assert run(original, "infer") == read_lines("expected/greedy.txt")
+        ours = metrics_in(original.bare("eval", *CONFIG).log)
+        theirs = metrics_in(Path("expected/metrics.txt").read_text())
+        # It overlooks a stray I or E tag where the reference has the same one inside a span.
+        for name in theirs.keys() & {"precision", "f1"}:
+            assert 0 <= theirs.pop(name) - ours[name] < 0.04
+        del theirs["global_step"]
+        assert {name: ours[name] for name in theirs} == pytest.approx(theirs, abs=1e-3)
+    elif "greedy" in recorded:
+        assert_agree(run(original, "infer"), "greedy", 1e-3)
+    if "score" in recorded:
+        assert_agree(run(original, "score"), "score", 1e-3)
     losses = re.findall(r"loss = ([\d.]+), step = (\d+)", original.bare("train", *CONFIG).log)
     np.testing.assert_allclose(
         np.array(losses, float)[:, ::-1], np.loadtxt("expected/losses.txt"), rtol=1e-3
     )
-    assert_agree(original.bare(*SCORE).lines, "score-after-training", 2e-2)
+    if "score" in recorded:
+        assert_agree(run(original, "score"), "score-after-training", 2e-2)
 
 
 @on_multi30k
@@ -77,10 +102,10 @@ def test_a_reordered_vocabulary_is_noticed(original):
     assert "onmt-update-vocab" in original.bare(*INFER, fails=True).error
 
 
-@pytest.mark.parametrize("change", [("num_layers=2", "num_layers=1"), ("=48", "=64")])
+@pytest.mark.parametrize("change", [(r"num_layers=\d", "num_layers=3"), ("=48", "=64")])
 @on_multi30k
 def test_another_model_is_refused(original, change):
-    write("other.py", Path("model.py").read_text().replace(*change))
+    write("other.py", re.sub(*change, Path("model.py").read_text()))
     assert (
         "belongs to another model" in original.bare(*INFER, "--model", "other.py", fails=True).error
     )

@@ -113,10 +113,6 @@ def test_a_mistake_is_named_with_its_file_line_and_key(project, text, message):
         ({"parms": {"beam_width": 1}}, "Did you mean params?"),
         ({"data": {"source_word_vocabulary": "v"}}, "Did you mean source_words_vocabulary?"),
         ({"data": {"model_dir": "x"}}, "It belongs at the top level"),
-        (
-            {"data": {"tagging_scheme": "bioes"}},
-            "data.tagging_scheme is not supported yet, and has no effect.",
-        ),
         ({"data": {"source_embedding": {"trainible": 1}}}, "Did you mean trainable?"),
         ({"eval": {"num_threads": 2}}, "eval.num_threads has no effect"),
     ],
@@ -226,7 +222,7 @@ def test_the_sample_has_every_key_and_can_train(project):
     settings = load_config(sample)
     for section in dataclasses.fields(Config)[1:]:
         keys = {x.name for x in dataclasses.fields(section.type) if "inert" not in x.metadata}
-        assert {key for key in settings[section.name] if "vocabulary" not in key} == keys
+        assert {x for x in settings[section.name] if not x.startswith(("source", "target"))} == keys
     write("c.yml", "train: {train_steps: 1}")
     words = "train_and_eval", "--model", "model.py", "--config", sample, "data.yml", "c.yml"
     assert "WARNING" not in project.bare(*words).log

@@ -1,24 +1,25 @@
 import itertools
 import operator
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from onmt.checkpoints.description import model_from_file
+from onmt.config.merging import load_config
 from onmt.config.schema import Train
 from onmt.data.corpus import Corpus
 from onmt.data.epochs import Epochs, Position
 from onmt.data.mixture import Mixture
 from onmt.data.prefetch import map_ahead
 from onmt.data.text_file import TextFile
-from onmt.text.vocabulary import load_vocabulary
 
 
 @pytest.fixture
 def corpus(project):
-    return Corpus(
-        [TextFile("src.txt"), TextFile("tgt.txt")],
-        [load_vocabulary("src.vocab"), load_vocabulary("tgt.vocab")],
-    )
+    model = model_from_file(Path("model.py"))
+    model.initialize(load_config("data.yml")["data"])
+    return model.examples.open(["src.txt", "tgt.txt"])
 
 
 def epochs_of(corpora, seed=1, weights=None, **train):
@@ -72,7 +73,7 @@ def test_working_ahead_keeps_the_order_goes_only_so_far_and_raises_in_turn(threa
 
 
 def test_weighted_corpora_get_their_shares_and_no_line_is_passed_over(corpus):
-    small = Corpus([TextFile("src-test.txt"), TextFile("tgt-test.txt")], corpus.vocabularies)
+    small = Corpus([TextFile("src-test.txt"), TextFile("tgt-test.txt")], corpus.columns)
     epochs = epochs_of([corpus, small], weights=[1, 2], batch_size=50)
     counts = [np.bincount(np.concatenate(epochs.plan(i)), minlength=630) for i in range(3)]
     assert [(x[:600].sum(), set(x[600:])) for x in counts] == [(210, {14})] * 3

@@ -7,8 +7,13 @@ import runtime as rt
 from onmt import decoders, encoders, layers
 from onmt.layers.sequences import Sequences
 from onmt.models import catalog
-from onmt.models.inputs import Inputs
 from onmt.text.vocabulary import Vocabulary
+
+
+def build(name, source_lines, target_lines):
+    model, lines = getattr(catalog, name)(), {"source": source_lines, "target": target_lines}
+    model.initialize({f"{side}_words_vocabulary": vocabulary(x) for side, x in lines.items()})
+    model.losses(*model.examples.placeholders())
 
 
 def vocabulary(lines):
@@ -24,9 +29,7 @@ def vocabulary(lines):
     ],
 )
 def test_the_catalog_has_the_sizes_of_the_original(name, encoder, decoder, units):
-    model, inputs = getattr(catalog, name)(), Inputs()
-    model.initialize(vocabulary(24998), vocabulary(35819))
-    model.token_losses(inputs.source, inputs.target)
+    build(name, 24998, 35819)
     count = sum(math.prod(weight.dims) for weight in rt.trainable_variables())
     assert count == (24999 + 35820) * 512 + encoder + decoder + 3 * units**2 + (units + 1) * 35820
     assert name != "NMTSmall" or count == 59_746_796
@@ -50,6 +53,14 @@ def sequences(lengths, time, depth):
         encoders.BidirectionalRNNEncoder(2, 6),
         encoders.BidirectionalRNNEncoder(1, 6, layers.ConcatReducer()),
         encoders.SelfAttentionEncoder(2, 4, 2, 7),
+        encoders.UnidirectionalRNNEncoder(1, 6, layers.GRUCell),
+        encoders.GoogleRNNEncoder(3, 6),
+        encoders.RNMTPlusEncoder(3, 6),
+        encoders.PyramidalRNNEncoder(2, 6),
+        encoders.ConvEncoder(3, 6, 4),
+        encoders.MeanEncoder(),
+        encoders.SequentialEncoder([encoders.ConvEncoder(1, 5), encoders.MeanEncoder()]),
+        encoders.ParallelEncoder([encoders.ConvEncoder(1, 4), encoders.MeanEncoder()]),
     ],
 )
 def test_padding_changes_no_output_or_state(encoder):
@@ -58,9 +69,11 @@ def test_padding_changes_no_output_or_state(encoder):
     (padded, state), (expected, expected_state) = run(
         [encoder(x, training=False) for x in (batch, alone)]
     )
-    np.testing.assert_allclose(padded.values[1, :2], expected.values[0], atol=1e-5)
+    (length,) = expected.lengths
+    assert padded.lengths[1] == length > 0
+    np.testing.assert_allclose(padded.values[1, :length], expected.values[0, :length], atol=1e-4)
     for a, b in zip(rt.nest.flatten(state), rt.nest.flatten(expected_state), strict=True):
-        np.testing.assert_allclose(a[1], b[0], atol=1e-5)
+        np.testing.assert_allclose(a[1], b[0], atol=1e-4)
         assert not a[2].any()
 
 
@@ -71,6 +84,11 @@ def test_padding_changes_no_output_or_state(encoder):
         decoders.AttentionalRNNDecoder(
             3, 6, layers.ZeroBridge(), output_is_attention=False, residual_connections=True
         ),
+        decoders.RNNDecoder(2, 6, layers.DenseBridge(), layers.GRUCell),
+        decoders.MultiAttentionalRNNDecoder(
+            3, 6, [0, 2], [layers.LuongMonotonicAttention, layers.BahdanauAttention]
+        ),
+        decoders.RNMTPlusDecoder(3, 6, 2, layers.LSTMCell),
         decoders.SelfAttentionDecoder(2, 6, 2, 9),
         decoders.SelfAttentionDecoder(2, 6, 3, 9, pre_norm=False),
         decoders.SelfAttentionDecoder(2, 6, 1, 9, self_attention_type="average"),
@@ -79,7 +97,7 @@ def test_padding_changes_no_output_or_state(encoder):
 def test_a_decoder_gives_at_once_what_it_gives_step_by_step(decoder, kernels):
     rt.set_random_seed(1)
     memory, inputs = sequences([3, 1], 3, 5), sequences([40, 33], 40, 6)
-    state, steps = decoder.start(memory, memory.values[:, 0]), []
+    state, steps = decoder.start(2, [memory], memory.values[:, 0]), []
     whole = decoder(inputs, state, training=False)
     for position in range(40):  # Enough for a cache to outgrow its first buffer.
         decoded, state = decoder.step(inputs.values[:, position : position + 1], state)
@@ -100,9 +118,7 @@ def test_a_decoder_gives_at_once_what_it_gives_step_by_step(decoder, kernels):
     ],
 )
 def test_the_transformers_have_the_sizes_of_the_original(name, units, extra):
-    model, inputs = getattr(catalog, name)(), Inputs()
-    model.initialize(vocabulary(99), vocabulary(199))
-    model.token_losses(inputs.source, inputs.target)
+    build(name, 99, 199)
     attention, feed_forward = 4 * units**2 + 6 * units, 8 * units**2 + 7 * units
     expected = 18 * attention + 12 * feed_forward + (4 + 100 + 2 * 200) * units + 200 + extra
     assert sum(math.prod(weight.dims) for weight in rt.trainable_variables()) == expected

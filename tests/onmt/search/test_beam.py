@@ -9,7 +9,7 @@ import runtime as rt
 from onmt.data.corpus import pad
 from onmt.decoders.decoder import DecoderState
 from onmt.layers.sequences import Sequences
-from onmt.search.beam import BeamSearch
+from onmt.search.beam import BeamSearch, Prefix
 from onmt.search.candidates import Sampler
 
 START, END = 1, 2
@@ -28,7 +28,7 @@ def search(tables, *settings, prefixes=None):
         )
 
     state = DecoderState(rt.range(sentences), rt.zeros([sentences, 1], rt.int32))
-    prefix = prefixes and Sequences(*map(rt.constant, pad(prefixes)))
+    prefix = prefixes and Prefix(Sequences(*map(rt.constant, pad(prefixes))))
     rt.set_random_seed(1)
     found = rt.Session().run(BeamSearch(*settings)(step, state, sentences, prefix))
     # Each hypothesis must have its own alignment, whatever beams it has passed through.

@@ -201,7 +201,7 @@ def test_bad_requests_are_refused_and_harm_no_other(serve):
         (route, {**good, "signature_name": "x"}, 400, "signature"),
         (route, {"instances": [{"tokens": ["a"]}]}, 400, "must be named"),
         (route, inputs([["a"]], [2]), 400, "from 0 to 1"),
-        (route, inputs([["a"]], [1, 1]), 400, "[batch, time]"),
+        (route, inputs([["a"]], [1, 1]), 400, "a row for each sentence"),
         (route, inputs([["a"]], [1.5]), 400, "whole number"),
         (route, inputs([["a"], ["a", "b"]], [1, 2]), 400, "Pad them"),
         (route, inputs([[1]], [1]), 400, "must be a string"),

@@ -194,7 +194,8 @@ def test_literal_special_tokens_are_ordinary_words(trained):
 def test_one_very_long_line_is_not_padded_against_the_others(trained, monkeypatch):
     shapes, pad = [], corpus.pad
     monkeypatch.setattr(
-        corpus, "pad", lambda rows: shapes.append((padded := pad(rows)).ids.shape) or padded
+        "onmt.inputters.text.pad",
+        lambda rows: shapes.append((padded := pad(rows)).values.shape) or padded,
     )
     source = "a b\n" * 20 + "c " * 5000 + "\n" + "a b\n" * 20
     lines = trained.infer(source).lines

@@ -125,7 +125,7 @@ def test_what_tensorboard_is_given(project):
     positive = "optim/global_norm/gradient_norm", "global_step/sec", "words_per_sec/target"
     assert all(values[tag, 4] > 0.01 for tag in positive)
     assert scalars("run/eval") == {("loss", 4): pytest.approx(history()[0]["loss"])}
-    assert any(b"decoder/attention_layer/kernel" in event.graph_def for event in events("run"))
+    assert any(b"decoder/attention/output/kernel" in event.graph_def for event in events("run"))
     assert read_lines("run/projector/target_inputter_embedding.txt") == [
         *read_lines("tgt.vocab"),
         "<unk>",

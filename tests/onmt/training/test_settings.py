@@ -10,7 +10,7 @@ from onmt.training import batch_size
 from tests.onmt.project import MODEL, TRANSFORMER, read_lines, tensors, write
 
 SGD = {"optimizer": "GradientDescentOptimizer", "learning_rate": 0.1, "clip_gradients": None}
-KERNEL, BIAS = "decoder/attention_layer/kernel", "output_layer/bias"
+KERNEL, BIAS = "decoder/attention/output/kernel", "output_layer/bias"
 EMBEDDING = "source_inputter/embedding"
 
 

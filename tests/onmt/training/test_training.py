@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from onmt.data.corpus import Batch, pad
 from onmt.training import progress
 from tests.onmt.project import start, tensors, write
 
@@ -170,13 +169,10 @@ def test_a_terminal_gets_a_bar_in_place_of_lines(project):
 
 def test_lines_come_by_steps_and_at_least_once_a_minute(monkeypatch, caplog):
     caplog.set_level("INFO")
-    report, batch = (
-        progress.LogLines(every=10),
-        Batch(np.arange(2), [pad([[3] * 7, [3] * 7]), pad([[3], [3] * 18])]),
-    )
+    report = progress.LogLines(every=10)
     for step in range(1, 12):
         monkeypatch.setattr(progress.time, "monotonic", lambda: 7.0 * step)  # noqa: B023
-        report(step, 1.5, [batch], 7.0)
+        report(step, 1.5, progress.Work(14, 21, 7.0))
     assert re.findall(r"step = (\d+)", caplog.text) == ["1", "8", "10"]
     assert caplog.messages[-4:] == [
         "loss = 1.5, step = 10 (14.000 sec)",

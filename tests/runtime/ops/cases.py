@@ -275,6 +275,18 @@ CASES = {
     ),
     "masked softmax": Case(rt.nn.masked_softmax, masked_softmax, [normal(3, 2, 4), ints(4, 0, 2)]),
     "lstm": Case(rt.nn.lstm_gates, lstm, [normal(2, 1, 76), normal(2, 1, 19)]),
+    "gru reset": Case(rt.nn.gru_reset, lambda r, h: sigmoid(r) * h, [normal(2, 19), normal(2, 19)]),
+    "gru update": Case(
+        rt.nn.gru_update,
+        lambda u, n, h: sigmoid(u) * h + (1 - sigmoid(u)) * np.tanh(n),
+        [normal(2, 1, 19) for _ in range(3)],
+    ),
+    "gelu": Case(
+        rt.nn.gelu,
+        lambda x: x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))),
+        [3 * normal(2, 19)],
+    ),
+    "small whole powers": both(lambda x: (x**2, x**3), normal(2, 3)),
     "lstm output alone": Case(
         lambda *x: rt.nn.lstm_gates(*x)[1], lambda *x: lstm(*x)[1], [normal(2, 12), normal(2, 3)]
     ),

@@ -32,6 +32,9 @@ static Index panels_size(Arguments *a, const Kernels *self, int format, Index de
 
 static Index row_size(Array table) { return table.first_axis ? table.size / table.first_axis : 0; }
 static Index row_count(Array rows) { return rows.last_axis ? rows.size / rows.last_axis : 0; }
+static bool has_contiguous_rows(Matrix m) {
+    return m.column_stride == 1 || m.columns < 2 || !m.rows;
+}
 
 METHOD(packed_size) {
     Index depth, units;
@@ -114,8 +117,7 @@ static Heads take_heads(Arguments *a, PyObject *const qkv[3], Index heads) {
     Matrix m[3];
     for (int i = 0; i < 3; i++) {
         m[i] = take_matrix(a, qkv[i], NULL, NULL);
-        require(a, m[i].column_stride == 1 || m[i].columns < 2 || !m[i].rows,
-                "rows must be contiguous");
+        require(a, has_contiguous_rows(m[i]), "rows must be contiguous");
     }
     const Index depth = m[0].columns;
     require(a, m[1].rows == m[2].rows && m[1].columns == depth && m[2].columns == depth,
@@ -260,6 +262,31 @@ METHOD(lstm_gradient) {
     return finish(&a);
 }
 
+METHOD(pointwise) {
+    const char *name;
+    PyObject *operands, *results;
+    PARSE("sO!O!", &name, &PyTuple_Type, &operands, &PyTuple_Type, &results);
+    Pointwise p = {0};
+    while (p.function < FUNCTION_COUNT && strcmp(FUNCTIONS[p.function].name, name))
+        p.function++;
+    require(&a,
+            p.function < FUNCTION_COUNT &&
+                PyTuple_GET_SIZE(operands) == FUNCTIONS[p.function].operands &&
+                PyTuple_GET_SIZE(results) == FUNCTIONS[p.function].results,
+            "no function has this name and these numbers of arrays");
+    for (int i = 0; !a.failed && i < FUNCTIONS[p.function].operands; i++) {
+        const Matrix x = take_matrix(&a, PyTuple_GET_ITEM(operands, i), NULL, NULL);
+        require(&a, has_contiguous_rows(x), "rows must be contiguous");
+        require(&a, !i || (x.rows == p.rows && x.columns == p.columns), "the shapes differ");
+        p.rows = x.rows, p.columns = x.columns, p.operands[i] = (Rows){x.data, x.row_stride};
+    }
+    const Index size = size_product(&a, p.rows, p.columns);
+    for (int i = 0; !a.failed && i < FUNCTIONS[p.function].results; i++)
+        p.results[i] = take_floats(&a, PyTuple_GET_ITEM(results, i), size, WRITE).data;
+    RUN_KERNEL(pointwise, p);
+    return finish(&a);
+}
+
 METHOD(cross_entropy) {
     PyObject *logits, *labels, *losses, *partials = Py_None;
     CrossEntropy c;
@@ -352,7 +379,7 @@ METHOD(copy_rows) {
     Array target = take_floats(&a, out, ANY_SIZE, WRITE);
     c.rows = row_count(target);
     c.out_stride = target.last_axis;
-    require(&a, c.x.column_stride == 1 || c.x.columns < 2 || !c.x.rows, "rows must be contiguous");
+    require(&a, has_contiguous_rows(c.x), "rows must be contiguous");
     require(&a, 0 <= column && column <= c.out_stride - c.x.columns, "the rows do not fit");
     if (indices == Py_None)
         require(&a, c.rows == c.x.rows || !c.out_stride, "the numbers of rows differ");
@@ -447,27 +474,12 @@ METHOD(adam) {
 #define ENTRY(name) {#name, (PyCFunction)name, METH_VARARGS, NULL}
 
 PyMethodDef kernel_methods[] = {
-    ENTRY(packed_size),
-    ENTRY(pack),
-    ENTRY(multiply),
-    ENTRY(multiply_batches),
-    ENTRY(to_int8),
-    ENTRY(attend),
-    ENTRY(attend_cache),
-    ENTRY(layer_norm),
-    ENTRY(layer_norm_gradient),
-    ENTRY(relu_gradient),
-    ENTRY(lstm),
-    ENTRY(lstm_gradient),
-    ENTRY(cross_entropy),
-    ENTRY(log_softmax_top_k),
-    ENTRY(dropout),
-    ENTRY(uniform),
-    ENTRY(sum_of_squares),
-    ENTRY(sum_rows),
-    ENTRY(copy_rows),
-    ENTRY(add_scaled),
-    ENTRY(add_rows),
-    ENTRY(adam),
-    {0},
+    ENTRY(packed_size),      ENTRY(pack),          ENTRY(multiply),
+    ENTRY(multiply_batches), ENTRY(to_int8),       ENTRY(attend),
+    ENTRY(attend_cache),     ENTRY(layer_norm),    ENTRY(layer_norm_gradient),
+    ENTRY(relu_gradient),    ENTRY(lstm),          ENTRY(lstm_gradient),
+    ENTRY(pointwise),        ENTRY(cross_entropy), ENTRY(log_softmax_top_k),
+    ENTRY(dropout),          ENTRY(uniform),       ENTRY(sum_of_squares),
+    ENTRY(sum_rows),         ENTRY(copy_rows),     ENTRY(add_scaled),
+    ENTRY(add_rows),         ENTRY(adam),          {0},
 };

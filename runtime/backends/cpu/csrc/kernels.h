@@ -102,6 +102,42 @@ typedef struct {
     float *new_c, *new_h, *dgates, *dold_c;
 } Lstm;
 
+// Functions that work element by element, on matrices of one shape. Each is an op of that name.
+typedef enum {
+    TANH,
+    SIGMOID,
+    GELU,
+    GELU_GRAD,
+    GRU_RESET,
+    GRU_RESET_GRAD,
+    GRU_UPDATE,
+    GRU_UPDATE_GRAD,
+    FUNCTION_COUNT
+} Function;
+
+enum { MAX_OPERANDS = 4, MAX_RESULTS = 3 };
+
+static const struct {
+    const char *name;
+    int operands, results;
+} FUNCTIONS[FUNCTION_COUNT] = {
+    [TANH] = {"Tanh", 1, 1},
+    [SIGMOID] = {"Sigmoid", 1, 1},
+    [GELU] = {"Gelu", 1, 1},
+    [GELU_GRAD] = {"GeluGrad", 2, 1},
+    [GRU_RESET] = {"GruReset", 2, 1},
+    [GRU_RESET_GRAD] = {"GruResetGrad", 3, 2},
+    [GRU_UPDATE] = {"GruUpdate", 3, 1},
+    [GRU_UPDATE_GRAD] = {"GruUpdateGrad", 4, 3},
+};
+
+typedef struct {
+    Function function;
+    Index rows, columns;
+    Rows operands[MAX_OPERANDS];
+    float *results[MAX_RESULTS];
+} Pointwise;
+
 // Each row's loss against a target of `on` for its label and `off` for every other class.
 // With `to_gradient`, the logits become `scale` times the gradient of the losses, and
 // each BLOCK_OF_ROWS of them is summed into a row of `partials`, unless that is NULL.
@@ -179,6 +215,7 @@ typedef struct {
     void (*layer_norm_gradient)(int threads, const LayerNorm *);
     void (*lstm)(int threads, const Lstm *);
     void (*lstm_gradient)(int threads, const Lstm *);
+    void (*pointwise)(int threads, const Pointwise *);
     void (*cross_entropy)(int threads, const CrossEntropy *);
     void (*log_softmax_top_k)(int threads, const TopK *);
     void (*dropout)(int threads, const Random *);

@@ -13,6 +13,7 @@
 #include "layer_norm.h"
 #include "lstm.h"
 #include "pack.h"
+#include "pointwise.h"
 #include "product.h"
 #include "random.h"
 #include "softmax.h"
@@ -31,6 +32,7 @@ const KernelTable KERNEL_TABLE = {
     .layer_norm_gradient = layer_norm_gradient,
     .lstm = lstm,
     .lstm_gradient = lstm_gradient,
+    .pointwise = pointwise,
     .cross_entropy = cross_entropy,
     .log_softmax_top_k = log_softmax_top_k,
     .dropout = dropout,

@@ -1,0 +1,96 @@
+"""Files of vector sequences, such as speech features: a TFRecord with an Example for each."""
+
+import array
+import os
+import weakref
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from onmt.data.text_file import as_lengths
+from onmt.errors import UserError
+from runtime.graph.errors import DataLossError
+from runtime.io.records import read_record
+from runtime.protos import Example
+
+MAX_DEPTH = 1 << 16
+
+
+def as_record(vector: Any) -> bytes:
+    frames = np.asarray(vector, np.float32)
+    if frames.ndim != 2:
+        raise ValueError(f"a record is a matrix [time, depth], not of shape {frames.shape}")
+    features = {
+        "shape": {"int64_list": {"value": frames.shape}},
+        "values": {"float_list": {"value": frames.ravel().tolist()}},
+    }
+    return bytes(Example(features={"feature": features}).SerializeToString(deterministic=True))
+
+
+def write_sequence_record(vector: Any, writer: Any) -> None:
+    """Adds a matrix [time, depth] to a `runtime.io.TFRecordWriter`."""
+    writer.write(as_record(vector))
+
+
+class RecordFile:
+    """Like a TextFile, with a record for a line. `depth` is None if no record has a frame."""
+
+    start = 0
+
+    def __init__(self, path: str | Path, limit: int | None = None) -> None:
+        """Reads all records, or the first `limit` of them."""
+        if not os.path.isfile(path):
+            raise UserError(f"Cannot read {path}: records must be in an ordinary file.")
+        self.path, self._descriptor = path, os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+        self.depth: int | None = None
+        self._offsets, lengths = array.array("q", [0]), array.array("q")
+        while self._offsets[-1] < os.fstat(self._descriptor).st_size and len(lengths) != limit:
+            (time, depth), _, end = self._read(len(lengths))
+            self.depth = self.depth or (depth if time else None)
+            if time and depth != self.depth:
+                raise UserError(
+                    f"{path}: record {len(lengths) + 1} has vectors of size {depth}, but those "
+                    f"before it have {self.depth}."
+                )
+            self._offsets.append(end)
+            lengths.append(time)
+        self.lengths = as_lengths(lengths)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def words(self, lines: Iterable[int]) -> list[np.ndarray]:
+        return [self._frames(line) for line in lines]
+
+    def _frames(self, index: int) -> np.ndarray:
+        shape, values, _ = self._read(index)
+        frames = np.fromiter(values, np.float32, len(values)).reshape(shape)
+        if not np.isfinite(frames).all():
+            raise UserError(f"{self.path}: record {index + 1} has a value that is not finite.")
+        return frames
+
+    def _read(self, index: int) -> tuple[list[int], Any, int]:
+        """A record's shape, its values, and where it ends."""
+        try:
+            payload, end = read_record(self._descriptor, self._offsets[index])
+            features = Example.FromString(payload).features.feature
+        except (DataLossError, DecodeError) as error:
+            raise UserError(
+                f"{self.path}: cannot read record {index + 1}: {error}. The model needs a whole "
+                "file of records, as onmt-ark-to-records writes it."
+            ) from None
+        shape, values = (
+            list(features["shape"].int64_list.value),
+            features["values"].float_list.value,
+        )
+        time, depth = shape if len(shape) == 2 else (-1, -1)
+        if time >= 0 and bool(time) <= depth <= MAX_DEPTH and time * depth == len(values):
+            return shape, values, end
+        raise UserError(
+            f"{self.path}: record {index + 1} must have a `shape` [time, depth], with a depth of "
+            f"at most {MAX_DEPTH}, and as many `values`."
+        )

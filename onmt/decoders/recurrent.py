@@ -1,0 +1,59 @@
+"""What recurrent decoders share: each defines one step, which also runs whole sequences."""
+
+from typing import Any
+
+import runtime as rt
+from onmt.decoders.decoder import Choice, Decoded, Decoder, DecoderState
+from onmt.layers.cell_stack import CellStack
+from onmt.layers.sequences import Sequences, swap_batch_and_time
+
+
+class RecurrentDecoder(Decoder):
+    cells: CellStack
+    output_depth: int
+
+    def project(self, inputs: rt.Tensor, training: bool) -> Any:
+        """The work on the inputs [..., depth] that can be done for all steps at once."""
+        return self.cells.layers[0].project(inputs)
+
+    def recur(self, projected: Any, state: DecoderState, training: bool) -> tuple[Any, Decoded]:
+        """One step: the next state of each hypothesis, and the outputs."""
+        raise NotImplementedError
+
+    def finish(self, outputs: rt.Tensor, training: bool) -> rt.Tensor:
+        """The work on the outputs that can be done for all steps at once."""
+        return outputs
+
+    def __call__(self, inputs: Sequences, state: DecoderState, training: bool) -> Decoded:
+        def step(own: Any, projected: Any) -> tuple[Any, Decoded]:
+            return self.recur(projected, state._replace(per_hypothesis=own), training)
+
+        projected = self.project(swap_batch_and_time(inputs.values)[:, :, None], training)
+        _, steps = rt.scan_with_state(step, projected, state.per_hypothesis)
+        return self._unpadded(steps, inputs, training)
+
+    def unroll(self, inputs: Sequences, state: DecoderState, choose: Choice) -> Decoded:
+        def step(carried: Any, element: Any) -> tuple[Any, Decoded]:
+            (own, output), (x, time) = carried, element
+            projected = self.project(rt.where(time > 0, choose(output, x), x), True)
+            own, decoded = self.recur(projected, state._replace(per_hypothesis=own), True)
+            return (own, decoded.outputs), decoded
+
+        xs = swap_batch_and_time(inputs.values)[:, :, None]
+        first = state.per_hypothesis, rt.zeros([rt.size_of(xs, 1), 1, self.output_depth])
+        _, steps = rt.scan_with_state(step, (xs, rt.range(rt.size_of(xs, 0))), first)
+        return self._unpadded(steps, inputs, training=True)
+
+    def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[Decoded, DecoderState]:
+        own, decoded = self.recur(self.project(inputs, False), state, training=False)
+        return decoded, state._replace(per_hypothesis=own)
+
+    def _unpadded(self, steps: Decoded, inputs: Sequences, training: bool) -> Decoded:
+        sizes = rt.size_of(inputs.values, 0), rt.size_of(inputs.values, 1)
+        padded = (rt.reshape(swap_batch_and_time(x), [*sizes, rt.size_of(x, 3)]) for x in steps)
+        outputs, attention = (Sequences(x, inputs.lengths).unpadded() for x in padded)
+        return Decoded(self.finish(outputs, training), attention)
+
+
+def as_one_hypothesis(state: Any) -> Any:
+    return rt.nest.map_structure(lambda x: x[:, None], state)

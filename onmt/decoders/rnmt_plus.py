@@ -1,0 +1,59 @@
+"""The decoder of RNMT+ (Chen and others, 2018)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import runtime as rt
+from onmt.decoders.decoder import Decoded, DecoderState
+from onmt.decoders.recurrent import RecurrentDecoder, as_one_hypothesis
+from onmt.layers.cell_stack import CellClass, CellStack
+from onmt.layers.cells import LayerNormLSTMCell, output_of
+from onmt.layers.multi_head import spans_of_hypotheses
+from onmt.layers.sequences import Sequences
+
+
+class RNMTPlusDecoder(RecurrentDecoder):
+    """The first layer attends with several heads. All above it get the context."""
+
+    def __init__(
+        self,
+        num_layers: int,
+        num_units: int,
+        num_heads: int,
+        cell_class: CellClass | None = None,
+        dropout: float = 0.3,
+    ) -> None:
+        super().__init__()
+        if num_heads < 1 or num_units % num_heads:
+            raise ValueError("num_heads must divide num_units")
+        cell_class = cell_class or LayerNormLSTMCell
+        self.cells = CellStack(num_layers, num_units, cell_class, dropout, False)
+        self.q, self.kv = rt.layers.Dense(num_units), rt.layers.Dense(2 * num_units)
+        self.output = rt.layers.Dense(num_units)
+        self.num_heads, self.output_depth = num_heads, 2 * num_units
+
+    def start(
+        self, batch: int | rt.Tensor, memories: Sequence[Sequences], encoder_state: Any
+    ) -> DecoderState:
+        (memory,) = memories
+        keys_and_values = rt.split(self.kv(memory.unpadded()), 2, -1)
+        first = as_one_hypothesis(self.cells.zero_state(batch))
+        return DecoderState(memory.spans(), first, keys_and_values)
+
+    def project(self, inputs: rt.Tensor, training: bool) -> Any:
+        dropped = rt.nn.dropout(inputs, rate=self.cells.dropout if training else 0)
+        return super().project(dropped, training)
+
+    def recur(self, projected: Any, state: DecoderState, training: bool) -> tuple[Any, Decoded]:
+        (first, *later), rate = self.cells.layers, self.cells.dropout if training else 0
+        cells = [first(projected, state.per_hypothesis[0])]
+        x, (k, v) = output_of(cells), state.append_only
+        spans = spans_of_hypotheses(x), state.per_sentence
+        context = self.output(rt.nn.attention(self.q(x), k, v, *spans, self.num_heads, False, rate))
+        for layer, cell in enumerate(later, 1):
+            cells.append(
+                cell(cell.project(rt.concat([x, context], -1)), state.per_hypothesis[layer])
+            )
+            output = rt.nn.dropout(output_of(cells), rate=rate)
+            x = output + x if layer >= 2 else output
+        return cells, Decoded.without_attention(rt.concat([x, context], -1))

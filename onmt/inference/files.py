@@ -1,0 +1,65 @@
+"""The files that `infer` and `score` read and write."""
+
+import contextlib
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from onmt.checkpoints.directory import ModelDirectory
+from onmt.data.corpus import Corpus
+from onmt.data.stream import read_standard_input
+from onmt.errors import UserError
+from onmt.models.model import Model, Task
+from onmt.text.lines import open_output
+from onmt.text.tokenizers import OpenNMTTokenizer
+
+PathLike = str | Path
+
+
+def to_translate(
+    model: Model, paths: Sequence[PathLike], prefix_file: PathLike | None
+) -> Iterable[Corpus]:
+    """A corpus for each group of the sources' files, or for each piece of standard input."""
+    examples, columns = model.examples, model.examples.columns()
+    groups = examples.source_files(paths, "--features_file")
+    if prefix_file:
+        if model.task is not Task.TRANSLATION:
+            raise UserError("--prefix_file is for sequence-to-sequence models only.")
+        if len(groups) > 1 or "-" in paths:
+            raise UserError("--prefix_file needs one --features_file, which is not standard input.")
+        return [examples.open([*paths, prefix_file])]
+    if list(paths) == ["-"] and columns[0].tokenizer:
+        return (Corpus.whole([x], columns) for x in read_standard_input(columns[0].tokenizer))
+    return [examples.open(_named(group)) for group in groups]
+
+
+def to_score(model: Model, paths: Sequence[PathLike], target: PathLike | None) -> Corpus:
+    """A language model scores its features."""
+    if not model.task.writes_text:
+        raise UserError("score is for models that write text. Measure this one with eval.")
+    if not target and model.examples.labels_inputter:
+        raise UserError("score needs --predictions_file, with the translations to score.")
+    sources = model.examples.one_source(paths, "--features_file")
+    return model.examples.open(_named([*sources, target] if target else sources))
+
+
+def _named(paths: Sequence[PathLike]) -> list[PathLike]:
+    if paths.count("-") > 1:
+        raise UserError("Only one of the files can be standard input.")
+    return ["/dev/stdin" if path == "-" else path for path in paths]
+
+
+def open_results(
+    path: PathLike | None, model: Model, inputs: Sequence[PathLike], prefixes: Sequence[Path]
+) -> contextlib.AbstractContextManager[TextIO]:
+    """Standard output; or a file, unless it is one of the run's inputs or of the model's own."""
+    if path is None or path == "-":
+        return contextlib.nullcontext(sys.stdout)
+    files = [name for x in inputs for name in _named([x])]
+    files += (x for prefix in prefixes for x in ModelDirectory(prefix.parent).model_files())
+    for inputter in model.examples.texts:
+        files.append(inputter.vocabulary.path)
+        if isinstance(inputter.tokenizer, OpenNMTTokenizer):
+            files += inputter.tokenizer.files().values()
+    return open_output(path, files)

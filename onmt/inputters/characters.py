@@ -1,0 +1,96 @@
+"""A vector for each word, made from its characters."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+import runtime as rt
+from onmt.data.corpus import Padded, pad
+from onmt.inputters.text import Embedder
+from onmt.layers.cell_stack import CellClass, CellStack
+from onmt.layers.convolution import Convolution
+from onmt.layers.pooling import Pooling
+from onmt.layers.sequences import Sequences
+from onmt.text.tokenizers import Tokenizer
+
+# Of a longer word, such as an address, only so many are read: all of a batch are padded to it.
+MAX_CHARACTERS = 128
+NO_CHARACTER = -1
+
+
+class CharEmbedder(Embedder):
+    """Its feature is [batch, time, width]: the ids of code points, and then NO_CHARACTER."""
+
+    def pad(self, examples: Sequence[list[str]]) -> Padded:
+        words = pad([self.vocabulary.encode(x[:MAX_CHARACTERS]) for line in examples for x in line])
+        width = words.values.shape[1]
+        ids = np.where(np.arange(width) < words.lengths[:, None], words.values, NO_CHARACTER)
+        lengths = np.array(list(map(len, examples)), np.int32)
+        values = np.full((len(lengths), lengths.max(initial=1), width), NO_CHARACTER, np.int32)
+        values[np.arange(values.shape[1]) < lengths[:, None]] = ids
+        return Padded(values, lengths)
+
+    def placeholder(self, name: str) -> rt.Tensor:
+        return rt.placeholder(rt.int32, [None, None, None], f"{name}/characters")
+
+    def __call__(self, features: Sequence[Sequences], training: bool) -> Sequences:
+        (sentences,) = features
+        ids = sentences.unpadded()
+        counts = rt.reduce_sum(rt.cast(ids > NO_CHARACTER, rt.int32), 1)
+        characters = Sequences(self.look_up(rt.maximum(ids, 0), training), counts)
+        return sentences.padded(self.summarize(characters, training))
+
+    def summarize(self, characters: Sequences, training: bool) -> rt.Tensor:
+        """[words, depth], from [words, width, embedding_size]."""
+        raise NotImplementedError
+
+
+class CharConvEmbedder(CharEmbedder):
+    """The maximum of a convolution, over all windows that hold a character of the word."""
+
+    def __init__(
+        self,
+        vocabulary_file_key: str,
+        embedding_size: int,
+        num_outputs: int,
+        kernel_size: int = 5,
+        stride: int = 3,
+        dropout: float = 0.0,
+        tokenizer: Tokenizer | None = None,
+        dtype: rt.DType = rt.float32,
+    ) -> None:
+        super().__init__(vocabulary_file_key, embedding_size, dropout, tokenizer, dtype)
+        if stride < 1:
+            raise ValueError("stride must be positive")
+        self.convolution = Convolution(num_outputs, kernel_size)
+        self.stride = stride
+
+    def summarize(self, characters: Sequences, training: bool) -> rt.Tensor:
+        margin = self.convolution.width - 1
+        steps = rt.range(0, rt.size_of(characters.values, 1) + margin, self.stride)
+        # A shorter word repeats its last window, which leaves its maximum as it is.
+        last = rt.maximum(characters.lengths + margin - 1, 0) // self.stride * self.stride
+        starts = rt.minimum(steps, last[:, None]) - margin
+        return rt.reduce_max(self.convolution(characters, starts), 1)
+
+
+class CharRNNEmbedder(CharEmbedder):
+    """The `average` of a recurrent layer's outputs, or the `last` of them."""
+
+    def __init__(
+        self,
+        vocabulary_file_key: str,
+        embedding_size: int,
+        num_units: int,
+        dropout: float = 0.2,
+        encoding: str = "average",
+        cell_class: CellClass | None = None,
+        tokenizer: Tokenizer | None = None,
+        dtype: rt.DType = rt.float32,
+    ) -> None:
+        super().__init__(vocabulary_file_key, embedding_size, dropout, tokenizer, dtype)
+        self.cells = CellStack(1, num_units, cell_class, dropout, False)
+        self.pooling = Pooling(encoding)
+
+    def summarize(self, characters: Sequences, training: bool) -> rt.Tensor:
+        return self.pooling(*self.cells(characters, training))

@@ -1,0 +1,32 @@
+"""Reads the tags or the classes that a model is to give."""
+
+from typing import Any
+
+import runtime as rt
+from onmt.data.corpus import Lines
+from onmt.errors import UserError
+from onmt.inputters.text import TextInputter
+from onmt.text.tokenizers import Tokenizer
+from onmt.text.vocabulary import Labels, Vocabulary
+
+
+class LabelInputter(TextInputter):
+    def __init__(self, vocabulary_file_key: str, tokenizer: Tokenizer) -> None:
+        super().__init__(vocabulary_file_key, tokenizer, rt.float32)
+
+    def data_keys(self, prefix: str) -> dict[str, Any]:
+        return {self.vocabulary_file_key: str}
+
+    def use(self, vocabulary: Vocabulary) -> None:
+        if not vocabulary.tokens:
+            raise UserError(f"{vocabulary.path} is empty. List one label on each line.")
+        self.vocabulary = Labels(vocabulary.tokens, vocabulary.path)
+
+    def admit(self, file: Lines) -> None:
+        known = set(self.vocabulary.tokens)
+        for line in range(len(file)):
+            for label in sorted(set(file.words([line])[0]) - known)[:1]:
+                raise UserError(
+                    f"{file.path}:{line + 1}: {label[:60]} is not in {self.vocabulary.path}. "
+                    "That file must list every label of the training and evaluation data."
+                )

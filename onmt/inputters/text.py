@@ -1,0 +1,112 @@
+"""What the inputters of text share: a tokenizer, a vocabulary, and perhaps an embedding."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import runtime as rt
+from onmt.config.checking import required
+from onmt.config.schema import Tokenization
+from onmt.config.tokenization import TOKENIZER_FILE, load_tokenizer
+from onmt.data.corpus import Column, Padded, pad
+from onmt.errors import require_part
+from onmt.inputters.inputter import Leaf
+from onmt.text.tokenizers import SPACES, OpenNMTTokenizer, Tokenizer
+from onmt.text.vocabulary import Vocabulary, load_vocabulary
+
+
+class TextInputter(Leaf):
+    """The key `vocabulary_file_key` of `data` names its vocabulary."""
+
+    vocabulary: Vocabulary
+    tokenizer: Tokenizer = SPACES
+
+    def __init__(
+        self, vocabulary_file_key: str, tokenizer: Tokenizer | None, dtype: rt.DType
+    ) -> None:
+        super().__init__(dtype)
+        require_part("vocabulary_file_key", vocabulary_file_key, str)
+        if tokenizer is not None:
+            require_part("tokenizer", tokenizer, Tokenizer)
+        self.vocabulary_file_key = vocabulary_file_key
+        self.own_tokenizer = tokenizer
+
+    def data_keys(self, prefix: str) -> dict[str, Any]:
+        named = (
+            self.vocabulary_file_key,
+            getattr(self.own_tokenizer, "configuration_file_or_key", None),
+        )
+        return {**dict.fromkeys(filter(None, named), str), f"{prefix}tokenization": Tokenization}
+
+    def initialize(self, data: Mapping[str, Any], prefix: str, assets: Path | None) -> None:
+        given = required(data.get(self.vocabulary_file_key), f"data.{self.vocabulary_file_key}")
+        self.use(given if isinstance(given, Vocabulary) else load_vocabulary(given))
+        stored = assets and assets / TOKENIZER_FILE.format(prefix)
+        self.tokenizer = self._tokenizer(data, f"{prefix}tokenization", stored)
+
+    def vocabulary_size(self) -> int:
+        return len(self.vocabulary)
+
+    def use(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+
+    def _tokenizer(self, data: Mapping[str, Any], key: str, stored: Path | None) -> Tokenizer:
+        """The model's own tokenizer comes before that of the settings."""
+        own = self.own_tokenizer
+        if own and not isinstance(own, OpenNMTTokenizer):
+            return own
+        if not own and key in data:
+            return SPACES if data[key] is None else load_tokenizer(data[key])
+        if stored and stored.is_file():
+            return load_tokenizer(stored)
+        if not isinstance(own, OpenNMTTokenizer):
+            return SPACES
+        name = own.configuration_file_or_key
+        return load_tokenizer(data.get(name, name) if name else {}, own.params)
+
+    def columns(self) -> list[Column]:
+        return [Column(self.tokenizer, [self])]
+
+    def pad(self, examples: Sequence[list[str]]) -> Padded:
+        return pad(list(map(self.vocabulary.encode, examples)))
+
+
+class Embedder(TextInputter):
+    def __init__(
+        self,
+        vocabulary_file_key: str,
+        embedding_size: int | None,
+        dropout: float,
+        tokenizer: Tokenizer | None,
+        dtype: rt.DType,
+    ) -> None:
+        super().__init__(vocabulary_file_key, tokenizer, dtype)
+        if (
+            embedding_size is not None and operator.index(embedding_size) < 1
+        ) or not 0 <= dropout < 1:
+            raise ValueError("embedding_size must be positive, and dropout in [0, 1)")
+        self.embedding_size = embedding_size
+        self.dropout = dropout
+        self.trainable = True
+        self._owner: Embedder | None = None
+
+    @property
+    def owner(self) -> "Embedder":
+        """The inputter whose embedding this one uses."""
+        return self._owner.owner if self._owner else self
+
+    def share(self, owner: "Embedder") -> None:
+        if owner.embedding_size != self.embedding_size:
+            raise ValueError("shared embeddings must have one embedding_size")
+        if owner.owner is not self:
+            self.__dict__["_owner"] = owner  # Which must not become a child.
+
+    def table(self) -> rt.Variable:
+        """[entries, embedding_size]"""
+        shape = len(self.vocabulary), required(self.owner.embedding_size, "embedding_size")
+        return self.owner.variable("embedding", shape, rt.glorot_uniform_initializer())
+
+    def look_up(self, ids: rt.Tensor, training: bool) -> rt.Tensor:
+        """[..., embedding_size] for ids of any shape."""
+        return rt.nn.dropout(rt.gather(self.table(), ids), rate=self.dropout if training else 0)

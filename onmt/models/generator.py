@@ -1,0 +1,75 @@
+"""What the models that write text share: a decoder, which is taught and then stepped."""
+
+import functools
+from typing import NamedTuple
+
+import runtime as rt
+from onmt.decoders.decoder import Decoded, Decoder, DecoderState
+from onmt.errors import require_part
+from onmt.inputters.word_embedder import WordEmbedder
+from onmt.layers.output import OutputLayer
+from onmt.layers.sequences import Sequences
+from onmt.models.model import Losses, Model, Source
+from onmt.models.teaching import Teaching
+from onmt.search.candidates import Sampler
+
+
+class Prediction(NamedTuple):
+    logits: rt.Tensor  # [sentences, hypotheses, words]
+    attention: rt.Tensor  # [sentences, hypotheses, source time]
+
+
+class Generator(Model):
+    def __init__(
+        self, target_inputter: WordEmbedder, decoder: Decoder, ties_output: bool, name: str
+    ) -> None:
+        super().__init__(name)
+        require_part("target_inputter", target_inputter, WordEmbedder)
+        require_part("decoder", decoder, Decoder)
+        self.target_inputter = target_inputter
+        self.decoder = decoder
+        self.ties_output = ties_output
+        tied_to = target_inputter.table if ties_output else None
+        self.output_layer = OutputLayer(target_inputter.vocabulary_size, tied_to)
+
+    def start(self, source: Source, training: bool = False) -> DecoderState:
+        """The decoder's state before the first word."""
+        raise NotImplementedError
+
+    def shifted(self, target: Sequences) -> tuple[Sequences, Sequences]:
+        """The words that the decoder reads, and those that should follow them."""
+        raise NotImplementedError
+
+    def step(self, words: rt.Tensor, state: DecoderState) -> tuple[Prediction, DecoderState]:
+        """What follows the last words, [sentences, hypotheses]."""
+        decoded, state = self.decoder.step(self.target_inputter.embed(words, False), state)
+        return Prediction(self.output_layer.logits(decoded.outputs), decoded.attention), state
+
+    def loss(self, source: Source, target: Sequences, teaching: Teaching) -> rt.Tensor:
+        (outputs, attention), labels = self._teach(source, target, True, teaching.read_probability)
+        loss = self.output_layer.loss(outputs, labels, teaching.scale, teaching.smoothing)
+        if not teaching.guidance:
+            return loss
+        return loss + teaching.scale * teaching.guidance.cost(attention, target)
+
+    def losses(self, source: Source, target: Sequences) -> Losses:
+        (outputs, attention), labels = self._teach(source, target, training=False)
+        return Losses(self.output_layer.cross_entropies(outputs, labels), attention)
+
+    def _teach(
+        self, source: Source, target: Sequences, training: bool, reads: rt.Tensor | None = None
+    ) -> tuple[Decoded, rt.Tensor]:
+        """What the decoder gives and the word that should follow, at each unpadded position."""
+        state, (inputs, labels) = self.start(source, training), self.shifted(target)
+        embedded = self.target_inputter([inputs], training)
+        if reads is None:
+            decoded = self.decoder(embedded, state, training)
+        else:
+            decoded = self.decoder.unroll(embedded, state, functools.partial(self._choose, reads))
+        return decoded, labels.unpadded()
+
+    def _choose(self, reads: rt.Tensor, output: rt.Tensor, true: rt.Tensor) -> rt.Tensor:
+        """Scheduled sampling (Bengio and others, 2015)."""
+        drawn = Sampler(top_k=0, temperature=1)(self.output_layer.logits(output), None).words
+        is_read = rt.random_uniform(rt.shape(drawn)) < reads
+        return rt.where(is_read, true, self.target_inputter.embed(drawn[..., 0], training=True))

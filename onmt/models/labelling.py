@@ -1,0 +1,153 @@
+"""Models that label: each token of a sequence, or the whole of it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import runtime as rt
+from onmt.encoders.encoder import Encoder
+from onmt.errors import UserError, require_part
+from onmt.inputters.examples import ExampleInputter
+from onmt.inputters.inputter import Inputter
+from onmt.inputters.labels import LabelInputter
+from onmt.layers.crf import CRF
+from onmt.layers.output import OutputLayer
+from onmt.layers.pooling import Pooling
+from onmt.layers.sequences import Sequences
+from onmt.models.label_metrics import accuracy, span_metrics
+from onmt.models.model import Losses, Model, Source, Task, Tokens
+from onmt.models.teaching import Teaching
+from onmt.search.beam import BeamSearch, Hypotheses
+from onmt.text.tokenizers import SPACES, WholeLine
+
+
+class Labeller(Model):
+    """A softmax over the labels, at each position that `vectors` gives."""
+
+    def __init__(
+        self, inputter: Inputter, encoder: Encoder, labels: LabelInputter, name: str
+    ) -> None:
+        super().__init__(name)
+        require_part("inputter", inputter, Inputter)
+        require_part("encoder", encoder, Encoder)
+        if encoder.connect(inputter.num_outputs) != 1:
+            raise ValueError("the encoder must have one output: give it an outputs_reducer")
+        self.source_inputter = inputter
+        self.encoder = encoder
+        self.examples = ExampleInputter(inputter, labels)
+        self.output_layer = OutputLayer(labels.vocabulary_size)
+
+    def vectors(self, source: Source, training: bool) -> Sequences:
+        """One for each label."""
+        raise NotImplementedError
+
+    def loss(self, source: Source, target: Sequences, teaching: Teaching) -> rt.Tensor:
+        rows = self.vectors(source, training=True).unpadded()
+        return self.output_layer.loss(rows, target.unpadded(), teaching.scale, teaching.smoothing)
+
+    def losses(self, source: Source, target: Sequences) -> Losses:
+        rows = Sequences(self.vectors(source, training=False).values, target.lengths).unpadded()
+        return Losses(self.output_layer.cross_entropies(rows, target.unpadded()))
+
+    def search(
+        self, source: Source, beam: BeamSearch, prefix: Sequences | None = None
+    ) -> Hypotheses:
+        """One hypothesis, whatever the beam."""
+        ids, scores = self._best(logits := self._logits(source, training=False))
+        scores, attention = scores[:, None], logits.values[:, None, :, :0]
+        return Hypotheses(ids[:, None], logits.lengths[:, None], scores, scores, attention)
+
+    def _logits(self, source: Source, training: bool) -> Sequences:
+        vectors, lengths = self.vectors(source, training)
+        return Sequences(self.output_layer.logits(vectors), lengths)
+
+    def _best(self, logits: Sequences) -> tuple[rt.Tensor, rt.Tensor]:
+        """The labels [batch, time], and their log-probability [batch]."""
+        log_probs, ids = (x[..., 0] for x in rt.nn.log_softmax_top_k(logits.values, 1))
+        return ids, rt.reduce_sum(Sequences(log_probs, logits.lengths).filled(0).values, 1)
+
+    def metrics(self, predictions: Tokens, references: Tokens) -> dict[str, float]:
+        return {"accuracy": accuracy(predictions, references)}
+
+
+class SequenceClassifier(Labeller):
+    """Gives a line a class, from the `average` of its encoder's outputs or its `last` state."""
+
+    task = Task.CLASSIFICATION
+
+    def __init__(
+        self,
+        inputter: Inputter,
+        encoder: Encoder,
+        labels_vocabulary_file_key: str,
+        encoding: str = "average",
+        daisy_chain_variables: bool = False,
+        name: str = "seqclassifier",
+    ) -> None:
+        labels = LabelInputter(labels_vocabulary_file_key, WholeLine())
+        super().__init__(inputter, encoder, labels, name)
+        self.pooling = Pooling(encoding)
+
+    def vectors(self, source: Source, training: bool) -> Sequences:
+        pooled = self.pooling(*self.encoder(self.source_inputter(source, training), training))
+        return Sequences(pooled[:, None], rt.ones_like(source[0].lengths))
+
+
+class SequenceTagger(Labeller):
+    """Gives each token a tag. With `crf_decoding`, a line's tags are one path, with one loss."""
+
+    task = Task.TAGGING
+
+    def __init__(
+        self,
+        inputter: Inputter,
+        encoder: Encoder,
+        labels_vocabulary_file_key: str,
+        tagging_scheme: str | None = None,
+        crf_decoding: bool = False,
+        daisy_chain_variables: bool = False,
+        name: str = "seqtagger",
+    ) -> None:
+        super().__init__(inputter, encoder, LabelInputter(labels_vocabulary_file_key, SPACES), name)
+        self.examples.labels_follow = True
+        self.crf = CRF() if crf_decoding else None
+        self.tagging_scheme = self._own_scheme = tagging_scheme
+
+    def initialize(self, data: Mapping[str, Any], assets: Path | None = None) -> None:
+        super().initialize(data, assets)
+        self.tagging_scheme = data.get("tagging_scheme") or self._own_scheme
+        if (self.tagging_scheme or "bioes").lower() != "bioes":
+            raise UserError(f"tagging_scheme is {self.tagging_scheme}, but the only one is bioes.")
+
+    def vectors(self, source: Source, training: bool) -> Sequences:
+        outputs: Sequences = self.encoder(self.source_inputter(source, training), training)[0]
+        if outputs.lengths is not source[0].lengths:
+            raise UserError(
+                "A tagger needs a vector for each token, but its encoder changes the lengths. "
+                "Merge features, or the outputs of parallel encoders, along their depth."
+            )
+        return outputs
+
+    def loss_counts(self, lengths: Any) -> Any:
+        return lengths * 0 + 1 if self.crf else lengths
+
+    def loss(self, source: Source, target: Sequences, teaching: Teaching) -> rt.Tensor:
+        if not self.crf:
+            return super().loss(source, target, teaching)
+        losses = self.crf.losses(self._logits(source, training=True), target.values)
+        return teaching.scale * rt.reduce_sum(losses)
+
+    def losses(self, source: Source, target: Sequences) -> Losses:
+        if not self.crf:
+            return super().losses(source, target)
+        return Losses(self.crf.losses(self._logits(source, training=False), target.values))
+
+    def _best(self, logits: Sequences) -> tuple[rt.Tensor, rt.Tensor]:
+        if not self.crf:
+            return super()._best(logits)
+        paths = self.crf.best_paths(logits)
+        return paths, -self.crf.losses(logits, paths)
+
+    def metrics(self, predictions: Tokens, references: Tokens) -> dict[str, float]:
+        spans = span_metrics(predictions, references) if self.tagging_scheme else {}
+        return super().metrics(predictions, references) | spans

@@ -1,0 +1,53 @@
+"""The language model."""
+
+from typing import Any
+
+import runtime as rt
+from onmt.decoders.decoder import Decoder, DecoderState
+from onmt.inputters.examples import ExampleInputter
+from onmt.inputters.word_embedder import WordEmbedder
+from onmt.layers.sequences import Sequences
+from onmt.models.generator import Generator
+from onmt.models.model import Source, Task
+from onmt.search.beam import BeamSearch, Hypotheses, Prefix
+from onmt.text.vocabulary import END_ID
+
+
+class LanguageModel(Generator):
+    """Predicts each word of a line after the first, and then </s>. It has no <s>."""
+
+    task = Task.LANGUAGE
+
+    def __init__(
+        self,
+        decoder: Decoder,
+        embedding_size: int | None = None,
+        reuse_embedding: bool = True,
+        name: str = "lm",
+        *,
+        dtype: rt.DType = rt.float32,
+    ) -> None:
+        inputter = WordEmbedder("vocabulary", embedding_size, dtype=dtype)
+        super().__init__(inputter, decoder, reuse_embedding, name)
+        self.examples = ExampleInputter(inputter, None)
+        decoder.connect(0)
+
+    def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
+        return {"infer": {"bucket_width": 1}}
+
+    def start(self, source: Source, training: bool = False) -> DecoderState:
+        return self.decoder.start(rt.size_of(source[0].values, 0), [], ())
+
+    def shifted(self, target: Sequences) -> tuple[Sequences, Sequences]:
+        return target, Sequences(target.ending_with(END_ID).values[:, 1:], target.lengths)
+
+    def search(
+        self, source: Source, beam: BeamSearch, prefix: Sequences | None = None
+    ) -> Hypotheses:
+        """Each hypothesis is the whole prompt, and its continuation, which alone is scored."""
+        (prompt,) = source
+        found = beam(
+            self.step, self.start(source), rt.size_of(prompt.values, 0), Prefix(prompt, True)
+        )
+        first = rt.broadcast_to(prompt.values[:, :1, None], rt.shape(found.lengths[..., None]))
+        return found._replace(ids=rt.concat([first, found.ids], 2), lengths=found.lengths + 1)

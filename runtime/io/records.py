@@ -1,0 +1,56 @@
+"""TFRecord files: a series of payloads, each framed by its length and two checksums."""
+
+from __future__ import annotations
+
+import os
+import struct
+from pathlib import Path
+
+from runtime.graph.errors import DataLossError
+from runtime.io.files import masked_crc
+
+_LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
+_HEADER_BYTES = _LENGTH.size + _CHECKSUM.size
+
+
+def _sealed(data: bytes) -> bytes:
+    return data + _CHECKSUM.pack(masked_crc(data))
+
+
+def framed(payload: bytes) -> bytes:
+    return _sealed(_LENGTH.pack(len(payload))) + _sealed(payload)
+
+
+def read_record(descriptor: int, offset: int) -> tuple[bytes, int]:
+    """The payload of the record that starts at `offset` of an open file, and where it ends."""
+    (length,) = _LENGTH.unpack(_read_sealed(descriptor, offset, _LENGTH.size))
+    start = offset + _HEADER_BYTES
+    return _read_sealed(descriptor, start, length), start + length + _CHECKSUM.size
+
+
+def _read_sealed(descriptor: int, offset: int, size: int) -> bytes:
+    if offset + size + _CHECKSUM.size > os.fstat(descriptor).st_size:
+        raise DataLossError("the record is cut short")
+    sealed = os.pread(descriptor, size + _CHECKSUM.size, offset)
+    if _CHECKSUM.unpack(sealed[size:])[0] != masked_crc(data := sealed[:size]):
+        raise DataLossError("the record does not match its checksum")
+    return data
+
+
+class TFRecordWriter:
+    """Writes records to a new file."""
+
+    def __init__(self, path: str | Path) -> None:
+        self._file = open(path, "wb")  # noqa: SIM115
+
+    def write(self, record: bytes) -> None:
+        self._file.write(framed(record))
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> TFRecordWriter:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,5 @@
+params:
+  maximum_iterations: 60
+  optimizer: GradientDescentOptimizer
+  learning_rate: 0.3
+  clip_gradients: 1.0

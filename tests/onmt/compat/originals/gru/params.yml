@@ -1,0 +1,4 @@
+params:
+  maximum_iterations: 60
+  optimizer: AdamOptimizer
+  learning_rate: 0.01

@@ -1,0 +1,7 @@
+data:
+  train_features_file: [source.txt, second.txt]
+params:
+  maximum_iterations: 60
+  optimizer: GradientDescentOptimizer
+  learning_rate: 0.3
+  clip_gradients: 1.0
