@@ -11,7 +11,7 @@ class GPT2Small(onmt.models.LanguageModel):
             num_units=768,
             num_heads=12,
             ffn_inner_dim=3072,
-            ffn_activation=gelu,
+            ffn_activation=rt.nn.gelu,
             position_encoder=onmt.layers.PositionEmbedder(maximum_position=1024),
         )
         super().__init__(decoder, embedding_size=768)
@@ -27,11 +27,6 @@ class GPT2Small(onmt.models.LanguageModel):
             },
             "train": {"batch_size": 64, "bucket_width": 1, "maximum_features_length": 512},
         }
-
-
-def gelu(x):
-    """In its approximation by tanh, since σ(2y) = (1 + tanh(y)) / 2."""
-    return x * rt.sigmoid(x * (1.5957691 + 0.0713548 * x * x))
 
 
 model = GPT2Small

@@ -4,4 +4,4 @@ data:
   train_labels_file: train.txt
   target_vocabulary: letters.vocab
 params: {optimizer: AdamOptimizer, learning_rate: 0.001, maximum_iterations: 20}
-train: {train_steps: 800}
+train: {train_steps: 800, moving_average_decay: 0.99}

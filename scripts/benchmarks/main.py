@@ -9,6 +9,7 @@ from pathlib import Path
 
 import decoding
 import graphs
+import kernel_shares
 import large_corpus
 import serving
 import tiny
@@ -33,6 +34,7 @@ def benchmarks(
         "train-rnn-bfloat16": lambda b: training.measure(b, "NMTSmall", "bfloat16"),
         "train-transformer-bfloat16": lambda b: training.measure(b, "Transformer", "bfloat16"),
         "train-tiny": lambda b: tiny.measure(b, multi30k),
+        "reference-kernels": kernel_shares.measure,
         "batches": lambda b: decoding.measure(b, "float32", 32, 128),
         "batches-int8": lambda b: decoding.measure(b, "int8", 32, 128),
         "sentences": lambda b: decoding.measure(b, "float32", 1, 16),

@@ -126,3 +126,29 @@ def test_a_dense_layer_can_borrow_its_kernel():
     kernel = rt.constant([[1.0, 2], [3, 4], [5, 6]])
     y = onmt.layers.Dense(3, kernel, transpose=True, use_bias=False)(rt.constant([[1.0, 10]]))
     assert rt.Session().run(y).tolist() == [[21, 43, 65]]
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "text", "message"),
+    [
+        ("tagger", "tags.txt", "O\n" * 12, "tags.txt:1: the line has 1 tokens, but that of even"),
+        ("classifier", "classes.txt", "odd one\n" * 12, "classes.txt:1: odd one is not in classes"),
+        ("two-sources", "second.txt", "a\n", "second.txt has 1 lines"),
+        ("speech", "speech.records", "a b c d e f g h i j\n", "cannot read record 1"),
+    ],
+)
+def test_files_that_do_not_fit_are_named(project, name, path, text, message):
+    lay_out(name)
+    write(path, text)
+    assert message in project.bare("train", "--model", "model.py", *CONFIG, fails=True).error
+
+
+def test_a_language_model_continues_prompts_as_it_scores_them(project):
+    record_originals.lay_out("language", Path())
+    project.bare("export", "--export_dir_base", "base", *CONFIG)
+    translator, prompts = onmt.Translator("base"), ["e", "d e e", "b ? d g d"]
+    for prompt, found in zip(prompts, translator.translate(prompts, beam_width=3), strict=True):
+        assert found.text.startswith(prompt)
+        (score,) = translator.score([found.text])
+        continuation = score.log_probs[prompt.count(" ") :]
+        assert found.hypotheses[0].score == pytest.approx(sum(continuation), abs=1e-4)

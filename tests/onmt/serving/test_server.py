@@ -16,10 +16,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import onmt
 from runtime import protos
 from runtime.io.attributes import decode_tensor, encode_as_list, encode_tensor
 from tests.conftest import ROOT
 from tests.onmt.export.test_exports import export, predict
+from tests.onmt.models.test_parts import CONFIG, lay_out, sentences_of
 from tests.onmt.project import read_lines, write
 
 grpc = pytest.importorskip("grpc")
@@ -71,9 +73,7 @@ class Server:
 
 
 @pytest.fixture
-def serve(trained):
-    Path("base").mkdir()
-    export(trained).rename("base/7")
+def start():
     with contextlib.ExitStack() as stack:
 
         def start(*flags):
@@ -85,6 +85,13 @@ def serve(trained):
             return Server(process)
 
         yield start
+
+
+@pytest.fixture
+def serve(trained, start):
+    Path("base").mkdir()
+    export(trained).rename("base/7")
+    return start
 
 
 def until(condition):
@@ -310,3 +317,35 @@ def test_a_server_that_cannot_start_says_why(serve):
     assert "Cannot listen" in error("--rest_api_port", server.port)
     assert "Cannot listen" in error("--port", server.grpc_port)
     assert "the folder above an export" in error("--port", 0, "--model_base_path", "base/7")
+
+
+@pytest.mark.parametrize(
+    ("name", "output"),
+    [
+        ("tagger-crf", "tags"),
+        ("classifier", "classes"),
+        ("language", "tokens"),
+        ("speech", "tokens"),
+        ("two-sources", "tokens"),
+    ],
+)
+def test_every_kind_of_model_is_served(project, start, name, output):
+    sentences = sentences_of(lay_out(name))[:3]
+    project.bare("train", "--model", "model.py", *CONFIG)
+    project.bare("export", "--export_dir_base", "base", *CONFIG)
+    server, translator = start(), onmt.Translator("base")
+    expected = [x.text for x in translator.translate(sentences)]
+    assert server.texts([np.asarray(x).tolist() for x in sentences]) == expected
+
+    feeds = translator.sources.feeds(list(map(translator.sources.read, sentences)))
+    arrays = {k: np.int32(x) if isinstance(x, list) else x for k, x in feeds.items()}
+    body = {"inputs": {key: x.tolist() for key, x in arrays.items()}}
+    outputs = server.request(f"{MODEL}:predict", body)[1]["outputs"]
+    rows = outputs if output == "classes" else outputs[output]
+    words = [[x for x in np.ravel(row) if x not in ("", "</s>")] for row in rows]
+    assert list(map(" ".join, words)) == expected
+
+    as_bytes = np.frompyfunc(str.encode, 1, 1)
+    inputs = {k: encode_as_list(as_bytes(x) if x.dtype == object else x) for k, x in arrays.items()}
+    answer = server.predict(protos.PredictRequest(model_spec={"name": "m"}, inputs=inputs))
+    assert decode_tensor(answer.outputs[output]).tolist() == as_bytes(rows).tolist()
