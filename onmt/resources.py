@@ -16,9 +16,14 @@ MIN_SIDE_BY_SIDE_SENTENCES = 8
 
 
 def open_session(
-    asks_float16: bool, config: Any, compute_type: str | None, trace_dir: Path
+    asks_float16: bool,
+    config: Any,
+    compute_type: str | None,
+    trace_dir: Path,
+    target: str = "",
+    graph: rt.Graph | None = None,
 ) -> rt.Session:
-    """A session on a new graph. A float16 model gets bfloat16, if the processor gains from it."""
+    """By default on a new graph. A float16 model gets bfloat16, if the processor gains from it."""
     if compute_type is None and asks_float16:
         compute_type = "bfloat16" if has_fast_bfloat16() else "float32"
         has = "has" if has_fast_bfloat16() else "has no"
@@ -26,7 +31,11 @@ def open_session(
     elif compute_type == "bfloat16" and not has_fast_bfloat16():
         logger.warning("This processor has no bfloat16 instructions: only small batches will gain.")
     session = rt.Session(
-        graph=rt.Graph(), config=config, compute_type=compute_type or "float32", trace_dir=trace_dir
+        target,
+        graph or rt.Graph(),
+        config,
+        compute_type=compute_type or "float32",
+        trace_dir=trace_dir,
     )
     backend = session.backend
     logger.info(

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import logging
 import secrets
 from collections.abc import Mapping, Sequence
@@ -24,7 +25,6 @@ from onmt.config.schema import Config, listed
 from onmt.errors import UserError
 from onmt.evaluation.evaluator import Evaluator
 from onmt.evaluation.summaries import EvaluationBoard
-from onmt.export.exporters import Exporters
 from onmt.export.exporting import FORMATS, export
 from onmt.inference.files import PathLike, open_results, to_score, to_translate
 from onmt.inference.printing import print_scores, print_translations
@@ -32,10 +32,8 @@ from onmt.inference.scoring import Scoring
 from onmt.inference.translation import Translating
 from onmt.models import Model
 from onmt.resources import batches_side_by_side, open_session
-from onmt.training.corpora import open_mixture
-from onmt.training.trainer import Trainer
-from onmt.training.validation import Validation
-from runtime.io.bundle import index_path
+from onmt.training.job import Job, Result
+from runtime.distributed.mpi import ending_all_ranks
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +45,8 @@ class Runner:
 
     A `checkpoint_path` is a prefix, or a directory for its latest checkpoint. The default is
     `model_dir`. Outside training, several of them make an ensemble.
+
+    With a true `hvd`, it trains as an MPI rank; with a `server`, as that task of its cluster.
     """
 
     def __init__(
@@ -58,9 +58,15 @@ class Runner:
         gpu_allow_growth: bool = False,
         session_config: Any = None,
         auto_config: bool = False,
+        hvd: Any = None,
         *,
         compute_type: str | None = None,
+        server: rt.train.Server | None = None,
+        rank_timeout: float = 60,
     ) -> None:
+        if bool(hvd) + bool(server) + (num_devices > 1) > 1:
+            raise UserError("Use only one of --num_gpus, --horovod and --chief_host.")
+        self._has_ranks, self._rank_timeout, self._server = bool(hvd), rank_timeout, server
         self._model = model
         self._given = merge({}, config)
         self._automatic = model.auto_config(num_devices=num_devices) if auto_config else {}
@@ -75,11 +81,11 @@ class Runner:
 
         Returns the directory of the result: `model_dir`, or that of the average in it.
         """
-        return str(self._train(checkpoint_path, evaluates=False)[0])
+        return str(self._train(checkpoint_path, evaluates=False).directory)
 
     def train_and_evaluate(self, checkpoint_path: Paths | None = None) -> dict[str, float] | None:
         """As `train`, with evaluations. Returns the last metrics, or None if it took no step."""
-        return self._train(checkpoint_path, evaluates=True)[1]
+        return self._train(checkpoint_path, evaluates=True).metrics
 
     def evaluate(
         self,
@@ -182,37 +188,25 @@ class Runner:
                 results = scoring(session, corpus, config.score)
                 print_scores(results, config.score, model.target.tokenizer, output)
 
-    def _train(
-        self, checkpoint_path: Paths | None, evaluates: bool
-    ) -> tuple[Path, dict[str, float] | None]:
+    def _train(self, checkpoint_path: Paths | None, evaluates: bool) -> Result:
         if self._compute_type == "int8":
             raise UserError("int8 is for inference only. Train in float32 or bfloat16.")
+        if self._server:
+            return self._job(checkpoint_path, evaluates).as_task(self._server)
+        if not self._has_ranks:
+            return self._job(checkpoint_path, evaluates).alone(self._num_devices)
+        with ending_all_ranks() as world, world.watched(self._rank_timeout):
+            return self._job(None if world.rank else checkpoint_path, evaluates).as_rank(world)
+
+    def _job(self, checkpoint_path: Paths | None, evaluates: bool) -> Job:
         settings = self._configure(self._given)
-        config = to_config(settings)
+        model, config = self._model, to_config(settings)
         directory = ModelDirectory(required(config.model_dir or None, "model_dir"))
         lender = checkpoint_path and find_checkpoint(_only(checkpoint_path, "--checkpoint_path"))
-        mixture = open_mixture(self._model, config, settings["data"])
-        if config.eval.early_stopping and not evaluates:
-            logger.warning("eval.early_stopping has no effect: only train_and_eval evaluates.")
-        with directory.locked(), self._session() as session, contextlib.ExitStack() as stack:
-            trainer = Trainer(
-                session, self._model, config, directory, self._seed, self._num_devices
-            )
-            validation = None
-            if evaluates:
-                with rt.name_scope("evaluation"):
-                    evaluator = self._evaluator(self._model, config)
-                exporters = Exporters(self._model, config, directory)
-                validation = Validation(evaluator, exporters, config.eval, directory, trainer.step)
-                stack.callback(validation.close)
-            trainer.start(settings, lender or None)
-            metrics = trainer.run(mixture, validation)
-        if not (config.train.average_last_checkpoints and trainer.step):
-            return directory.path, metrics
-        output, count = directory.path / "avg", config.train.average_last_checkpoints
-        if not index_path(output / f"model.ckpt-{trainer.step}").exists():
-            average_last(directory.path, output, count, trained_only=True)
-        return output, metrics
+        evaluator = functools.partial(self._evaluator, model, config) if evaluates else None
+        return Job(
+            model, settings, config, directory, self._seed, lender or None, self._session, evaluator
+        )
 
     def _configure(
         self, given: Mapping[str, Any], trained: ModelDirectory | None = None
@@ -234,10 +228,17 @@ class Runner:
         model = joined(self._model, twin, others, data) if others else self._model
         return model, prefixes, to_config(settings)
 
-    def _session(self) -> rt.Session:
+    def _session(
+        self, target: str = "", graph: rt.Graph | None = None, threads: int = 0
+    ) -> rt.Session:
+        config = rt.ConfigProto(intra_op_parallelism_threads=threads)
+        config.MergeFrom(self._session_config)
+        config.ClearField("cluster_def")  # Only a training's server joins a cluster.
+        if graph:  # Its variables ask for parameter servers.
+            config.allow_soft_placement = True
         trace_dir = Path(self._given.get("model_dir") or ".", "timelines")
         return open_session(
-            self._model.asks_float16, self._session_config, self._compute_type, trace_dir
+            self._model.asks_float16, config, self._compute_type, trace_dir, target, graph
         )
 
     def _evaluator(

@@ -1,6 +1,7 @@
 """Trains, evaluates and runs models: for translation, tagging, classification and language."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 
 from onmt import __version__
@@ -15,6 +16,7 @@ _RUNS_OF_FLAGS = {
     "export_format": ["export"],
     "prefix_file": ["infer"],
     "log_prediction_time": ["infer"],
+    **dict.fromkeys(["horovod", "chief_host", "worker_hosts", "ps_hosts"], RUN_TYPES[:2]),
 }
 
 
@@ -111,13 +113,6 @@ def _parser() -> Parser:
         metavar="FILE",
         help="a ConfigProto in text format, over those two flags",
     )
-    add(
-        "--num_gpus",
-        type=at_least(1),
-        default=1,
-        metavar="N",
-        help="multiply the training batch by N; the CPU takes all of it",
-    )
     add("--gpu_allow_growth", action="store_true", help="sets gpu_options.allow_growth")
     add(
         "--log_level",
@@ -125,7 +120,49 @@ def _parser() -> Parser:
         default="INFO",
         help="DEBUG also shows tracebacks",
     )
+    _add_cluster_flags(parser)
     return parser
+
+
+def _add_cluster_flags(parser: Parser) -> None:
+    add = parser.add_argument_group("training on several processes").add_argument
+    add(
+        "--num_gpus",
+        type=at_least(1),
+        default=1,
+        metavar="N",
+        help="start N synchronous replicas on this machine, each with a batch",
+    )
+    add("--horovod", action="store_true", help="be one of the ranks that mpiexec or srun starts")
+    add("--chief_host", metavar="HOST:PORT", help="train asynchronously, with parameter servers")
+    add("--worker_hosts", metavar="HOST:PORT,...", help="the tasks that train beside the chief")
+    add("--ps_hosts", metavar="HOST:PORT,...", help="the parameter servers")
+    add(
+        "--task_type",
+        choices=["chief", "worker", "ps", "evaluator"],
+        default="chief",
+        help="this process's job (default: chief)",
+    )
+    add(
+        "--task_index",
+        type=at_least(0),
+        default=0,
+        metavar="N",
+        help="its place in that job's list",
+    )
+    add("--tls", nargs=3, metavar=("CA", "CERT", "KEY"), help="PEM files, for mutual TLS")
+    add(
+        "--trusted_network",
+        action="store_true",
+        help="do without TLS: whoever reaches the ports can then run code",
+    )
+    add(
+        "--cluster_timeout",
+        type=at_least(1),
+        default=60,
+        metavar="SECONDS",
+        help="how long a peer may be absent or silent (default: 60)",
+    )
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -141,6 +178,11 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     for flag, runs in _RUNS_OF_FLAGS.items():
         if getattr(args, flag) and args.run not in runs:
             parser.error(f"--{flag} is for {' and '.join(runs)} only")
+    is_task = args.worker_hosts or args.task_type != "chief"
+    if is_task and not (args.chief_host or args.session_config):
+        parser.error("--worker_hosts and --task_type need --chief_host")
+    if args.task_type == "evaluator" and args.run != "train_and_eval":
+        parser.error("an evaluator needs train_and_eval")
     return args
 
 
@@ -149,7 +191,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     from onmt.cli.runs import run
 
-    run(args)
+    run(args, sys.argv[1:] if argv is None else argv)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,11 @@
 """Turns the flags of `onmt-main` into a model, its settings and a run."""
 
+import contextlib
 import json
+import logging
 import os
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf import text_format
@@ -10,6 +13,7 @@ from google.protobuf import text_format
 import runtime as rt
 from onmt.checkpoints.binding import load_model
 from onmt.checkpoints.directory import ModelDirectory, find_checkpoint
+from onmt.cli.clusters import open_server, start_ranks
 from onmt.cli.console import console
 from onmt.config.checking import required
 from onmt.config.merging import load_config
@@ -17,10 +21,24 @@ from onmt.errors import UserError
 from onmt.models import Model
 from onmt.runner import Runner
 from onmt.text.lines import read_lines, refuse_to_overwrite
+from runtime.distributed.mpi import ending_all_ranks, world
 
 
-def run(args: Namespace) -> None:
-    with console(args.log_level, expected=(rt.errors.OpError,)):
+def run(args: Namespace, words: Sequence[str]) -> None:
+    """`words` are the command line that `args` come from."""
+    with console(args.log_level, expected=(rt.errors.OpError,)), contextlib.ExitStack() as stack:
+        session_config, server = _session_config(args), None
+        if args.horovod and world().rank and args.log_level == "INFO":
+            logging.getLogger().setLevel(logging.ERROR)  # All else, rank 0 says too.
+        is_clustered = args.chief_host or args.ps_hosts or session_config.cluster_def.job
+        if args.run.startswith("train") and is_clustered:
+            server = stack.enter_context(open_server(args, session_config))
+            if args.task_type == "ps":
+                server.join()
+                return
+        elif args.run.startswith("train") and args.num_gpus > 1 and not args.horovod:
+            start_ranks(args.num_gpus, words)
+        stack.enter_context(ending_all_ranks() if args.horovod else contextlib.nullcontext())
         config = _config(args)
         if args.run == "infer" and args.predictions_file:
             read = [*args.config, args.model, args.session_config]
@@ -31,9 +49,12 @@ def run(args: Namespace) -> None:
             args.seed,
             args.num_gpus,
             args.gpu_allow_growth,
-            session_config=_session_config(args),
-            auto_config=args.auto_config,
+            session_config,
+            args.auto_config,
+            args.horovod,
             compute_type=args.compute_type,
+            server=server,
+            rank_timeout=args.cluster_timeout,
         )
         path = args.checkpoint_path
         match args.run:

@@ -27,11 +27,6 @@ Tokenization = str | Options | None
 Arguments = Mapping[str, bool | float | str | list[float] | None]
 
 
-def _unbuilt(default: Any = None) -> Any:
-    """A key of OpenNMT-tf whose feature is not built. Any value but the default logs a line."""
-    return field(default=default, metadata={"inert": "is not supported yet, and has no effect"})
-
-
 def _needless(reason: str) -> Any:
     return field(default=None, metadata={"inert": f"has no effect: {reason}"})
 
@@ -72,6 +67,12 @@ class Data:
 
 
 @dataclass(frozen=True)
+class Horovod:
+    compression: Literal["none", "fp16"] = "none"
+    average_gradients: bool = False  # Either way, the loss is normalised over all ranks.
+
+
+@dataclass(frozen=True)
 class Params:
     optimizer: str | None = None
     optimizer_params: Arguments = field(default_factory=dict)
@@ -100,7 +101,7 @@ class Params:
     guided_alignment_weight: Amount = 1.0
     loss_scale: Scale | str | None = _needless("bfloat16 needs no loss scaling")
     loss_scale_params: Options | None = _needless("bfloat16 needs no loss scaling")
-    horovod: Options | None = _unbuilt()
+    horovod: Horovod | None = None
 
     beam_width: Annotated[int, Bounds(1, 1025, "from 1 to 1024")] = 1
     num_hypotheses: Count | None = None

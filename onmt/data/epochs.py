@@ -56,11 +56,12 @@ class Epochs:
         """Each batch from `start` on, with the position after it, read ahead on another thread."""
         return map_ahead(
             lambda turn: (self._mixture.batch(turn[0]), turn[1]),
-            self._turns(start),
+            self.turns(start),
             self._train.prefetch_buffer_size,
         )
 
-    def _turns(self, start: Position) -> Iterator[tuple[np.ndarray, Position]]:
+    def turns(self, start: Position) -> Iterator[tuple[np.ndarray, Position]]:
+        """The same, as lines that are yet to be read."""
         epoch, first = start
         while epoch < (self._train.max_epochs or math.inf):
             plan = self.plan(epoch)

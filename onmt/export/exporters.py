@@ -2,7 +2,8 @@
 
 import shutil
 
-from onmt.checkpoints.directory import ModelDirectory, open_checkpoint
+from onmt.checkpoints.checkpoint import Checkpoint
+from onmt.checkpoints.directory import ModelDirectory
 from onmt.config.schema import Config, listed
 from onmt.evaluation.metrics import spelled
 from onmt.export.exporting import export, versions
@@ -22,10 +23,10 @@ class Exporters:
         if self._names:
             Decoding.of(model.task, config)  # Wrong settings show before any training.
 
-    def __call__(self, name: str) -> None:
-        """Exports the latest checkpoint, if the exporter of that name is wanted."""
+    def __call__(self, name: str, checkpoint: Checkpoint) -> None:
+        """Exports the checkpoint, if the exporter of that name is wanted."""
         if name in self._names:
             base = self._directory.path / "export" / _FOLDERS[name]
-            export(self._model, open_checkpoint(self._directory.path), self._config, base)
+            export(self._model, checkpoint, self._config, base)
             for old in list(versions(base).values())[:-KEPT]:
                 shutil.rmtree(old)

@@ -50,7 +50,7 @@ class Generator(Model):
         loss = self.output_layer.loss(outputs, labels, teaching.scale, teaching.smoothing)
         if not teaching.guidance:
             return loss
-        return loss + teaching.scale * teaching.guidance.cost(attention, source[0], target)
+        return loss + teaching.scale * teaching.guidance.cost(attention, target)
 
     def losses(self, source: Source, target: Sequences) -> Losses:
         (outputs, attention), labels = self._teach(source, target, training=False)

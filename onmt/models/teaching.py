@@ -13,16 +13,16 @@ class Guidance:
     links: rt.Tensor  # [batch, target time with </s>, source time]
     kind: str
     weight: float
+    cells: rt.Tensor  # The pairs of a source and a target token, in the whole batch.
 
-    def cost(self, attention: rt.Tensor, source: Sequences, target: Sequences) -> rt.Tensor:
+    def cost(self, attention: rt.Tensor, target: Sequences) -> rt.Tensor:
         """`attention` has a row for each token and each </s>, of which the latter cost nothing."""
         links = Sequences(self.links, target.lengths + 1).unpadded()
         if self.kind == "ce":
             return -self.weight * rt.reduce_sum(links * rt.log(attention + 1e-6))
         is_word = rt.cast(Sequences(self.links, target.lengths).mask(), links.dtype)
         errors = (attention - links) * Sequences(is_word, target.lengths + 1).unpadded()[:, None]
-        count = rt.cast(rt.reduce_sum(source.lengths * target.lengths), links.dtype)
-        return self.weight * rt.reduce_sum(errors * errors) / count
+        return self.weight * rt.reduce_sum(errors * errors) / self.cells
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import runtime as rt
 from onmt.config.checking import required
@@ -13,23 +13,35 @@ from onmt.data.alignments import alignment_matrix
 from onmt.data.corpus import Batch
 from onmt.errors import UserError
 from onmt.models import Model
+from onmt.models.model import Task
 from onmt.models.teaching import Guidance, Teaching
+
+
+class Sizes(NamedTuple):
+    """Of a batch. Those of its parts add up."""
+
+    sentences: float
+    losses: float
+    cells: float
+    source_words: float
+    target_words: float
 
 
 class Objective:
     """Adds it to the default graph. `loss`, which is logged, lacks the penalty of `total`."""
 
-    def __init__(self, model: Model, params: Params) -> None:
+    def __init__(self, model: Model, params: Params, ranks: int = 1) -> None:
         self._model, self._params, self._inputs = model, params, model.examples.placeholders()
         self._scale = rt.placeholder(rt.float32, [], "scale")
         self._reads = rt.placeholder(rt.float32, [], "read_probability")
         self._links = rt.placeholder(rt.float32, [None, None, None], "alignments")
+        self._cells = rt.placeholder(rt.float32, [], "cells")
         kind, weight = params.guided_alignment_type, params.guided_alignment_weight
         teaching = Teaching(
             self._scale,
             params.label_smoothing,
             None if read_probability(params, 0) is None else self._reads,
-            Guidance(self._links, kind, weight) if kind else None,
+            Guidance(self._links, kind, weight, self._cells) if kind else None,
         )
         limit = params.param_init
         initializer = rt.random_uniform_initializer(-limit, limit) if limit else None
@@ -37,24 +49,28 @@ class Objective:
             self.total = self.loss = model.loss(*self._inputs, teaching)
         self.trained = _trained_weights(model, listed(params.freeze_layers))
         if params.regularization:
-            self.total += _penalty(params.regularization, penalized(self.trained))
+            self.total += _penalty(params.regularization, penalized(self.trained)) / ranks
 
-    def count(self, batch: Batch) -> int:
-        """The number of the batch's losses."""
-        return int(self._model.loss_counts(batch.sides[-1].lengths).sum())
+    def sizes(self, batch: Batch) -> Sizes:
+        source, target = (batch.sides[i].lengths.astype(float) for i in (0, -1))
+        losses = self._model.loss_counts(target).sum()
+        words = losses if self._model.task is Task.TRANSLATION else target.sum()
+        return Sizes(len(source), losses, source @ target, source.sum(), words)
 
-    def divisor(self, batch: Batch) -> int:
+    def divisor(self, sizes: Sizes) -> float:
         """What the summed loss is divided by: its tokens, or its sentences."""
-        return self.count(batch) if self._params.average_loss_in_time else len(batch.lines)
+        return sizes.losses if self._params.average_loss_in_time else sizes.sentences
 
-    def feed(self, batch: Batch, updates: int) -> dict[rt.Tensor, Any]:
-        feeds = self._inputs.feed(batch) | {self._scale: 1 / self.divisor(batch)}
+    def feed(self, batch: Batch, whole: Sizes, counts: bool, updates: int) -> dict[rt.Tensor, Any]:
+        """`batch` is a part of one of the sizes `whole`; or else it only keeps a rank in step."""
+        feeds = self._inputs.feed(batch) | {self._scale: counts / self.divisor(whole)}
         if (probability := read_probability(self._params, updates)) is not None:
             feeds[self._reads] = probability
         if self._params.guided_alignment_type:
             (count, source_time), (_, target_time) = (
                 batch.sides[i].values.shape[:2] for i in (0, -1)
             )
+            feeds[self._cells] = whole.cells
             feeds[self._links] = alignment_matrix(
                 batch.links, (count, target_time + 1, source_time)
             )

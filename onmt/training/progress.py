@@ -4,14 +4,11 @@ import contextlib
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
-
-from onmt.data.corpus import Batch
-from onmt.models.model import Model, Task
 
 logger = logging.getLogger(__name__)
 
@@ -25,12 +22,6 @@ class Work(NamedTuple):
     source_words: int
     target_words: int
     seconds: float
-
-    @classmethod
-    def of(cls, model: Model, batches: Sequence[Batch], seconds: float) -> "Work":
-        source, target = (sum(int(x.sides[i].lengths.sum()) for x in batches) for i in (0, -1))
-        ends = sum(len(x.lines) for x in batches) if model.task is Task.TRANSLATION else 0
-        return cls(source, target + ends, seconds)
 
 
 # Called after each step, with its number and its loss.

@@ -6,7 +6,7 @@ import logging
 import math
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,10 @@ from onmt.models import Model
 from onmt.training import starting
 from onmt.training.board import Board, project_embeddings
 from onmt.training.interruption import deferring_signals
-from onmt.training.progress import Work, showing_progress
-from onmt.training.update import Update
+from onmt.training.progress import showing_progress
+from onmt.training.update import Outcome, Update
 from onmt.training.validation import Validation
+from runtime.distributed.mpi import World
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,9 @@ DEFAULT_SAVE_SECONDS = 600
 class Trainer:
     """Builds its graph in the session's, which must be the default graph."""
 
+    # Whether the weights have had exactly the steps up to `step`, so that they can be saved.
+    _is_settled = True
+
     def __init__(
         self,
         session: rt.Session,
@@ -41,6 +45,7 @@ class Trainer:
         directory: ModelDirectory,
         seed: int | None,
         replicas: int,
+        world: World | None = None,
     ) -> None:
         if config.train.save_checkpoints_steps and config.train.save_checkpoints_secs:
             raise UserError(
@@ -60,7 +65,7 @@ class Trainer:
         self._saved_at = time.monotonic()
 
         rt.set_random_seed(seed)
-        self._update = Update(model, config, replicas)
+        self._update = Update(model, config, replicas, world)
         count = sum(math.prod(size or 0 for size in w.dims) for w in self._update.trained)
         logger.info("Number of trainable parameters: %d", count)
 
@@ -92,28 +97,27 @@ class Trainer:
             self._validate(validation)
         if not validation or self.step == first:
             return None
-        validation.export("final")
+        validation.export("final", open_checkpoint(self._directory.path))
         return validation.history.at(self.step)
 
     def _take_steps(self, mixture: Mixture, validation: Validation | None) -> None:
-        train, session, every = self._train, self._session, self._train.save_summary_steps
-        stream = Epochs(mixture, train, self._seed, self._update.batch_size).batches(self._position)
+        train, every = self._train, self._train.save_summary_steps
+        epochs = Epochs(mixture, train, self._seed, self._update.batch_size)
         loss, waiting, working = math.nan, 0.0, 0.0
         with (
             deferring_signals() as signals,
             showing_progress(self.step, train.train_steps, every) as report,
-            contextlib.closing(Board(self._directory.path, session, self.step, every)) as board,
+            contextlib.closing(
+                Board(self._directory.path, self._session, self.step, every)
+            ) as board,
         ):
             began = time.perf_counter()
-            while group := list(itertools.islice(stream, self._update.batches)):
-                waiting += time.perf_counter() - began
-                batches = [batch for batch, _ in group]
-                self.step, self._position = self.step + 1, group[-1][1]
-                loss, scalars = self._update(session, batches, self.step, self.step % every == 0)
+            for loss, scalars, work in self._steps(mixture, epochs, signals):
                 working += (seconds := time.perf_counter() - began)
-                report(self.step, loss, work := Work.of(self._model, batches, seconds))
+                waiting += max(seconds - work.seconds, 0)
+                report(self.step, loss, work := work._replace(seconds=seconds))
                 board.add(self.step, scalars, work)
-                if signals or self._limit() or self._pause(validation):
+                if self._is_settled and (signals or self._limit() or self._pause(validation)):
                     break
                 began = time.perf_counter()
             if self.step != self._saved_step:
@@ -122,6 +126,19 @@ class Trainer:
             "Percent of the time spent waiting for input: %.2f", 100 * waiting / (working or 1)
         )
         logger.info("Loss for final step: %.8g.", loss)
+
+    def _steps(self, mixture: Mixture, epochs: Epochs, signals: Sequence[int]) -> Iterator[Outcome]:
+        """Advances `step` and the position before each outcome."""
+        for batches, position in self._grouped(epochs.batches(self._position)):
+            self.step, self._position = self.step + 1, position
+            yield self._update(self._session, batches, self.step)
+
+    def _grouped(
+        self, stream: Iterator[tuple[Any, Position]]
+    ) -> Iterator[tuple[list[Any], Position]]:
+        """The batches of each update, and the position after them."""
+        while group := list(itertools.islice(stream, self._update.batches)):
+            yield [batch for batch, _ in group], group[-1][1]
 
     def _pause(self, validation: Validation | None) -> bool:
         """Saves and evaluates, if that is due. Returns whether to stop."""
@@ -136,8 +153,11 @@ class Trainer:
 
     def _validate(self, validation: Validation) -> None:
         if not validation.history.at(self.step):
-            with self._update.averaged(self._session):
-                validation(self._session, self.step)
+            self._evaluate(validation)
+
+    def _evaluate(self, validation: Validation) -> None:
+        with self._update.averaged(self._session):
+            validation(self._session, open_checkpoint(self._directory.path))
 
     def _limit(self) -> str | None:
         """Says which limit training has reached, if any."""
@@ -158,7 +178,7 @@ class Trainer:
         update, train = self._update, self._train
         variables = [update.global_step, *self._model.weights().values()]
         if self.step:  # Before the first one, there is no other state worth saving.
-            variables += [*update.optimizer.variables(), *update.averages.values()]
+            variables += update.state
         record = Record(fingerprints(self._model), self._seed, *self._position)
         keep = train.keep_checkpoint_max and max(
             train.keep_checkpoint_max, train.average_last_checkpoints

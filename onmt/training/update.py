@@ -3,18 +3,25 @@
 import contextlib
 import math
 import statistics
-from collections.abc import Iterator, Sequence
-from typing import Any
+import time
+from collections.abc import Container, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 import runtime as rt
 from onmt.config.checking import arguments_for, required
-from onmt.config.schema import Config, Params
+from onmt.config.schema import Config, Horovod, Params
 from onmt.data.corpus import Batch
 from onmt.errors import UserError
 from onmt.models import Model
 from onmt.training.batch_size import batch_size, batches_per_update
-from onmt.training.objective import Objective, penalized, read_probability
+from onmt.training.objective import Objective, Sizes, penalized, read_probability
+from onmt.training.progress import Work
 from onmt.training.schedules import LearningRate
+from runtime.distributed.all_reduce import all_reduce
+from runtime.distributed.mpi import World
+from runtime.train.optimizers import GradientPair
 
 OPTIMIZERS = {
     name: getattr(rt.train, name) for name in rt.train.__all__ if name.endswith("Optimizer")
@@ -22,33 +29,68 @@ OPTIMIZERS = {
 del OPTIMIZERS["Optimizer"]
 
 
+class Outcome(NamedTuple):
+    loss: float
+    scalars: dict[str, float]  # By tag.
+    work: Work
+
+
 class Update:
     """Adds the loss, its gradients and the optimizer's step to the default graph.
 
     With several batches to an update, each one's gradient is clipped alone, and they are summed.
+    With a `world`, each rank is given its part of every batch.
     """
 
-    def __init__(self, model: Model, config: Config, replicas: int) -> None:
+    def __init__(
+        self, model: Model, config: Config, replicas: int, world: World | None = None
+    ) -> None:
         self._params = params = config.params
+        self._world, self._every = world, config.train.save_summary_steps
+        self._rank, self._ranks = (world.rank, world.size) if world else (0, 1)
         self._schedule, self._rate = LearningRate(params), rt.placeholder(rt.float32, [], "rate")
         self.optimizer = _optimizer(params, self._rate)
         self.global_step = rt.train.create_global_step()
         with rt.name_scope("loss"):
-            self._objective, self._counter = Objective(model, params), rt.run_counter()
+            self._objective, self._counter = Objective(model, params, self._ranks), rt.run_counter()
         self.trained = self._objective.trained
         self.batch_size = batch_size(config, rt.get_default_graph()) * replicas
         self.batches = batches_per_update(config, self.batch_size)
         with rt.name_scope("optim"):
             self._add_step(config.train.moving_average_decay)
+        self.state = [*self.optimizer.variables(), *self.averages.values()]
+
+    def _reduced(self, pairs: list[GradientPair], kind: type = object) -> list[GradientPair]:
+        """With the gradients of that kind summed over the ranks."""
+        if self._ranks == 1:
+            return pairs
+        narrows = (self._params.horovod or Horovod()).compression != "none"
+        sums = {
+            w: dw for dw, w in all_reduce([x for x in pairs if isinstance(x[0], kind)], narrows)
+        }
+        return [(sums.get(w, dw), w) for dw, w in pairs]
 
     def _add_step(self, average_decay: float | None) -> None:
         pairs = self.optimizer.compute_gradients(self._objective.total, self.trained)
-        self._norm = rt.global_norm(dw for dw, _ in pairs)
-        limit = self._params.clip_gradients
-        scale = limit / rt.maximum(self._norm, limit) if limit else 1.0
-        self._accumulator = rt.train.GradientAccumulator(pairs, scale) if self.batches > 1 else None
-        if self._accumulator:
+        limit, dense = (
+            self._params.clip_gradients,
+            {w for dw, w in pairs if isinstance(dw, rt.Tensor)},
+        )
+        # Unless each batch's is clipped, dense gradients need to travel only once for an update.
+        waits = self._ranks > 1 and self.batches > 1 and not limit
+        pairs = self._reduced(pairs, rt.IndexedSlices if waits else object)
+        norm = rt.global_norm(dw for dw, _ in pairs)
+        self._norms = [] if waits else [norm]
+        scale = limit / rt.maximum(norm, limit) if limit else 1.0
+        self._accumulator = None
+        if self.batches > 1:
+            with rt.device("/job:localhost"):  # And not on a parameter server.
+                self._accumulator = rt.train.GradientAccumulator(pairs, scale)
             pairs, scale = self._accumulator.sums, 1.0
+        if waits:
+            pairs = self._reduced([x for x in pairs if x[1] in dense]) + [
+                x for x in pairs if x[1] not in dense
+            ]
         decays = dict.fromkeys(penalized(self.trained), self._params.weight_decay or 0)
         if isinstance(self.optimizer, rt.train.AdafactorOptimizer):
             decays = {}
@@ -62,36 +104,44 @@ class Update:
             self.averages = {w: averaging.average(w) for w in self.trained}
 
     def __call__(
-        self, session: rt.Session, batches: Sequence[Batch], step: int, measures: bool
-    ) -> tuple[float, dict[str, float]]:
+        self, session: rt.Session, batches: Sequence[Batch], step: int, idle: Container[int] = ()
+    ) -> Outcome:
         """Makes update number `step`, whose dropout depends on that number.
 
-        Returns its loss, and scalars by tag. The gradient's norm is among them if it `measures`.
+        The batches at the places `idle` count for nothing: this rank's parts were empty.
         """
-        rate, results = self._schedule(step - 1), []
-        fetches = [self._objective.loss, self._norm][: 1 + measures]
+        began, rate, results = time.perf_counter(), self._schedule(step - 1), []
+        own = [np.multiply(self._objective.sizes(x), i not in idle) for i, x in enumerate(batches)]
+        sizes = self._sum(np.array(own))
+        fetches = [self._objective.loss, *self._norms * (step % self._every == 0)]
         for reset in self._accumulator.resets if self._accumulator else ():
             session.run(reset)
         for i, batch in enumerate(batches):
-            feeds = self._objective.feed(batch, step - 1)
-            feeds |= {self._counter: step * self.batches + i, self._rate: rate}
+            feeds = self._objective.feed(batch, Sizes(*sizes[i]), i not in idle, step - 1)
+            counter = (step * self.batches + i) * self._ranks + self._rank
             effect = self._accumulator.add if self._accumulator else self._step
+            feeds |= {self._counter: counter, self._rate: rate}
             results.append(session.run((fetches, effect), feeds)[0])
         if self._accumulator:
             session.run(self._step, {self._rate: rate})
         loss, *norm = map(statistics.fmean, zip(*results, strict=True))
+        (loss,), whole = self._sum(np.array([loss])).tolist(), Sizes(*sizes.sum(0).tolist())
         if not math.isfinite(loss):
             raise UserError(
                 f"Training diverged: the loss is not finite at step {step}, with a learning rate "
                 f"of {rate:g}. Lower params.learning_rate, or set params.clip_gradients."
             )
-        return loss, self._scalars(batches, step, loss, *norm)
+        work = Work(int(whole.source_words), int(whole.target_words), time.perf_counter() - began)
+        return Outcome(loss, self._scalars(whole, step, loss, *norm), work)
+
+    def _sum(self, x: np.ndarray) -> np.ndarray:
+        return self._world.sum(x) if self._world else x
 
     def _scalars(
-        self, batches: Sequence[Batch], step: int, loss: float, norm: float | None = None
+        self, sizes: Sizes, step: int, loss: float, norm: float | None = None
     ) -> dict[str, float]:
-        params, objective = self._params, self._objective
-        loss *= sum(map(objective.divisor, batches)) / sum(map(objective.count, batches))
+        params = self._params
+        loss *= self._objective.divisor(sizes) / sizes.losses
         scalars = {"loss": loss, "optim/learning_rate": self._schedule(step - 1)}
         if norm is not None:
             scalars["optim/global_norm/gradient_norm"] = norm

@@ -6,8 +6,9 @@ import math
 import time
 
 import runtime as rt
+from onmt.checkpoints.checkpoint import Checkpoint
 from onmt.checkpoints.deriving import BEST, derive, tensors_of
-from onmt.checkpoints.directory import ModelDirectory, open_checkpoint
+from onmt.checkpoints.directory import ModelDirectory
 from onmt.config.schema import Eval
 from onmt.evaluation.evaluator import Evaluator
 from onmt.evaluation.history import History
@@ -46,16 +47,16 @@ class Validation:
             return step % self._section.steps == 0
         return is_saved and time.monotonic() - self._evaluated_at >= self._section.eval_delay
 
-    def __call__(self, session: rt.Session, step: int) -> None:
-        """Evaluates the session's weights, which the latest checkpoint must hold."""
-        self._evaluated_at = time.monotonic()
+    def __call__(self, session: rt.Session, checkpoint: Checkpoint) -> None:
+        """Evaluates the session's weights, which the checkpoint must hold."""
+        self._evaluated_at, step = time.monotonic(), checkpoint.step
         metrics = self._evaluator(session, step, self._directory.predictions_file(step))
         if self._rule and self.history.is_best(metrics, self._rule.metric):
-            latest = open_checkpoint(self._directory.path)
-            derive(latest, self._directory.path / BEST, tensors_of(latest), keeps_older=False)
+            best = self._directory.path / BEST
+            derive(checkpoint, best, tensors_of(checkpoint), keeps_older=False)
         if self.history.is_best(metrics, "loss"):
-            self.export("best")
-        self.export("last")
+            self.export("best", checkpoint)
+        self.export("last", checkpoint)
         self._board.add(metrics)
         self.history.add(metrics)
 

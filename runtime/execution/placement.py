@@ -1,7 +1,7 @@
 """A session's devices, and the one that each op runs on."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from runtime.control.subgraph import ControlFlow
@@ -9,7 +9,7 @@ from runtime.graph.devices import DeviceSpec
 from runtime.graph.errors import InvalidArgumentError, NotFoundError
 from runtime.graph.graph import Operation
 
-_TASK = DeviceSpec("localhost", 0, 0)
+LOCAL_TASK = DeviceSpec("localhost", 0, 0)
 MAX_DEVICES = 4096
 
 
@@ -21,21 +21,30 @@ class DeviceAttributes(NamedTuple):
 class Placement:
     """All CPU devices share the memory and the threads. They tell ops apart in logs and traces."""
 
-    def __init__(self, config: Any) -> None:
+    def __init__(
+        self, config: Any, own: DeviceSpec = LOCAL_TASK, servers: Sequence[DeviceSpec] = ()
+    ) -> None:
+        """`own` is the session's task, and `servers` are the tasks that can hold variables."""
         self._is_soft, self._logs = config.allow_soft_placement, config.log_device_placement
         count = config.device_count.get("CPU", 1)
         if count > MAX_DEVICES:
             raise InvalidArgumentError(f"device_count has {count} CPUs; the limit is {MAX_DEVICES}")
-        self._devices = [_TASK._replace(device_type="CPU", device_index=i) for i in range(count)]
+        self._devices = [own._replace(device_type="CPU", device_index=i) for i in range(count)]
         try:
             filters = list(map(DeviceSpec.from_string, config.device_filters))
         except ValueError as error:
             raise InvalidArgumentError(f"In device_filters, {error}") from None
         # Filters that name only other tasks say nothing of this one's devices.
-        if own := [x for x in filters if DeviceSpec(*x[:3]).matches(_TASK)]:
-            self._devices = [d for d in self._devices if any(x.matches(d) for x in own)]
+        if local := [x for x in filters if DeviceSpec(*x[:3]).matches(own)]:
+            self._devices = [d for d in self._devices if any(x.matches(d) for x in local)]
         if not self._devices:
             raise NotFoundError("device_count and device_filters leave no CPU device")
+        self._server_of = {}
+        for task in servers:
+            device = task._replace(device_type="CPU", device_index=0)
+            if not filters or any(x.matches(device) for x in filters):
+                self._devices.append(device)
+                self._server_of[device.to_string()] = task
         self._chosen: dict[str, str] = {}
         self._placed: set[Operation] = set()
         if self._logs:
@@ -54,9 +63,16 @@ class Placement:
             if isinstance(op.definition, ControlFlow):
                 self.place(x for body in op.definition.subgraphs for x in body.operations)
 
+    def server_of(self, op: Operation) -> DeviceSpec | None:
+        """The other task that the op is placed on, if any."""
+        return self._server_of.get(self.device_of(op))
+
     def device_of(self, op: Operation) -> str:
         if op.device not in self._chosen:
-            matching = list(filter(DeviceSpec.from_string(op.device).matches, self._devices))
+            wanted = DeviceSpec.from_string(op.device)
+            if wanted.job == LOCAL_TASK.job:  # Whatever a cluster calls this task.
+                wanted = wanted._replace(job=self._devices[0].job)
+            matching = list(filter(wanted.matches, self._devices))
             if not matching and not self._is_soft:
                 raise InvalidArgumentError(
                     f"Cannot assign a device for operation {op.name}, made at {op.origin}: it asks "

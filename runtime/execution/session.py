@@ -17,10 +17,11 @@ from runtime.execution.placement import DeviceAttributes, Placement
 from runtime.execution.plan import Plan
 from runtime.execution.pools import Pool, pools_of
 from runtime.execution.profiling import Profiler
+from runtime.execution.remote import Connection, RemotePlan, Split
 from runtime.execution.settings import Optimizations, log_idle_fields
 from runtime.execution.watching import Watch
 from runtime.graph import nest
-from runtime.graph.errors import InvalidArgumentError, NotFoundError
+from runtime.graph.errors import InvalidArgumentError
 from runtime.graph.graph import Graph, Operation, get_default_graph
 from runtime.graph.tensor import HOOKS, Tensor
 from runtime.ops.random import RunCounter
@@ -36,7 +37,7 @@ _NO_OPTIONS = RunOptions()
 class _Prepared(NamedTuple):
     """All that is the same in every run with some fetches and feeds."""
 
-    plan: Plan
+    plan: Plan | RemotePlan
     feeds: Sequence[Tensor]
     has_value: Sequence[bool]  # For each fetch.
     runs: Iterator[int]
@@ -46,6 +47,7 @@ class Session:
     """Runs a graph. Several threads may share one session, and then share its cores too.
 
     With a `compute_type` of "bfloat16" or "int8", matrix products round their inputs to that.
+    With a cluster's `Server.target`, variables on `/job:ps` live on its parameter servers.
     The timelines that `config` asks for are written to `trace_dir`.
     """
 
@@ -58,9 +60,11 @@ class Session:
         compute_type: str = "float32",
         trace_dir: str | Path = ".",
     ) -> None:
-        if target:
-            raise NotFoundError(f"a session is local, and cannot have the target {target!r}")
         config = ConfigProto() if config is None else config
+        self._defaults = contextlib.ExitStack()
+        self._connection: Connection | None = None
+        if target or config.cluster_def.job:
+            self._connection = HOOKS["connect"](target, config, self._defaults)
         log_idle_fields(config)
         self.graph = graph or get_default_graph()
         self._optimizations = Optimizations.of(config)
@@ -69,7 +73,11 @@ class Session:
             compute_type,
             self._optimizations.uses_native_kernels,
         )
-        self._placement, self._pools = Placement(config), pools_of(config)
+        link = self._connection
+        self._placement = (
+            Placement(config, link.task, link.parameter_servers) if link else Placement(config)
+        )
+        self._pools, self._narrows = pools_of(config), config.graph_options.enable_bfloat16_sendrecv
         options, self._timeout_in_ms = config.graph_options, config.operation_timeout_in_ms
         self._profiler = Profiler(options, self._placement, Path(trace_dir))
         self._infers_shapes, self._places_pruned = options.infer_shapes, options.place_pruned_graph
@@ -79,7 +87,6 @@ class Session:
         self._planning = threading.Lock()
         self._random_runs = itertools.count()
         self._running: set[int] = set()
-        self._defaults = contextlib.ExitStack()
         self._closed = False
 
     @property
@@ -130,7 +137,7 @@ class Session:
         return values
 
     def _execute(
-        self, plan: Plan, feeds: list[np.ndarray], pool: Pool, watch: Watch | None
+        self, plan: Plan | RemotePlan, feeds: list[np.ndarray], pool: Pool, watch: Watch | None
     ) -> list[Any]:
         while pool and not pool.acquire(timeout=0.01 if watch else None):
             if watch:
@@ -161,15 +168,31 @@ class Session:
             unplaced = ops if self._places_pruned else self.graph.operations[self._placed :]
             self._placement.place(unplaced)
             self._placed += len(unplaced)
-            program = lower(ops, feeds, tensors, targets, self._cell)
-            for node in program.nodes:
-                if isinstance(node.definition, RunCounter):
-                    node.kernel = map(np.int64, self._random_runs).__next__
-            plan = Plan(program, self.backend, self._optimizations)
-            # Saving, loading and initialising would bury the runs that a profile is meant for.
-            runs = itertools.repeat(0) if all(map(_only_moves, fetches)) else itertools.count(1)
+            # Saving, loading and initialising stay exact, and do not count in a profile.
+            only_moves = all(map(_only_moves, fetches))
+            runs = itertools.repeat(0) if only_moves else itertools.count(1)
+            plan: Plan | RemotePlan
+            if self._connection:
+                narrows = self._narrows and not only_moves
+                split = Split(self._connection, self._placement, self._plan, self._cell, narrows)
+                plan = RemotePlan(split, ops, feeds, tensors, targets)
+            else:
+                plan = self._plan(ops, feeds, tensors, targets)
             prepared = _Prepared(plan, feeds, [isinstance(x, Tensor) for x in fetches], runs)
             return self._prepared.setdefault((fetch_keys, feed_keys), prepared)
+
+    def _plan(
+        self,
+        ops: Sequence[Operation],
+        feeds: Sequence[Tensor],
+        fetches: Sequence[Tensor],
+        targets: Sequence[Operation],
+    ) -> Plan:
+        program = lower(ops, feeds, fetches, targets, self._cell)
+        for node in program.nodes:
+            if isinstance(node.definition, RunCounter):
+                node.kernel = map(np.int64, self._random_runs).__next__
+        return Plan(program, self.backend, self._optimizations)
 
     def _cell(self, handle: VariableHandle) -> Cell:
         name = handle.variable

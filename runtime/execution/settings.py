@@ -15,16 +15,19 @@ DEFAULT_FOLDED_BYTES = 1 << 18
 _OPTIMIZER, _REWRITE = "graph_options.optimizer_options", "graph_options.rewrite_options"
 EFFECTIVE_FIELDS = {
     "allow_soft_placement",
+    "cluster_def.job",
     "device_count",
     "device_filters",
     "inter_op_parallelism_threads",
     "intra_op_parallelism_threads",
     "log_device_placement",
     "operation_timeout_in_ms",
+    "rpc_options.compression_algorithm",
     "session_inter_op_thread_pool",
     "use_per_session_threads",
     "graph_options.build_cost_model",
     "graph_options.build_cost_model_after",
+    "graph_options.enable_bfloat16_sendrecv",
     "graph_options.infer_shapes",
     "graph_options.place_pruned_graph",
     "graph_options.timeline_step",
@@ -36,7 +39,7 @@ EFFECTIVE_FIELDS = {
     f"{_REWRITE}.constant_folding",
     f"{_REWRITE}.loop_optimization",
 }
-_REASONS = {"gpu_options": "there is no GPU backend", "cluster_def": "a session is local"}
+_REASONS = {"gpu_options": "there is no GPU backend"}
 
 
 @dataclass(frozen=True)

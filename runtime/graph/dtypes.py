@@ -62,8 +62,9 @@ class DType:
     def __repr__(self) -> str:
         return f"tf.{self.name}"
 
-    def __deepcopy__(self, _: object) -> "DType":
-        return self
+    def __reduce__(self) -> str:
+        """A copy, or a pickle, names the one instance."""
+        return "bool_" if self is bool_ else self.name
 
 
 float16 = DType("float16", 19, np.float16)

@@ -8,7 +8,9 @@ __all__ = [
     "NotFoundError",
     "OpError",
     "OutOfRangeError",
+    "PermissionDeniedError",
     "ResourceExhaustedError",
+    "UnavailableError",
 ]
 
 
@@ -46,3 +48,11 @@ class OutOfRangeError(OpError):
 
 class DataLossError(OpError):
     """A file is truncated or corrupt."""
+
+
+class PermissionDeniedError(OpError):
+    """A cluster would be open to strangers."""
+
+
+class UnavailableError(OpError):
+    """Another task of the cluster did not start, or was lost."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from runtime.graph.devices import DeviceSpec
@@ -34,6 +34,7 @@ class Graph:
         self._collections: dict[str, list[Any]] = {}
         self._name_counts: dict[str, int] = {}  # Of ops and scopes, in lower case.
         self._scope, self._device = "", ""
+        self._choose_device: Callable[[Operation], str] | None = None
         self._controls: Sequence[Operation] = ()
 
     @property
@@ -70,10 +71,15 @@ class Graph:
         scope = f"{self.unique_name(name)}/" if name and not name.endswith("/") else name
         return self.root._setting("_scope", scope or "")
 
-    def device(self, name: str | DeviceSpec | None) -> contextlib.AbstractContextManager[str]:
-        """Asks for new ops to run on a device. An inner block refines an outer one; None resets."""
+    def device(
+        self, name: str | DeviceSpec | Callable[[Operation], str] | None
+    ) -> contextlib.AbstractContextManager[Any]:
+        """Asks for new ops to run on a device. An inner block refines an outer one; None resets.
+
+        A function is given each new op, and returns its device.
+        """
         if callable(name):
-            raise TypeError("a device must be given by its name, and not by a function")
+            return self.root._setting("_choose_device", name)
         spec = DeviceSpec.from_string(name) if isinstance(name, str) else name
         merged = spec and DeviceSpec.from_string(self.root._device).merged(spec).to_string()
         return self.root._setting("_device", merged or "")
@@ -193,6 +199,8 @@ class Graph:
         op = Operation(self, name, definition, inputs, controls, self.root._device)
         for spec in [specs] if isinstance(specs, Spec) else specs:
             op.add_output(spec)
+        if self.root._choose_device:
+            op.device = self.root._choose_device(op)
         self.operations.append(op)
         self._by_name[name] = op
         return op

@@ -36,6 +36,8 @@ class OpDef:
     effect: ClassVar[Effect] = Effect.NONE
     # Whether an output may share memory with an input.
     is_view: ClassVar[bool] = False
+    # Whether it starts work in the background, and so should run as soon as its inputs exist.
+    starts_early: ClassVar[bool] = False
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         if not abstract:

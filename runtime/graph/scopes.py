@@ -6,7 +6,6 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
-from runtime.graph.devices import DeviceSpec
 from runtime.graph.graph import Graph, Operation, get_default_graph
 from runtime.graph.tensor import Tensor
 
@@ -35,7 +34,7 @@ def name_scope(
     return get_default_graph().name_scope(default_name if name is None else name)
 
 
-def device(name: str | DeviceSpec | None) -> contextlib.AbstractContextManager[str]:
+def device(name: Any) -> contextlib.AbstractContextManager[str]:
     return get_default_graph().device(name)
 
 

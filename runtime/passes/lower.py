@@ -48,7 +48,13 @@ def _updates_last(ops: Sequence[Operation]) -> list[Operation]:
         before = (*op.control_inputs, *(x.op for x in op.inputs))
         if op.definition.effect is Effect.WRITE or not late.isdisjoint(before):
             late.add(op)
-    return sorted(ops, key=late.__contains__)
+    return sorted(ops, key=lambda op: (op in late, _turn(op), op.index))
+
+
+def _turn(op: Operation) -> int:
+    if not op.definition.starts_early:
+        return op.index
+    return max(x.index for x in (*op.control_inputs, *(y.op for y in op.inputs)))
 
 
 class _Lowering:

@@ -1,5 +1,8 @@
 """Optimizers, and what else a training loop needs."""
 
+from runtime.distributed.cluster import ClusterSpec, replica_device_setter
+from runtime.distributed.dask_nodes import TLS
+from runtime.distributed.server import Server
 from runtime.train.accumulator import GradientAccumulator
 from runtime.train.global_step import (
     create_global_step,
@@ -33,11 +36,13 @@ from runtime.train.saver import (
 )
 
 __all__ = [
+    "TLS",
     "AdaMaxOptimizer",
     "AdadeltaOptimizer",
     "AdafactorOptimizer",
     "AdagradOptimizer",
     "AdamOptimizer",
+    "ClusterSpec",
     "ExponentialMovingAverage",
     "GradientAccumulator",
     "GradientDescentOptimizer",
@@ -48,6 +53,7 @@ __all__ = [
     "Optimizer",
     "RMSPropOptimizer",
     "Saver",
+    "Server",
     "create_global_step",
     "exponential_decay",
     "get_checkpoint_state",
@@ -56,4 +62,5 @@ __all__ = [
     "latest_checkpoint",
     "list_variables",
     "load_variable",
+    "replica_device_setter",
 ]

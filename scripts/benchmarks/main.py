@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import clusters
 import decoding
 import graphs
 import kernel_shares
@@ -35,6 +36,7 @@ def benchmarks(
         "train-transformer-bfloat16": lambda b: training.measure(b, "Transformer", "bfloat16"),
         "train-tiny": lambda b: tiny.measure(b, multi30k),
         "reference-kernels": kernel_shares.measure,
+        "clusters": clusters.measure,
         "batches": lambda b: decoding.measure(b, "float32", 32, 128),
         "batches-int8": lambda b: decoding.measure(b, "int8", 32, 128),
         "sentences": lambda b: decoding.measure(b, "float32", 1, 16),

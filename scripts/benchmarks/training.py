@@ -14,14 +14,23 @@ def train(
 ) -> tuple[float, Finished]:
     """Runs an `onmt-main`, ours or the original's. Returns its logged speed after the warm-up."""
     steps = TIMED_STEPS[model]
-    settings = {"train_steps": WARM_UP_STEPS + steps, "save_summary_steps": 1}
-    settings |= {"effective_batch_size": None, "average_last_checkpoints": 0}
     with tempfile.TemporaryDirectory(dir=bench.work) as model_dir:
         words = "train", "--model_type", model, *flags
-        finished = bench.onmt(*words, command=command, model_dir=model_dir, train=settings)
+        sections = {"model_dir": model_dir, "train": settings_for(steps)}
+        finished = bench.onmt(*words, command=command, **sections)
+    return speed_of(finished, steps), finished
+
+
+def settings_for(steps: int) -> dict[str, int | None]:
+    settings = {"train_steps": WARM_UP_STEPS + steps, "save_summary_steps": 1}
+    return {**settings, "effective_batch_size": None, "average_last_checkpoints": 0}
+
+
+def speed_of(finished: Finished, steps: int) -> float:
+    """Over the last steps of a log that has a line for each."""
     speeds = finished.numbers_after("target_words/sec:")[-steps:]
     seconds = [1 / rate for rate in finished.numbers_after("global_step/sec:")[-steps:]]
-    return sum(s * t for s, t in zip(speeds, seconds, strict=True)) / sum(seconds), finished
+    return sum(s * t for s, t in zip(speeds, seconds, strict=True)) / sum(seconds)
 
 
 def measure(

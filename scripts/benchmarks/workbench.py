@@ -30,7 +30,12 @@ class Workbench:
             vocabulary = self.work / f"{side}-vocab.txt"
             run("onmt-build-vocab", "--save_vocab", vocabulary, self.data / f"{side}-train.txt")
 
-    def onmt(self, *words: object, command: object = "onmt-main", **sections: Any) -> Finished:
+    def onmt(self, *words: object, **options: Any) -> Finished:
+        return run(*self.command(*words, **options))
+
+    def command(
+        self, *words: object, command: object = "onmt-main", **sections: Any
+    ) -> list[object]:
         files = {
             "train_features_file": self.data / "src-train.txt",
             "train_labels_file": self.data / "tgt-train.txt",
@@ -41,7 +46,7 @@ class Workbench:
         config.write_text(
             yaml.safe_dump({"data": {k: str(v) for k, v in files.items()}, **sections})
         )
-        return run(command, *words, "--auto_config", "--seed", 1, "--config", config)
+        return [command, *words, "--auto_config", "--seed", 1, "--config", config]
 
     def peer(self, script: str, *words: object) -> tuple[float, Finished]:
         finished = run(self.peers, HERE / script, self.work, *words)

@@ -66,7 +66,8 @@ def test_a_single_pass(project):
     assert steps_on_disk() == [0, 19]
 
 
-def test_num_gpus_multiplies_the_batch(project):
+def test_without_mpi_one_process_takes_the_batches_of_num_gpus(project, monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda *_, **__: None)
     project.train("--num_gpus", 2, steps=None, train={"single_pass": True, "bucket_width": None})
     assert steps_on_disk() == [0, 10]
 

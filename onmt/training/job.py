@@ -1,0 +1,108 @@
+"""One process's part in a training: alone, as an MPI rank, or as a task of a cluster."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import runtime as rt
+from onmt.checkpoints.averaging import average_last
+from onmt.checkpoints.directory import ModelDirectory
+from onmt.config.schema import Config
+from onmt.data.mixture import Mixture
+from onmt.evaluation.evaluator import Evaluator
+from onmt.export.exporters import Exporters
+from onmt.models import Model
+from onmt.training import asynchronous, synchronous
+from onmt.training.corpora import open_mixture
+from onmt.training.trainer import Trainer
+from onmt.training.validation import Validation
+from runtime.distributed.mpi import World
+from runtime.io.bundle import index_path
+
+logger = logging.getLogger(__name__)
+
+
+class Result(NamedTuple):
+    directory: Path
+    metrics: dict[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    settings: Mapping[str, Any]
+    config: Config
+    directory: ModelDirectory
+    seed: int | None
+    lender: Path | None  # The checkpoint that a new training starts from.
+    open_session: Callable[..., rt.Session]
+    make_evaluator: Callable[[], Evaluator] | None
+
+    def alone(self, replicas: int) -> Result:
+        mixture = self._mixture()
+        with self.directory.locked(), self.open_session() as session:
+            return self._lead(Trainer(session, *self._parts, replicas), mixture)
+
+    def as_rank(self, world: World) -> Result:
+        mixture = self._mixture()
+        with self.open_session(threads=world.threads) as session:
+            if world.rank:
+                synchronous.follow(session, self.model, self.config, mixture, world)
+                return Result(self.directory.path)
+            logger.info("Training on %s.", ", ".join(world.names))
+            with self.directory.locked():
+                return self._lead(synchronous.Leader(session, *self._parts, world), mixture)
+
+    def as_task(self, server: rt.train.Server) -> Result:
+        if server.task == server.cluster.chief:
+            return self._as_chief(server)
+        if server.task.job == "evaluator":
+            with self.open_session() as session:
+                asynchronous.evaluate(session, self.model, self.directory, server, self._validation)
+        else:
+            mixture = self._mixture()
+            with self.open_session(server.target) as session:
+                asynchronous.work(session, self.model, self.config, mixture, server)
+        return Result(self.directory.path)
+
+    def _as_chief(self, server: rt.train.Server) -> Result:
+        mixture = self._mixture()
+        with (
+            self.directory.locked(),
+            self.open_session(server.target) as session,
+            self.open_session(graph=session.graph) as local,
+        ):
+            return self._lead(asynchronous.Chief(session, *self._parts, server, local), mixture)
+
+    @property
+    def _parts(self) -> tuple[Model, Config, ModelDirectory, int | None]:
+        return self.model, self.config, self.directory, self.seed
+
+    def _mixture(self) -> Mixture:
+        return open_mixture(self.model, self.config, self.settings["data"])
+
+    def _validation(self, step: int) -> Validation:
+        assert self.make_evaluator
+        with rt.name_scope("evaluation"):
+            evaluator = self.make_evaluator()
+        exporters = Exporters(self.model, self.config, self.directory)
+        return Validation(evaluator, exporters, self.config.eval, self.directory, step)
+
+    def _lead(self, trainer: Trainer, mixture: Mixture) -> Result:
+        if self.config.eval.early_stopping and not self.make_evaluator:
+            logger.warning("eval.early_stopping has no effect: only train_and_eval evaluates.")
+        with contextlib.ExitStack() as stack:
+            validation = None
+            if self.make_evaluator:
+                validation = stack.enter_context(contextlib.closing(self._validation(trainer.step)))
+            trainer.start(self.settings, self.lender)
+            metrics = trainer.run(mixture, validation)
+        path, count = self.directory.path, self.config.train.average_last_checkpoints
+        if not (count and trainer.step):
+            return Result(path, metrics)
+        if not index_path(path / "avg" / f"model.ckpt-{trainer.step}").exists():
+            average_last(path, path / "avg", count, trained_only=True)
+        return Result(path / "avg", metrics)

@@ -1,0 +1,101 @@
+"""Sums gradients over the MPI ranks, inside the graph.
+
+A sum starts as soon as its gradients exist, and the ones after them are computed meanwhile. No
+stored graph can hold these ops.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from runtime.distributed.mpi import world
+from runtime.graph import dtypes
+from runtime.graph.gradients import IndexedSlices
+from runtime.graph.opdef import Array, Effect, OpDef
+from runtime.graph.shapes import TensorShape
+from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.joining import split
+from runtime.ops.shaping import reshape
+
+# Small gradients share a message, up to so many values.
+BUCKET_SIZE = 1 << 22
+
+
+class _Start(OpDef, abstract=True):
+    effect = Effect.EXTERNAL
+    starts_early = True
+
+    def infer(self, *inputs: Tensor) -> Spec:
+        return Spec(dtypes.resource, ())
+
+
+@dataclass(frozen=True)
+class StartSum(_Start, abstract=True):
+    """Of its inputs, laid end to end."""
+
+    narrows: bool
+
+    def compute(self, xp: Any, *parts: Array) -> Callable[[], Array]:
+        ranks, size = world(), sum(x.size for x in parts)
+        flat = ranks.empty((size + -size % ranks.size,), parts[0].dtype)
+        xp.concatenate([x.reshape(-1) for x in parts], out=flat[:size])
+        flat[size:] = 0
+        add = ranks.sum_narrowed if self.narrows else ranks.sum
+        return ranks.start(lambda: add(flat)[:size])
+
+
+class StartJoin(_Start, abstract=True):
+    def compute(self, xp: Any, rows: Array) -> Callable[[], Array]:
+        return world().start(functools.partial(world().joined, rows))
+
+
+@dataclass(frozen=True)
+class Finish(OpDef, abstract=True):
+    dtype: dtypes.DType
+    shape: TensorShape
+    effect = Effect.EXTERNAL
+
+    def infer(self, started: Tensor) -> Spec:
+        return Spec(self.dtype, self.shape)
+
+    def compute(self, xp: Any, wait: Callable[[], Array]) -> Array:
+        return wait()
+
+
+def all_reduce(pairs: Sequence[tuple[Any, Any]], narrows: bool = False) -> list[tuple[Any, Any]]:
+    """Sums the gradient of each (gradient, variable). Rows stay rows, and travel exactly."""
+    gradients, variables = [x for x, _ in pairs], [w for _, w in pairs]
+    results = [_joined(x) if isinstance(x, IndexedSlices) else x for x in gradients]
+    for bucket in _buckets(pairs):
+        parts = [gradients[i] for i in bucket]
+        sizes = [_size(variables[i]) for i in bucket]
+        flat = Finish(parts[0].dtype, TensorShape([sum(sizes)]))(StartSum(narrows)(*parts))
+        for index, piece in zip(bucket, split(flat, sizes), strict=True):
+            results[index] = reshape(piece, variables[index].dims)
+    return list(zip(results, variables, strict=True))
+
+
+def _joined(rows: IndexedSlices) -> IndexedSlices:
+    values, indices = (
+        Finish(x.dtype, TensorShape([None, *x.dims[1:]]))(StartJoin()(x)) for x in rows[:2]
+    )
+    return rows._replace(values=values, indices=indices)
+
+
+def _size(x: Tensor) -> int:
+    return math.prod(size or 0 for size in x.dims)
+
+
+def _buckets(pairs: Sequence[tuple[Any, Any]]) -> Iterator[list[int]]:
+    """The dense ones' places, in the order in which they are computed."""
+    dense = [i for i, (x, _) in enumerate(pairs) if isinstance(x, Tensor)]
+    bucket: list[int] = []
+    for index in sorted(dense, key=lambda i: pairs[i][0].op.index):
+        bucket.append(index)
+        if sum(_size(pairs[i][1]) for i in bucket) >= BUCKET_SIZE:
+            yield bucket
+            bucket = []
+    if bucket:
+        yield bucket

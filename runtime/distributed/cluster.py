@@ -1,0 +1,94 @@
+"""The tasks of a cluster, and which of them holds each variable."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from runtime.graph.devices import DeviceSpec
+from runtime.graph.graph import Operation
+from runtime.ops.state import VariableHandle
+from runtime.protos import ClusterDef
+
+
+class ClusterSpec:
+    """From a ClusterDef, or from each job's `host:port` addresses: in a list, or by index."""
+
+    def __init__(self, cluster: Any) -> None:
+        if isinstance(cluster, ClusterSpec):
+            cluster = cluster._jobs
+        elif not isinstance(cluster, Mapping):
+            cluster = {job.name: job.tasks for job in cluster.job}
+        self._jobs: dict[str, dict[int, str]] = {
+            job: dict(sorted(tasks.items()) if isinstance(tasks, Mapping) else enumerate(tasks))
+            for job, tasks in cluster.items()
+        }
+        for task in self.tasks():
+            self.host_and_port(task)
+
+    @property
+    def jobs(self) -> list[str]:
+        return sorted(self._jobs)
+
+    def num_tasks(self, job_name: str) -> int:
+        return len(self._jobs.get(job_name, ()))
+
+    def job_tasks(self, job_name: str) -> list[str]:
+        return list(self._jobs.get(job_name, {}).values())
+
+    def task_address(self, job_name: str, task_index: int) -> str:
+        if task_index not in self._jobs.get(job_name, ()):
+            raise ValueError(f"the cluster has no {job_name} task with the index {task_index}")
+        return self._jobs[job_name][task_index]
+
+    def as_dict(self) -> dict[str, list[str]]:
+        return {job: self.job_tasks(job) for job in self.jobs}
+
+    def as_cluster_def(self) -> Any:
+        return ClusterDef(job=[{"name": job, "tasks": self._jobs[job]} for job in self.jobs])
+
+    def tasks(self, *jobs: str) -> list[DeviceSpec]:
+        """Those of the jobs, or of all."""
+        return [DeviceSpec(job, 0, i) for job in jobs or self.jobs for i in self._jobs.get(job, ())]
+
+    @property
+    def chief(self) -> DeviceSpec:
+        """Without a job of that name, the first worker."""
+        if not (tasks := self.tasks("chief", "worker")):
+            raise ValueError("a cluster needs a chief or a worker")
+        return tasks[0]
+
+    def host_and_port(self, task: DeviceSpec) -> tuple[str, int]:
+        address = self.task_address(task.job or "", task.task or 0)
+        try:
+            parts = urlsplit(f"//{address}")
+            if parts.hostname and parts.port and parts.netloc == address and " " not in address:
+                return parts.hostname, parts.port
+        except ValueError:
+            pass
+        raise ValueError(f"{address!r} is not an address of the form host:port")
+
+    def describe(self, task: DeviceSpec) -> str:
+        address = self._jobs.get(task.job or "", {}).get(task.task or 0)
+        return f"/job:{task.job}/task:{task.task}" + (f" at {address}" if address else "")
+
+
+def replica_device_setter(ps_tasks: int = 0, *, cluster: Any = None) -> Callable[[Operation], str]:
+    """For `device`: puts each variable on the parameter server that holds least so far.
+
+    One that is named after another, as an optimizer's slots are, goes with that one. An op that
+    asks for a job keeps it.
+    """
+    loads = [0] * (ps_tasks if cluster is None else ClusterSpec(cluster).num_tasks("ps"))
+    tasks: dict[str, int] = {}
+
+    def choose(op: Operation) -> str:
+        handle = op.definition
+        if not (loads and isinstance(handle, VariableHandle)) or "job:" in op.device:
+            return op.device
+        task = tasks.get(handle.variable.rpartition("/")[0], loads.index(min(loads)))
+        tasks[handle.variable] = task
+        loads[task] += math.prod(size or 0 for size in handle.shape.dims or ())
+        return f"/job:ps/task:{task}"
+
+    return choose

@@ -1,0 +1,245 @@
+"""One task of a cluster. The chief hosts Dask's scheduler, and each `ps` is a Dask worker."""
+
+import asyncio
+import contextlib
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from runtime.distributed.cluster import ClusterSpec
+from runtime.distributed.dask_nodes import TLS, Dask, is_loopback
+from runtime.distributed.roster import News, Roster
+from runtime.distributed.shard import Shard
+from runtime.execution.placement import LOCAL_TASK
+from runtime.execution.watching import Watch
+from runtime.graph.devices import DeviceSpec
+from runtime.graph.errors import NotFoundError, PermissionDeniedError, UnavailableError
+from runtime.graph.tensor import HOOKS
+from runtime.protos import ConfigProto
+
+logger = logging.getLogger(__name__)
+
+BEAT_SECONDS = 0.25
+_TIMEOUTS = TimeoutError, asyncio.TimeoutError
+_by_target: dict[str, "Server"] = {}
+
+
+class Server:
+    """Joins the cluster. Tasks may start in any order, within `timeout` seconds of each other.
+
+    Dask runs what its peers send. So beyond loopback it needs `tls`, or a `trusted_network`.
+    Without a `job_name` it is a guest, which holds nothing and which nobody waits for.
+    """
+
+    def __init__(
+        self,
+        cluster: Any,
+        job_name: str | None = None,
+        task_index: int = 0,
+        *,
+        config: Any = None,
+        tls: TLS | None = None,
+        trusted_network: bool = False,
+        timeout: float = 60,
+    ) -> None:
+        self.cluster = cluster = ClusterSpec(cluster)
+        self.task = DeviceSpec(job_name, 0, task_index) if job_name else LOCAL_TASK
+        self.parameter_servers, self.timeout = cluster.tasks("ps"), timeout
+        if job_name and job_name != "evaluator":  # Which, as in TensorFlow, is not listed.
+            cluster.task_address(job_name, task_index)
+        hosts = [cluster.host_and_port(x)[0] for x in (cluster.chief, *self.parameter_servers)]
+        if not (tls or trusted_network or is_loopback(hosts)):
+            raise PermissionDeniedError(
+                "Whoever can reach a cluster's ports can run code on its machines, so "
+                "beyond loopback it needs mutual TLS, or a network that you trust."
+            )
+        config = ConfigProto() if config is None else config
+        self._dask = Dask(tls, config.rpc_options.compression_algorithm, min(timeout, 10))
+        self._shards: dict[DeviceSpec, Any] = {}
+        self._roster: Roster | None = None
+        self._closing = threading.Event()
+        with contextlib.ExitStack() as stack:
+            self._start(stack, config.intra_op_parallelism_threads)
+            self._stack = stack.pop_all()
+        self.target = f"dask://{uuid.uuid4().hex}"
+        _by_target[self.target] = self
+
+    def _start(self, stack: contextlib.ExitStack, threads: int) -> None:
+        chief = self.cluster.host_and_port(self.cluster.chief)
+        if self.task == self.cluster.chief:
+            scheduler = stack.enter_context(self._dask.scheduler(*chief))
+            self._roster = scheduler.roster = Roster(self.cluster, scheduler.clients, self.timeout)
+        self._client = self._connect(chief)
+        stack.callback(self._disconnect)
+        self.member = str(self._client.id)
+        self._news: News = self._at_chief("beat", self.task)
+        self.check()
+        threading.Thread(target=self._keep_beating, daemon=True).start()
+        if self.task.job == "ps":
+            own = self.cluster.host_and_port(self.task)
+            worker = stack.enter_context(self._dask.worker(*own, chief))
+            shard = self._client.submit(
+                Shard, threads, actor=True, workers=[worker.address], pure=False
+            )
+            shard.result(self.timeout)
+            self._client.publish_dataset(shard, name=self.task.to_string())
+
+    def _connect(self, chief: tuple[str, int]) -> Any:
+        name, began = self.cluster.describe(self.cluster.chief), time.monotonic()
+        if not self._roster:
+            logger.info("Waiting for the chief, %s.", name)
+        while True:
+            try:
+                return self._dask.client(*chief)
+            except OSError as error:
+                if time.monotonic() - began > self.timeout:
+                    raise UnavailableError(
+                        f"The chief, {name}, has not answered in {self.timeout:g} s "
+                        f"({error.__cause__ or error})."
+                    ) from None
+                time.sleep(BEAT_SECONDS)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the chief has ended the job. Raises UnavailableError if the job has failed."""
+        self.check()
+        return self._news.is_over
+
+    def check(self) -> None:
+        if self._news.failure:
+            raise UnavailableError(self._news.failure)
+
+    def join(self) -> None:
+        """Serves until the chief ends the job."""
+        while not self.is_over:
+            time.sleep(BEAT_SECONDS)
+
+    def members(self) -> dict[str, DeviceSpec]:
+        """For the chief: each live process's name, and its task."""
+        return self._roster.members() if self._roster else {}
+
+    def offer(self, target: object) -> None:
+        """For the chief: others may `ask` it. Its methods get the asking member's name first."""
+        if self._roster:
+            self._roster.offered = target
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """None, before the chief offers anything and after it has left."""
+        try:
+            return self._at_chief("ask", method, *arguments)
+        except UnavailableError:
+            if self.is_over:
+                return None
+            raise
+
+    def wait_for(self, tasks: list[DeviceSpec], has_come: Callable[[DeviceSpec], Any]) -> str:
+        """Names those that have not come in time."""
+        began, told = time.monotonic(), ""
+        while names := ", ".join(self.cluster.describe(x) for x in tasks if not has_come(x)):
+            if self.is_over or time.monotonic() - began > self.timeout:
+                break
+            if names != told:
+                logger.info("Waiting for %s.", told := names)
+            time.sleep(BEAT_SECONDS)
+        return names
+
+    def call(
+        self, method: str, arguments: Mapping[DeviceSpec, tuple[Any, ...]], watch: Watch | None
+    ) -> list[Any]:
+        if missing := self.wait_for(list(arguments), self._shard):
+            raise UnavailableError(f"{missing} has not started within {self.timeout:g} s.")
+        futures = []
+        for task, own in arguments.items():
+            with self._reaching(task):
+                futures.append(getattr(self._shards[task], method)(*own))
+        return [self._result(*pair, watch) for pair in zip(arguments, futures, strict=True)]
+
+    def _shard(self, task: DeviceSpec) -> bool:
+        if task not in self._shards:
+            with self._reaching(self.cluster.chief):
+                future = self._client.get_dataset(task.to_string(), None)
+            with self._reaching(task):
+                self._shards.update({task: future.result(self.timeout)} if future else {})
+        return task in self._shards
+
+    def _result(self, task: DeviceSpec, future: Any, watch: Watch | None) -> Any:
+        with self._reaching(task):
+            while True:
+                with contextlib.suppress(*_TIMEOUTS):
+                    return future.result(BEAT_SECONDS)
+                if self.is_over:
+                    raise UnavailableError("The chief has ended the job.")
+                if watch:
+                    watch.check(time.perf_counter())
+
+    @contextlib.contextmanager
+    def _reaching(self, task: DeviceSpec) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, RuntimeError, AttributeError, *_TIMEOUTS) as error:
+            time.sleep(2 * BEAT_SECONDS)  # A server also stops when the chief is lost.
+            self.check()
+            if self._client.status != "running":
+                task = self.cluster.chief
+            role = "chief" if task == self.cluster.chief else "parameter server"
+            raise UnavailableError(f"The {role} {self.cluster.describe(task)} was lost.") from error
+
+    def _at_chief(self, method: str, *arguments: Any) -> Any:
+        if self._roster:
+            return getattr(self._roster, method)(self.member, *arguments)
+        with self._reaching(self.cluster.chief):
+            if self._client.status != "running":
+                raise ConnectionError
+            return self._client.run_on_scheduler(
+                _call_roster, method, self.member, *arguments, callback_timeout=self.timeout
+            )
+
+    def _keep_beating(self) -> None:
+        while not (self._news.is_over or self._closing.wait(BEAT_SECONDS)):
+            try:
+                news = self._at_chief("beat", self.task)
+                if news.job != self._news.job:
+                    raise UnavailableError("The chief was lost, and another has its address.")
+                self._news = news
+            except UnavailableError as error:
+                self._news = News("", True, str(error))
+
+    def _disconnect(self) -> None:
+        self._closing.set()
+        with contextlib.suppress(Exception):  # The chief may be gone.
+            self._client.close(2)
+
+    def close(self, failure: str | None = None) -> None:
+        """The chief ends the job with this, once the others have heard."""
+        _by_target.pop(self.target, None)
+        if self._roster:
+            self._roster.end(failure)
+            deadline = time.monotonic() + min(self.timeout, 10)
+            while self.members().keys() - {self.member} and time.monotonic() < deadline:
+                time.sleep(BEAT_SECONDS / 5)
+        self._stack.close()
+
+    def __enter__(self) -> "Server":
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, _: object) -> None:
+        self.close(f"The chief has stopped: {str(error) or kind.__name__}" if error else None)
+
+
+def _call_roster(method: str, *arguments: Any, dask_scheduler: Any) -> Any:
+    return getattr(dask_scheduler.roster, method)(*arguments)
+
+
+def _connect(target: str, config: Any, closing: contextlib.ExitStack) -> Server:
+    """The server of a session's target; or else a guest in the cluster of its `cluster_def`."""
+    if not target:
+        return closing.enter_context(Server(config.cluster_def, config=config))
+    if target not in _by_target:
+        raise NotFoundError(f"{target!r} is not the target of a Server in this process")
+    return _by_target[target]
+
+
+HOOKS["connect"] = _connect

@@ -1,0 +1,110 @@
+"""Synchronous training on MPI, always inside a private network."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from onmt.checkpoints.directory import ModelDirectory
+from tests.onmt.distributed.conftest import MAIN, training, until
+from tests.onmt.project import TRANSFORMER, tensors, write
+
+MPIEXEC = Path(sys.executable).with_name("mpiexec.hydra")
+pytestmark = pytest.mark.skipif(not MPIEXEC.exists(), reason="needs the extra `mpi`")
+
+PLAIN = {"optimizer": "GradientDescentOptimizer", "learning_rate": 0.1}
+
+
+@pytest.fixture
+def launch(network, spawn):
+    """Starts a rank on each of two hosts."""
+    hosts = [network.add_host() for _ in range(2)]
+    # In place of ssh. From a host, the other is in the same user namespace already.
+    cases = (f'{x}) exec nsenter -t {network.hosts[x]} -n sh -c "$*";;' for x in hosts)
+    write("remote", f"#!/bin/sh\nhost=$1; shift\ncase $host in {' '.join(cases)} esac\n")
+    Path("remote").chmod(0o755)
+    launcher = "-launcher", "rsh", "-launcher-exec", Path("remote").resolve()
+    where = "-hosts", ",".join(hosts), "-localhost", hosts[0], "-genv", "UCX_TLS", "tcp,self"
+
+    def launch(*words):
+        return spawn(hosts[0], MPIEXEC, *launcher, *where, "-n", 2, *MAIN, *words, "--horovod")
+
+    return launch
+
+
+def assert_same_weights(step, tolerance=1e-5):
+    ours, alone = (tensors(f"{x}/model.ckpt-{step}") for x in ("run", "alone"))
+    first = tensors("alone/model.ckpt-0")
+    assert ours.keys() == alone.keys()
+    assert abs(alone["output_layer/kernel"] - first["output_layer/kernel"]).max() > 20 * tolerance
+    for name, value in alone.items():
+        np.testing.assert_allclose(ours[name], value, rtol=0, atol=tolerance, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("params", "train", "tolerance"),
+    [
+        ({"clip_gradients": 0.5, "regularization": {"type": "l2", "scale": 0.01}}, {}, 1e-5),
+        ({**PLAIN, "clip_gradients": None, "gradients_accum": 2}, {}, 1e-5),
+        ({**PLAIN, "gradients_accum": 2, "average_loss_in_time": True}, {}, 1e-5),
+        ({**PLAIN, "horovod": {"compression": "fp16"}}, {"moving_average_decay": 0.9}, 1e-3),
+    ],
+)
+def test_two_hosts_give_the_weights_of_one_process(project, launch, params, train, tolerance):
+    for side in ("src", "tgt"):  # So that an epoch's last batch has one line for two ranks.
+        write(f"{side}.txt", "".join(Path(f"{side}.txt").read_text().splitlines(True)[:65]))
+    train = {"train_steps": 6, "bucket_width": None, **train}
+    launch(*training(params=params, train={**train, "batch_size": 16})).ends()
+    project.bare(*training(model_dir="alone", params=params, train=train))
+    assert_same_weights(6, tolerance)
+
+
+def test_num_gpus_starts_its_ranks_and_only_one_evaluates(project, network, spawn):
+    rates = "dropout=0, attention_dropout=0, relu_dropout=0"
+    write("model.py", TRANSFORMER.replace("64,", f"64, {rates}"))
+    sections = {"params": PLAIN, "eval": {"steps": 2}}
+    train = {"train_steps": 4, "batch_type": "tokens", "average_last_checkpoints": 2}
+    words = training("train_and_eval", train={**train, "batch_size": 40}, **sections)
+    log = spawn(network.add_host(), *MAIN, *words, "--num_gpus", 3).ends()
+    assert "rank 2 (PID" in log and log.count("Saving dict for global step 4") == 1
+    assert Path("run/avg/model.ckpt-4.index").exists()
+    project.bare(*training(model_dir="alone", train={**train, "batch_size": 120}, **sections))
+    assert_same_weights(4)
+
+
+@pytest.mark.parametrize("fault", ["kill", "unplug"])
+def test_a_lost_rank_is_named_and_any_number_of_ranks_resumes(project, network, launch, fault):
+    job = launch(*training(train={"save_checkpoints_steps": 5}), "--cluster_timeout", 3)
+    first, pid = map(int, job.expect(r"rank 0 \(PID (\d+).*rank 1 \(PID (\d+)").groups())
+    job.expect("Saving checkpoints for 10 ")
+    if fault == "kill":
+        os.kill(pid, signal.SIGKILL)
+        job.ends(f"PID {pid} RUNNING AT")
+    else:
+        network.unplug("10.9.0.2")
+        job.expect(rf"Lost rank 1 \(PID {pid}")
+        # The launcher itself goes on waiting for the host that it cannot reach.
+        until(lambda: not any(Path(f"/proc/{x}/cwd").exists() for x in (first, pid)))
+    step = int(ModelDirectory("run").latest().name.split("-")[1])
+    words = training(train={"train_steps": step + 2})
+    log = launch(*words).ends() if fault == "kill" else project.bare(*words).log
+    assert f"model.ckpt-{step}\n" in log and f"Saving checkpoints for {step + 2} " in log
+
+
+def test_a_rank_with_other_files_ends_the_job(project, network, spawn):
+    write("other.yml", "data: {train_features_file: src-test.txt, train_labels_file: tgt-test.txt}")
+    rank = "-n", 1, *MAIN, "--horovod", *training()
+    job = spawn(network.add_host(), MPIEXEC, *rank, ":", *rank, "other.yml")
+    job.ends("differ in their training files")
+
+
+def test_an_interrupt_saves_the_step(project, network, spawn):
+    job = spawn(network.add_host(), *MAIN, *training(), "--num_gpus", 2)
+    job.expect("loss = ")
+    job.popen.send_signal(signal.SIGINT)
+    job.popen.wait(60)
+    assert "Traceback" not in job.log
+    assert ModelDirectory("run").latest().name != "model.ckpt-0"
