@@ -38,6 +38,8 @@ params:
   regularization: null                  # Such as {type: l2, scale: 1e-4}.
   weight_decay: null                    # The share that a weight loses before each update.
   freeze_layers: null                   # Starts of weights' paths, such as [encoder].
+  loss_scale: null                      # For float16 on a GPU; null is 1024.
+  horovod: null                         # {compression: fp16} halves what MPI ranks send.
   label_smoothing: 0
   average_loss_in_time: false           # Divide the loss by tokens, not by sentences.
   scheduled_sampling_type: null         # constant, linear, exponential or inverse_sigmoid.

@@ -1,11 +1,14 @@
 """How a run uses the processor: its precision, and how it divides the cores."""
 
+import contextlib
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import runtime as rt
-from runtime.backends import has_fast_bfloat16
+from onmt.errors import UserError
+from runtime.backends import create_backend, has_fast_bfloat16, uses_gpu
 
 logger = logging.getLogger(__name__)
 
@@ -24,24 +27,33 @@ def open_session(
     graph: rt.Graph | None = None,
 ) -> rt.Session:
     """By default on a new graph. A float16 model gets bfloat16, if the processor gains from it."""
+    graph = graph or rt.Graph()
     if compute_type is None and asks_float16:
-        compute_type = "bfloat16" if has_fast_bfloat16() else "float32"
-        has = "has" if has_fast_bfloat16() else "has no"
-        logger.info("The model asks for float16, and this processor %s bfloat16 instructions.", has)
-    elif compute_type == "bfloat16" and not has_fast_bfloat16():
+        compute_type = _cheapest_type(config)
+        logger.info("The model asks for float16, and gets %s on this hardware.", compute_type)
+    elif compute_type == "bfloat16" and not (has_fast_bfloat16() or uses_gpu()):
         logger.warning("This processor has no bfloat16 instructions: only small batches will gain.")
-    session = rt.Session(
-        target,
-        graph or rt.Graph(),
-        config,
-        compute_type=compute_type or "float32",
-        trace_dir=trace_dir,
-    )
-    backend = session.backend
+    options: dict[str, Any] = {"compute_type": compute_type or "float32", "trace_dir": trace_dir}
+    backend = (session := rt.Session(target, graph, config, **options)).backend
     logger.info(
-        "Using %s kernels on %d threads, in %s", backend.name, backend.threads, backend.compute_type
+        "Using %s kernels on %s, in %s", backend.name, backend.hardware, backend.compute_type
     )
     return session
+
+
+def _cheapest_type(config: Any) -> str:
+    backend = create_backend(gpu_options=config.gpu_options) if uses_gpu() else None
+    if device := getattr(backend, "device", None):
+        return "bfloat16" if device.has_bfloat16 else "float16"
+    return "bfloat16" if has_fast_bfloat16() else "float32"
+
+
+@contextlib.contextmanager
+def advising_on_memory(key: str) -> Iterator[None]:
+    try:
+        yield
+    except rt.errors.ResourceExhaustedError as error:
+        raise UserError(f"Out of memory. Lower {key}. {error}") from error
 
 
 def batches_side_by_side(session: rt.Session, config: Any, batch_size: int) -> int:

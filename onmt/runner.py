@@ -31,9 +31,10 @@ from onmt.inference.printing import print_scores, print_translations
 from onmt.inference.scoring import Scoring
 from onmt.inference.translation import Translating
 from onmt.models import Model
-from onmt.resources import batches_side_by_side, open_session
+from onmt.resources import advising_on_memory, batches_side_by_side, open_session
 from onmt.training.job import Job, Result
-from runtime.distributed.mpi import ending_all_ranks
+from runtime.backends import uses_gpu
+from runtime.distributed.mpi import World, ending_all_ranks
 
 logger = logging.getLogger(__name__)
 
@@ -87,6 +88,7 @@ class Runner:
         """As `train`, with evaluations. Returns the last metrics, or None if it took no step."""
         return self._train(checkpoint_path, evaluates=True).metrics
 
+    @advising_on_memory("eval.batch_size")
     def evaluate(
         self,
         checkpoint_path: Paths | None = None,
@@ -141,6 +143,7 @@ class Runner:
         average_last(required(self._given.get("model_dir"), "model_dir"), output_dir, max_count)
         return str(output_dir)
 
+    @advising_on_memory("infer.batch_size or params.beam_width")
     def infer(
         self,
         features_file: Paths,
@@ -170,6 +173,7 @@ class Runner:
                     session, translating, corpora, config, output, side_by_side, log_time
                 )
 
+    @advising_on_memory("score.batch_size")
     def score(
         self,
         features_file: Paths,
@@ -188,6 +192,7 @@ class Runner:
                 results = scoring(session, corpus, config.score)
                 print_scores(results, config.score, model.target.tokenizer, output)
 
+    @advising_on_memory("train.batch_size (train.effective_batch_size keeps the updates the same)")
     def _train(self, checkpoint_path: Paths | None, evaluates: bool) -> Result:
         if self._compute_type == "int8":
             raise UserError("int8 is for inference only. Train in float32 or bfloat16.")
@@ -229,11 +234,17 @@ class Runner:
         return model, prefixes, to_config(settings)
 
     def _session(
-        self, target: str = "", graph: rt.Graph | None = None, threads: int = 0
+        self, target: str = "", graph: rt.Graph | None = None, world: World | None = None
     ) -> rt.Session:
-        config = rt.ConfigProto(intra_op_parallelism_threads=threads)
+        config = rt.ConfigProto(intra_op_parallelism_threads=world.threads if world else 0)
         config.MergeFrom(self._session_config)
         config.ClearField("cluster_def")  # Only a training's server joins a cluster.
+        if world and uses_gpu():
+            listed_gpus = config.gpu_options.visible_device_list.split(",")
+            if any(listed_gpus) and world.local_rank >= len(listed_gpus):
+                raise UserError("gpu_options.visible_device_list needs a GPU for each local rank.")
+            own = listed_gpus[world.local_rank] if any(listed_gpus) else str(world.local_rank)
+            config.gpu_options.visible_device_list = own
         if graph:  # Its variables ask for parameter servers.
             config.allow_soft_placement = True
         trace_dir = Path(self._given.get("model_dir") or ".", "timelines")

@@ -91,8 +91,8 @@ def _parser() -> Parser:
     add = parser.add_argument_group("resources").add_argument
     add(
         "--compute_type",
-        choices=["float32", "bfloat16", "int8"],
-        help="the precision of matrix products; int8 cannot train (default: the model's)",
+        choices=["float32", "bfloat16", "int8", "tf32", "float16"],
+        help="the precision of matrix products; int8 cannot train; tf32 and float16 need a GPU",
     )
     add(
         "--intra_op_parallelism_threads",

@@ -99,8 +99,8 @@ class Params:
     scheduled_sampling_k: Amount | None = None
     guided_alignment_type: Literal["ce", "mse"] | None = None
     guided_alignment_weight: Amount = 1.0
-    loss_scale: Scale | str | None = _needless("bfloat16 needs no loss scaling")
-    loss_scale_params: Options | None = _needless("bfloat16 needs no loss scaling")
+    loss_scale: Scale | str | None = None
+    loss_scale_params: Options | None = _needless("the loss scale is fixed")
     horovod: Horovod | None = None
 
     beam_width: Annotated[int, Bounds(1, 1025, "from 1 to 1024")] = 1

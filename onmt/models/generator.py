@@ -47,7 +47,7 @@ class Generator(Model):
 
     def loss(self, source: Source, target: Sequences, teaching: Teaching) -> rt.Tensor:
         (outputs, attention), labels = self._teach(source, target, True, teaching.read_probability)
-        loss = self.output_layer.loss(outputs, labels, teaching.scale, teaching.smoothing)
+        loss = self.output_layer.loss(outputs, labels, teaching.scales(labels), teaching.smoothing)
         if not teaching.guidance:
             return loss
         return loss + teaching.scale * teaching.guidance.cost(attention, target)

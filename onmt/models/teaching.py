@@ -32,3 +32,11 @@ class Teaching:
     # With scheduled sampling, how often the decoder reads the true word and not a draw of its own.
     read_probability: rt.Tensor | None = None
     guidance: Guidance | None = None
+    # If the batch ends in sentences that only fill it up: the number of the losses before theirs.
+    real_losses: rt.Tensor | None = None
+
+    def scales(self, labels: rt.Tensor) -> rt.Tensor:
+        """For all of the labels, or for each."""
+        if self.real_losses is None:
+            return self.scale
+        return rt.where(rt.range(rt.size_of(labels, 0)) < self.real_losses, self.scale, 0)

@@ -104,7 +104,7 @@ def work(
         if not _goes_on(server):
             return
     with rt.device(rt.train.replica_device_setter(cluster=server.cluster)):
-        update = terms.accept(model, config, mixture)
+        update = terms.accept(session, model, config, mixture)
     steps = 0
     while not server.is_over:
         steps += _work_or_wait(server, session, update, mixture)

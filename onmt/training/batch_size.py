@@ -8,7 +8,6 @@ import runtime as rt
 from onmt.config.checking import required
 from onmt.config.schema import Config
 from onmt.errors import UserError
-from runtime.backends import available_memory
 
 logger = logging.getLogger(__name__)
 
@@ -18,16 +17,16 @@ _COPIES_OF_WEIGHTS = 5
 _MEMORY_SHARE = 0.8
 
 
-def batch_size(config: Config, graph: rt.Graph) -> int:
-    """The setting or, for tokens, the most that fit. `graph` holds the loss, but no gradients."""
+def batch_size(config: Config, session: rt.Session) -> int:
+    """The setting or, for tokens, the most that fit. The graph has the loss, but no gradients."""
     train = config.train
     if train.batch_size or train.batch_type != "tokens":
         if train.batch_size == 0:
             raise UserError("train.batch_size is 0, which only `batch_type: tokens` can fill in.")
         return int(required(train.batch_size, "train.batch_size"))
     weights = sum(math.prod(size or 0 for size in w.dims) for w in rt.trainable_variables())
-    room = _MEMORY_SHARE * available_memory() - 4 * _COPIES_OF_WEIGHTS * weights
-    fitting = int(room / (4 * _floats_per_token(graph.get_operations()))) // STEP * STEP
+    room = _MEMORY_SHARE * session.backend.memory - 4 * _COPIES_OF_WEIGHTS * weights
+    fitting = int(room / (4 * _floats_per_token(session.graph.get_operations()))) // STEP * STEP
     size = min(max(fitting, SMALLEST), LARGEST, train.effective_batch_size or LARGEST)
     logger.info("Batch size auto tuned to %d.", size)
     return size

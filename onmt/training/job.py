@@ -48,7 +48,7 @@ class Job:
 
     def as_rank(self, world: World) -> Result:
         mixture = self._mixture()
-        with self.open_session(threads=world.threads) as session:
+        with self.open_session(world=world) as session:
             if world.rank:
                 synchronous.follow(session, self.model, self.config, mixture, world)
                 return Result(self.directory.path)

@@ -12,9 +12,14 @@ from onmt.config.schema import Params, Regularization, listed
 from onmt.data.alignments import alignment_matrix
 from onmt.data.corpus import Batch
 from onmt.errors import UserError
+from onmt.inputters import WordEmbedder
 from onmt.models import Model
 from onmt.models.model import Task
 from onmt.models.teaching import Guidance, Teaching
+from onmt.training.even_shapes import evened
+from runtime.backends.reference import Backend
+
+DEFAULT_LOSS_SCALE = 1024.0
 
 
 class Sizes(NamedTuple):
@@ -30,18 +35,24 @@ class Sizes(NamedTuple):
 class Objective:
     """Adds it to the default graph. `loss`, which is logged, lacks the penalty of `total`."""
 
-    def __init__(self, model: Model, params: Params, ranks: int = 1) -> None:
+    def __init__(self, model: Model, params: Params, ranks: int, backend: Backend) -> None:
         self._model, self._params, self._inputs = model, params, model.examples.placeholders()
         self._scale = rt.placeholder(rt.float32, [], "scale")
         self._reads = rt.placeholder(rt.float32, [], "read_probability")
         self._links = rt.placeholder(rt.float32, [None, None, None], "alignments")
         self._cells = rt.placeholder(rt.float32, [], "cells")
         kind, weight = params.guided_alignment_type, params.guided_alignment_weight
+        self._real_losses = rt.placeholder(rt.int32, [], "real_losses")
+        reads_words = all(isinstance(x, WordEmbedder) for _, x in model.examples.leaves)
+        self._evens = backend.has_gpu and reads_words and ranks == 1 and not kind
+        # Gradients are so many times too large, until the optimizer takes them.
+        self.loss_scale = _loss_scale(params) if backend.compute_type == "float16" else 1.0
         teaching = Teaching(
             self._scale,
             params.label_smoothing,
             None if read_probability(params, 0) is None else self._reads,
             Guidance(self._links, kind, weight, self._cells) if kind else None,
+            self._real_losses if self._evens else None,
         )
         limit = params.param_init
         initializer = rt.random_uniform_initializer(-limit, limit) if limit else None
@@ -49,7 +60,11 @@ class Objective:
             self.total = self.loss = model.loss(*self._inputs, teaching)
         self.trained = _trained_weights(model, listed(params.freeze_layers))
         if params.regularization:
-            self.total += _penalty(params.regularization, penalized(self.trained)) / ranks
+            self.total += _penalty(params.regularization, penalized(self.trained)) * (
+                self.loss_scale / ranks
+            )
+        if self.loss_scale != 1:
+            self.loss /= self.loss_scale
 
     def sizes(self, batch: Batch) -> Sizes:
         source, target = (batch.sides[i].lengths.astype(float) for i in (0, -1))
@@ -63,7 +78,10 @@ class Objective:
 
     def feed(self, batch: Batch, whole: Sizes, counts: bool, updates: int) -> dict[rt.Tensor, Any]:
         """`batch` is a part of one of the sizes `whole`; or else it only keeps a rank in step."""
-        feeds = self._inputs.feed(batch) | {self._scale: counts / self.divisor(whole)}
+        feeds = self._inputs.feed(evened(batch) if self._evens else batch)
+        feeds[self._scale] = counts * self.loss_scale / self.divisor(whole)
+        if self._evens:
+            feeds[self._real_losses] = int(whole.losses)
         if (probability := read_probability(self._params, updates)) is not None:
             feeds[self._reads] = probability
         if self._params.guided_alignment_type:
@@ -75,6 +93,11 @@ class Objective:
                 batch.links, (count, target_time + 1, source_time)
             )
         return feeds
+
+
+def _loss_scale(params: Params) -> float:
+    """The names of the original's dynamic scalings get the default."""
+    return params.loss_scale if isinstance(params.loss_scale, int | float) else DEFAULT_LOSS_SCALE
 
 
 def penalized(weights: Sequence[rt.Variable]) -> list[rt.Variable]:

@@ -51,7 +51,7 @@ def follow(
 ) -> None:
     """What every other rank does. It neither reads nor writes the model directory."""
     terms: Any = world.broadcast(None)
-    update = terms.accept(model, config, mixture, world)
+    update = terms.accept(session, model, config, mixture, world)
     for variable in _variables(model, update):
         variable.load(world.broadcast(None), session)
     with deferring_signals():  # The leader gets them too, and must be able to finish its step.

@@ -43,12 +43,17 @@ class Terms(NamedTuple):
         return cls(seed, update.batch_size, digests)
 
     def accept(
-        self, model: Model, config: Config, mixture: Mixture, world: World | None = None
+        self,
+        session: rt.Session,
+        model: Model,
+        config: Config,
+        mixture: Mixture,
+        world: World | None = None,
     ) -> Update:
         """Adds the same update to this process's graph."""
         train = dataclasses.replace(config.train, batch_size=self.batch_size)
         rt.set_random_seed(self.seed)
-        update = Update(model, dataclasses.replace(config, train=train), 1, world)
+        update = Update(session, model, dataclasses.replace(config, train=train), 1, world)
         for key, digest in self.of(self.seed, model, config, mixture, update).digests.items():
             if digest != self.digests[key]:
                 raise UserError(

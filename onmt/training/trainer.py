@@ -65,7 +65,7 @@ class Trainer:
         self._saved_at = time.monotonic()
 
         rt.set_random_seed(seed)
-        self._update = Update(model, config, replicas, world)
+        self._update = Update(session, model, config, replicas, world)
         count = sum(math.prod(size or 0 for size in w.dims) for w in self._update.trained)
         logger.info("Number of trainable parameters: %d", count)
 

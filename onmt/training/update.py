@@ -43,7 +43,12 @@ class Update:
     """
 
     def __init__(
-        self, model: Model, config: Config, replicas: int, world: World | None = None
+        self,
+        session: rt.Session,
+        model: Model,
+        config: Config,
+        replicas: int,
+        world: World | None = None,
     ) -> None:
         self._params = params = config.params
         self._world, self._every = world, config.train.save_summary_steps
@@ -52,9 +57,12 @@ class Update:
         self.optimizer = _optimizer(params, self._rate)
         self.global_step = rt.train.create_global_step()
         with rt.name_scope("loss"):
-            self._objective, self._counter = Objective(model, params, self._ranks), rt.run_counter()
+            self._objective, self._counter = (
+                Objective(model, params, self._ranks, session.backend),
+                rt.run_counter(),
+            )
         self.trained = self._objective.trained
-        self.batch_size = batch_size(config, rt.get_default_graph()) * replicas
+        self.batch_size = batch_size(config, session) * replicas
         self.batches = batches_per_update(config, self.batch_size)
         with rt.name_scope("optim"):
             self._add_step(config.train.moving_average_decay)
@@ -79,9 +87,10 @@ class Update:
         # Unless each batch's is clipped, dense gradients need to travel only once for an update.
         waits = self._ranks > 1 and self.batches > 1 and not limit
         pairs = self._reduced(pairs, rt.IndexedSlices if waits else object)
-        norm = rt.global_norm(dw for dw, _ in pairs)
+        unscaled = 1 / self._objective.loss_scale
+        norm = rt.global_norm(dw for dw, _ in pairs) * unscaled
         self._norms = [] if waits else [norm]
-        scale = limit / rt.maximum(norm, limit) if limit else 1.0
+        scale = unscaled * limit / rt.maximum(norm, limit) if limit else unscaled
         self._accumulator = None
         if self.batches > 1:
             with rt.device("/job:localhost"):  # And not on a parameter server.

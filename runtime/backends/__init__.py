@@ -5,10 +5,11 @@ import logging
 import math
 import os
 from pathlib import Path
+from typing import Any
 
 import threadpoolctl
 
-from runtime.backends.reference import COMPUTE_TYPES, Backend
+from runtime.backends.reference import COMPUTE_TYPES, GPU_COMPUTE_TYPES, Backend
 from runtime.graph.errors import InvalidArgumentError
 
 KERNELS_VARIABLE = "ONMT_KERNELS"
@@ -25,8 +26,16 @@ def available_kernels() -> list[str]:
     return [*native.instruction_sets(), "numpy"]
 
 
+def uses_gpu() -> bool:
+    return os.environ.get(KERNELS_VARIABLE) == "cuda" and os.environ.get(
+        "CUDA_VISIBLE_DEVICES"
+    ) not in ("", "-1")
+
+
 def _chosen_kernels() -> str:
-    return os.environ.get(KERNELS_VARIABLE) or available_kernels()[0]
+    """For the processor."""
+    name = os.environ.get(KERNELS_VARIABLE)
+    return name if name and name != "cuda" else available_kernels()[0]
 
 
 def has_fast_bfloat16() -> bool:
@@ -45,24 +54,25 @@ def available_cores() -> int:
     return cores
 
 
-def available_memory() -> int:
-    """The bytes that this process may use: the machine's, or its container's limit."""
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    with contextlib.suppress(OSError, ValueError):
-        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return memory
-
-
 def create_backend(
-    threads: int = 0, compute_type: str = "float32", is_native: bool = True
+    threads: int = 0, compute_type: str = "float32", is_native: bool = True, gpu_options: Any = None
 ) -> Backend:
-    """The fastest backend, or the one that the environment names. 0 threads means every core."""
+    """The fastest backend, or the one that the environment names. 0 threads means every core.
+
+    Without `gpu_options`, it is always the processor's.
+    """
     if compute_type not in COMPUTE_TYPES:
         raise ValueError(f"compute_type must be one of {COMPUTE_TYPES}, not {compute_type!r}")
+    if is_native and gpu_options is not None and uses_gpu():
+        from runtime.backends.cuda import CudaBackend, card
+
+        return CudaBackend(card.Card(gpu_options), compute_type)
+    if compute_type in GPU_COMPUTE_TYPES:
+        raise InvalidArgumentError(f"{compute_type} needs a GPU, and {KERNELS_VARIABLE}=cuda.")
     available, name = available_kernels(), _chosen_kernels() if is_native else "numpy"
     if name not in available:
         raise InvalidArgumentError(
-            f"{KERNELS_VARIABLE} is {name}, but the choices here are {', '.join(available)}"
+            f"{KERNELS_VARIABLE} is {name}, but the choices here are {', '.join(available)}, cuda"
         )
     if threads > 0:
         # NumPy's BLAS has a pool of its own.

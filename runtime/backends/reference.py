@@ -1,7 +1,10 @@
 """The backend that runs each op's reference kernel on NumPy. Other backends extend it."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,16 +14,33 @@ from runtime.graph.opdef import Array, Effect
 from runtime.passes.program import Block, Node
 
 Kernel = Callable[..., Any]
+# Given a plan's function, its feeds and whether the run is watched, returns arrays on the host.
+Runner = Callable[[Kernel, Sequence[Array], bool], Sequence[Array]]
 
 # What the inputs of matrix products may be rounded to. Sums and variables stay float32.
-COMPUTE_TYPES = ("float32", "bfloat16", "int8")
+COMPUTE_TYPES = ("float32", "bfloat16", "int8", "tf32", "float16")
+GPU_COMPUTE_TYPES = COMPUTE_TYPES[3:]
 
 
 class Backend:
+    has_gpu = False
+
     def __init__(self, threads: int) -> None:
         self.name = "numpy"
         self.threads = threads
         self.compute_type = "float32"
+
+    @property
+    def hardware(self) -> str:
+        return f"{self.threads} threads"
+
+    @property
+    def memory(self) -> int:
+        """The bytes that this process may use: the machine's, or its container's limit."""
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        with contextlib.suppress(OSError, ValueError):
+            memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        return memory
 
     def share_threads(self, runs: int) -> None:
         """Divides the threads among so many runs, which are going on at once."""
@@ -32,6 +52,13 @@ class Backend:
         result = self.empty(x.shape, x.dtype)
         result[...] = x
         return result
+
+    def store(self, old: Array, new: Array) -> Array:
+        """What a variable holds after it is assigned `new`."""
+        return self.copy(new)
+
+    def runner(self, program: Block) -> Runner:
+        return lambda function, feeds, _: function(*feeds)
 
     def kernel(self, node: Node, preceding: list[Node], has_updates: bool) -> Kernel:
         """Chooses the kernel of a node. Nodes that prepare its inputs may join `preceding`."""

@@ -10,6 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from runtime.distributed import nccl
 from runtime.distributed.mpi import world
 from runtime.graph import dtypes
 from runtime.graph.gradients import IndexedSlices
@@ -38,6 +41,9 @@ class StartSum(_Start, abstract=True):
     narrows: bool
 
     def compute(self, xp: Any, *parts: Array) -> Callable[[], Array]:
+        if xp is not np:
+            total = nccl.add_up(xp.concatenate([x.reshape(-1) for x in parts]))
+            return lambda: total
         ranks, size = world(), sum(x.size for x in parts)
         flat = ranks.empty((size + -size % ranks.size,), parts[0].dtype)
         xp.concatenate([x.reshape(-1) for x in parts], out=flat[:size])
@@ -48,6 +54,9 @@ class StartSum(_Start, abstract=True):
 
 class StartJoin(_Start, abstract=True):
     def compute(self, xp: Any, rows: Array) -> Callable[[], Array]:
+        if xp is not np:
+            table = nccl.joined(xp, rows)
+            return lambda: table
         return world().start(functools.partial(world().joined, rows))
 
 

@@ -18,7 +18,9 @@ class Shard:
     """A Dask actor, whose calls run one at a time."""
 
     def __init__(self, threads: int) -> None:
-        self._session = Session("", Graph(), ConfigProto(intra_op_parallelism_threads=threads))
+        self._session = Session(
+            "", Graph(), ConfigProto(intra_op_parallelism_threads=threads, device_count={"GPU": 0})
+        )
         self._reads: dict[str, Tensor] = {}
         self._updates: dict[str, tuple[list[Tensor], list[Any]]] = {}
 

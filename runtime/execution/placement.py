@@ -22,7 +22,7 @@ class Placement:
     """All CPU devices share the memory and the threads. They tell ops apart in logs and traces."""
 
     def __init__(
-        self, config: Any, own: DeviceSpec = LOCAL_TASK, servers: Sequence[DeviceSpec] = ()
+        self, config: Any, own: DeviceSpec, servers: Sequence[DeviceSpec], has_gpu: bool
     ) -> None:
         """`own` is the session's task, and `servers` are the tasks that can hold variables."""
         self._is_soft, self._logs = config.allow_soft_placement, config.log_device_placement
@@ -30,6 +30,8 @@ class Placement:
         if count > MAX_DEVICES:
             raise InvalidArgumentError(f"device_count has {count} CPUs; the limit is {MAX_DEVICES}")
         self._devices = [own._replace(device_type="CPU", device_index=i) for i in range(count)]
+        if has_gpu:  # The first device is the default.
+            self._devices.insert(0, own._replace(device_type="GPU", device_index=0))
         try:
             filters = list(map(DeviceSpec.from_string, config.device_filters))
         except ValueError as error:

@@ -36,13 +36,14 @@ class Plan:
         protect_borrowed(program, backend.copy)
 
         self.program = program
+        # The results that no node makes, and so none can have copied: constants and feeds.
+        self._lent = [value.producer is None for value in program.results]
+        self._runner = backend.runner(program)
         source = Source(program, backend.empty)
         exec(compile("\n".join(source.lines), "<plan>", "exec"), source.globals)
         self._function = source.globals["run"]
         self._nodes_by_line, self._kernels = source.nodes, source.kernels
         self._backend = backend
-        # The results that no node makes, and so none can have copied: constants and feeds.
-        self._lent = [value.producer is None for value in program.results]
 
     @functools.cached_property
     def _watched_function(self) -> Any:
@@ -60,7 +61,7 @@ class Plan:
             function, watching.current.watch = self._watched_function, watch
         try:
             with np.errstate(all="ignore"):
-                results = function(*feeds)
+                results = self._runner(function, feeds, watch is not None)
         except (errors.OpError, ArithmeticError, ValueError, LookupError, MemoryError) as error:
             raise self._naming_the_op(error) from error
         return [

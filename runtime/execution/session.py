@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runtime.backends import create_backend
-from runtime.execution.placement import DeviceAttributes, Placement
+from runtime.execution.placement import LOCAL_TASK, DeviceAttributes, Placement
 from runtime.execution.plan import Plan
 from runtime.execution.pools import Pool, pools_of
 from runtime.execution.profiling import Profiler
@@ -46,7 +46,7 @@ class _Prepared(NamedTuple):
 class Session:
     """Runs a graph. Several threads may share one session, and then share its cores too.
 
-    With a `compute_type` of "bfloat16" or "int8", matrix products round their inputs to that.
+    With a `compute_type` of "bfloat16" or another, matrix products round their inputs to that.
     With a cluster's `Server.target`, variables on `/job:ps` live on its parameter servers.
     The timelines that `config` asks for are written to `trace_dir`.
     """
@@ -65,18 +65,18 @@ class Session:
         self._connection: Connection | None = None
         if target or config.cluster_def.job:
             self._connection = HOOKS["connect"](target, config, self._defaults)
-        log_idle_fields(config)
         self.graph = graph or get_default_graph()
         self._optimizations = Optimizations.of(config)
         self.backend = create_backend(
             config.intra_op_parallelism_threads,
             compute_type,
             self._optimizations.uses_native_kernels,
+            config.gpu_options if config.device_count.get("GPU", 1) else None,
         )
+        log_idle_fields(config, self.backend.has_gpu)
         link = self._connection
-        self._placement = (
-            Placement(config, link.task, link.parameter_servers) if link else Placement(config)
-        )
+        own, servers = (link.task, link.parameter_servers) if link else (LOCAL_TASK, ())
+        self._placement = Placement(config, own, servers, self.backend.has_gpu)
         self._pools, self._narrows = pools_of(config), config.graph_options.enable_bfloat16_sendrecv
         options, self._timeout_in_ms = config.graph_options, config.operation_timeout_in_ms
         self._profiler = Profiler(options, self._placement, Path(trace_dir))
@@ -196,7 +196,7 @@ class Session:
 
     def _cell(self, handle: VariableHandle) -> Cell:
         name = handle.variable
-        return self._cells.setdefault(name, Cell(name, handle.shape, self.backend.copy))
+        return self._cells.setdefault(name, Cell(name, handle.shape, self.backend.store))
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[Session]:
@@ -287,4 +287,4 @@ def _checked(tensor: Tensor, value: Any) -> np.ndarray:
             f"Cannot feed value of shape {array.shape} for Tensor '{tensor.name}', "
             f"which has shape '{tensor.shape}'"
         )
-    return array
+    return array if array.flags.aligned else array.copy()

@@ -39,7 +39,12 @@ EFFECTIVE_FIELDS = {
     f"{_REWRITE}.constant_folding",
     f"{_REWRITE}.loop_optimization",
 }
-_REASONS = {"gpu_options": "there is no GPU backend"}
+GPU_FIELDS = {
+    "gpu_options.allow_growth",
+    "gpu_options.force_gpu_compatible",
+    "gpu_options.per_process_gpu_memory_fraction",
+    "gpu_options.visible_device_list",
+}
 
 
 @dataclass(frozen=True)
@@ -65,10 +70,10 @@ class Optimizations:
         )
 
 
-def log_idle_fields(config: Any) -> None:
+def log_idle_fields(config: Any, has_gpu: bool) -> None:
     for path in _set_fields(config):
-        if path not in EFFECTIVE_FIELDS:
-            reason = _REASONS.get(path.partition(".")[0], "it has no meaning in this runtime")
+        if path not in EFFECTIVE_FIELDS and not (has_gpu and path in GPU_FIELDS):
+            reason = "it uses no GPU" if path in GPU_FIELDS else "it has no meaning in this runtime"
             logger.warning("The session's %s has no effect: %s.", path, reason)
 
 

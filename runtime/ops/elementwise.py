@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from runtime.graph import dtypes
 from runtime.graph.dtypes import DType
 from runtime.graph.graph import Operation
@@ -89,7 +91,7 @@ class FloorDiv(Elementwise):
     function, kinds = "floor_divide", REALS
 
     def compute(self, xp: Any, a: Array, b: Array) -> Array:
-        if b.dtype.kind != "f" and not b.all():
+        if xp is np and b.dtype.kind != "f" and not b.all():
             raise ZeroDivisionError("Integer division by zero")
         return super().compute(xp, a, b)
 

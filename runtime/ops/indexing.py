@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from runtime.graph import dtypes
 from runtime.graph.gradients import Deferred, IndexedSlices
 from runtime.graph.graph import Operation
@@ -113,7 +115,12 @@ class ReverseSequence(OpDef):
 
 
 def check_indices(indices: Array, size: int) -> None:
-    """Refuses indices outside [0, size), of which NumPy would take the negative ones."""
+    """Refuses indices outside [0, size), of which NumPy would take the negative ones.
+
+    On a GPU they go unchecked, since that would wait for it. CuPy wraps them around.
+    """
+    if not isinstance(indices, np.ndarray | np.generic):
+        return
     # Read as unsigned, a negative index is a huge one, so one pass finds both faults.
     if indices.size and indices.view(f"u{indices.itemsize}").max() >= size:
         raise IndexError(f"indices from {indices.min()} to {indices.max()} are not in [0, {size})")

@@ -15,9 +15,9 @@ from runtime.ops.sources import convert_to_tensor
 CHUNK_ROWS = 512
 
 
-def chunks(rows: int) -> Iterator[slice]:
-    """Cuts `rows` into the fewest parts of about equal size, none above CHUNK_ROWS."""
-    count = max(-(-rows // CHUNK_ROWS), 1)
+def chunks(rows: int, most: int = CHUNK_ROWS) -> Iterator[slice]:
+    """Cuts `rows` into the fewest parts of about equal size, none above `most`."""
+    count = max(-(-rows // most), 1)
     return (slice(rows * i // count, rows * (i + 1) // count) for i in range(count))
 
 
@@ -63,22 +63,23 @@ class CrossEntropyLoss(OpDef):
     ) -> tuple[Array, ...]:
         check_indices(labels, len(kernel))
         on, off = self.targets(len(kernel))
-        loss = xp.zeros((), x.dtype)
+        loss, scale = xp.zeros((), x.dtype), xp.broadcast_to(scale, labels.shape)
         dx, dkernel, dbias = xp.empty_like(x), xp.zeros_like(kernel), xp.zeros_like(bias)
         for rows in chunks(len(x)):
             log_probs = log_softmax(xp, x[rows] @ kernel.T + bias)
             gold = xp.arange(len(log_probs)), labels[rows]
-            loss -= (on - off) * log_probs[gold].sum() + off * log_probs.sum()
-            dlogits = (xp.exp(log_probs) - off) * scale
-            dlogits[gold] -= (on - off) * scale
+            loss -= (((on - off) * log_probs[gold] + off * log_probs.sum(1)) * scale[rows]).sum()
+            dlogits = (xp.exp(log_probs) - off) * scale[rows, None]
+            dlogits[gold] -= (on - off) * scale[rows]
             dx[rows] = dlogits @ kernel
             dkernel += dlogits.T @ x[rows]
             dbias += dlogits.sum(0)
-        return loss * scale, dx, dkernel, dbias
+        return loss, dx, dkernel, dbias
 
     def gradient(self, op: Operation, dloss: Tensor, *_: None) -> list[Tensor | None]:
         loss, *gradients = op.outputs
-        return [*(Scale()(dx, dloss) for dx in gradients), None, dloss * loss / op.inputs[4]]
+        dscale = None if op.inputs[4].shape.ndims else dloss * loss / op.inputs[4]
+        return [*(Scale()(dx, dloss) for dx in gradients), None, dscale]
 
 
 class Scale(OpDef):
@@ -112,7 +113,8 @@ def cross_entropy_loss(
 ) -> Tensor:
     """`scale` times the sum of `cross_entropies`, with label smoothing, and differentiable.
 
-    Normalising through `scale`, not afterwards, saves a pass over the kernel's gradient.
+    Normalising through `scale`, not afterwards, saves a pass over the kernel's gradient. It may
+    have a factor for each row, and then has no gradient itself.
     """
     scale = convert_to_tensor(scale, x.dtype)
     return CrossEntropyLoss(smoothing).outputs(x, kernel, bias, labels, scale)[0]

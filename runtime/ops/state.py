@@ -18,10 +18,12 @@ from runtime.graph.tensor import Spec, Tensor
 class Cell:
     """One variable's value in one session, with whatever has been derived from that value."""
 
-    def __init__(self, name: str, shape: TensorShape, copy: Callable[[Array], Array]) -> None:
+    def __init__(
+        self, name: str, shape: TensorShape, store: Callable[[Array, Array], Array]
+    ) -> None:
         self._name = name
         self._shape = shape
-        self._copy = copy
+        self._store = store
         self._value: Array = None
         self._derived: dict[Hashable, Any] = {}
         self.lock = threading.Lock()  # For updates that must not lose another thread's.
@@ -39,7 +41,7 @@ class Cell:
     def assign(self, value: Array) -> Array:
         if not self._shape.is_compatible_with(value.shape):
             raise ValueError(f"variable {self._name} has shape {self._shape}, not {value.shape}")
-        self._value = stored = self._copy(value)
+        self._value = stored = self._store(self._value, value)
         self.changed()
         return stored
 

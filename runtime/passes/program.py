@@ -23,6 +23,7 @@ class Value:
     producer: Node | None = None
     # A constant's array or a variable's cell: what is the same in every run.
     known: Any = None
+    on_device: bool = False  # Whether it lives on a GPU.
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -36,6 +37,7 @@ class Node:
     kernel: Callable[..., Any] | None = None
     # Whether it must run even if nothing uses its outputs.
     pinned: bool = False
+    on_device: bool = False
 
     @property
     def is_pure(self) -> bool:

@@ -35,6 +35,8 @@ def protect_borrowed(program: Block, copy: Callable[[Array], Array]) -> None:
                 copies[value] = Node(Auxiliary("Copy"), [value], node.source, kernel=copy)
 
     replacements = {old: node.add_output(old.dtype, old.shape) for old, node in copies.items()}
+    for old, new in replacements.items():
+        new.on_device = old.on_device
     after_updates = Block([], late, program.results)
     after_updates.substitute(replacements)
     program.results = after_updates.results

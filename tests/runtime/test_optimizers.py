@@ -27,7 +27,7 @@ def adam(weights, gradient, state, step):
         (lambda: rt.train.AdamOptimizer(0.1, 0.8, 0.9, 0.01), adam),
     ],
 )
-def test_steps_follow_the_formula(kernels, make, formula, sparse):
+def test_steps_follow_the_formula(backends, make, formula, sparse):
     table, rows, step = rt.Variable(START), rt.placeholder(rt.int32, [3]), rt.Variable(0, False)
     looked_up = rt.gather(table if sparse else table * 1, rows)
     optimizer = make()
@@ -57,12 +57,12 @@ def test_a_dense_layer_learns_a_line():
         assert [v.op.name for v in rt.trainable_variables()] == ["dense/kernel", "dense/bias"]
 
 
-def test_the_global_norm(kernels):
+def test_the_global_norm(backends):
     rows = rt.IndexedSlices(rt.constant([[3.0], [4.0]]), rt.constant([0, 0]))
     assert rt.Session().run(rt.global_norm([rows, rt.constant(12.0)])) == 13
 
 
-def test_lazy_adam_moves_only_the_rows_that_were_looked_up(kernels):
+def test_lazy_adam_moves_only_the_rows_that_were_looked_up(backends):
     table, rows = rt.Variable(START), rt.placeholder(rt.int32, [3])
     update = rt.train.LazyAdamOptimizer(0.1).minimize(rt.gather(table, rows))
     session = rt.Session()
@@ -73,7 +73,7 @@ def test_lazy_adam_moves_only_the_rows_that_were_looked_up(kernels):
         assert set(np.flatnonzero((session.run(table) != before).any(1))) == set(indices)
 
 
-def test_an_accumulator_sums_scaled_gradients_until_it_is_reset(kernels):
+def test_an_accumulator_sums_scaled_gradients_until_it_is_reset(backends):
     table, rows = rt.Variable(START), rt.placeholder(rt.int32, [3])
     pairs = rt.train.GradientDescentOptimizer(1.0).compute_gradients(rt.gather(table, rows))
     accumulator, session = rt.train.GradientAccumulator(pairs, scale=0.5), rt.Session()

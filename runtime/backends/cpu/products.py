@@ -104,8 +104,10 @@ def _cross_entropies(op: CrossEntropies, binding: Binding) -> Kernel:
 
 
 @overrides(CrossEntropyLoss)
-def _cross_entropy_loss(op: CrossEntropyLoss, binding: Binding) -> Kernel:
+def _cross_entropy_loss(op: CrossEntropyLoss, binding: Binding) -> Kernel | None:
     native, inputs = binding.native, binding.node.inputs
+    if inputs[4].shape.ndims != 0:
+        return None
     inputs[1:2] = [_packed(binding, inputs[1], transposed) for transposed in (True, False)]
 
     def cross_entropy_loss(

@@ -58,7 +58,7 @@ def metrics_in(text):
     return {name: float(x) for name, x in re.findall(r"(\w+) = ([\d.]+)", text)}
 
 
-def test_predictions_scores_and_further_training(original, kernels):
+def test_predictions_scores_and_further_training(original, backends):
     """The original cannot score every model, nor continue a text correctly."""
     recorded = {path.stem for path in Path("expected").iterdir()}
     if "metrics" in recorded:

@@ -61,7 +61,7 @@ def test_a_graph_def_keeps_every_attribute(case):
 
 @each_case
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_float32_kernels_agree_with_float64_and_leave_their_inputs(case, kernels, order):
+def test_float32_kernels_agree_with_float64_and_leave_their_inputs(case, backends, order):
     results = []
     for dtype in (np.float32, np.float64):
         feeds = {x: np.array(a, order=order) for x, a in placeholders(case.inputs, dtype).items()}
@@ -102,7 +102,7 @@ def test_indices_out_of_range_are_refused(kernels, index):
             rt.Session().run(tensor, {indices: [index]})
 
 
-def test_a_loss_over_several_chunks_equals_the_sum_of_its_parts(kernels):
+def test_a_loss_over_several_chunks_equals_the_sum_of_its_parts(backends):
     random = np.random.default_rng(0)
     arrays = random.normal(size=(1100, 8)), random.normal(size=(30, 8)), random.normal(size=30)
     feeds = placeholders([*arrays, random.integers(30, size=1100)], np.float32)

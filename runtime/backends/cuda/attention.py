@@ -1,0 +1,71 @@
+"""Multi-head attention."""
+
+from typing import Any
+
+import numpy as np
+
+from runtime.backends.cuda.backend import Binding, is_float32, overrides
+from runtime.backends.cuda.device import WARP, Device
+from runtime.backends.reference import Kernel
+from runtime.graph.opdef import Array
+from runtime.ops.attention import Attention, AttentionGrad, CachedAttention, SpannedMultiHead
+from runtime.ops.linear import as_rows
+from runtime.passes.program import Node
+
+MAX_HEAD_DEPTH, WARPS = 256, 4
+
+
+def _fits(node: Node) -> bool:
+    op: Any = node.definition
+    depth = (node.inputs[0].shape.dims or [None])[-1]
+    return is_float32(node) and bool(depth and depth <= MAX_HEAD_DEPTH * op.heads)
+
+
+def _rows(device: Device, x: Array, depth: int) -> tuple[Array, int]:
+    """The matrix and its pitch. The parts of a split tensor are not copied."""
+    if (x := as_rows(x)).shape[1] != depth:
+        raise ValueError(f"expected a depth of {depth}, not {x.shape[1]}")
+    if x.strides[1] != x.itemsize or x.strides[0] < 0:
+        x = x.copy()
+    return x, x.strides[0] // x.itemsize
+
+
+@overrides(Attention, AttentionGrad, takes=_fits, is_needed=True)
+def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
+    device = binding.device
+
+    def attention(
+        q: Array, k: Array, v: Array, queries: Array, keys: Array, key: Array, dy: Array = None
+    ) -> Any:
+        tables, pitches = zip(*(_rows(device, x, q.shape[-1]) for x in (q, k, v)), strict=True)
+        spans = (device.checked(x, (len(queries), 2), np.int64) for x in (queries, keys))
+        rows = len(tables[0]), min(len(k), len(v))
+        settings = *pitches, *rows, q.shape[-1] // op.heads, int(op.causal), float(op.dropout)
+        common = *tables, *spans, device.checked(key, (), np.int64), *settings
+        shape = (len(queries), op.heads), WARPS * WARP
+        outs = [device.empty(x.shape) for x in ([q] if dy is None else [q, k, v])]
+        if len(queries) and dy is None:
+            device.launch("attend", *shape, *outs, *common)
+        elif len(queries):
+            notes, dy = device.empty((op.heads, 2, rows[0])), device.checked(dy, q.shape)
+            device.launch("attend_gradient", *shape, *outs, notes, dy, *common)
+        return outs[0] if dy is None else outs
+
+    return attention
+
+
+@overrides(CachedAttention, takes=_fits)
+def _cached_attention(op: CachedAttention, binding: Binding) -> Kernel:
+    device = binding.device
+
+    def cached_attention(q: Array, k: Array, v: Array, rows: Array) -> Array:
+        time, depth, out = rows.shape[-1], q.shape[-1] // op.heads, device.empty(q.shape)
+        if rows.size and not len(k):
+            raise IndexError("the caches are empty")
+        caches = (device.checked(x, (len(k), q.shape[-1])) for x in (k, v))
+        rows = device.checked(rows, (*q.shape[:-1], time), np.int64)
+        arrays, sizes = (out, device.contiguous(q), *caches, rows), (len(k), time, op.heads, depth)
+        device.each("attend_cached", q.size // depth * WARP, *arrays, *sizes)
+        return out
+
+    return cached_attention

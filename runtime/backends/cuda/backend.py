@@ -1,0 +1,132 @@
+"""The backend's core: where values live, and the table of kernels that override the reference."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runtime.backends.cuda.device import Device
+from runtime.backends.cuda.replay import Replays
+from runtime.backends.cuda.sides import Sides
+from runtime.backends.reference import Backend, Kernel, Runner
+from runtime.graph import dtypes
+from runtime.graph.errors import InvalidArgumentError
+from runtime.graph.opdef import Array, OpDef
+from runtime.passes.program import Block, Node
+
+
+class Binding(NamedTuple):
+    """What a kernel's maker is given. Nodes that prepare its inputs may join `preceding`."""
+
+    device: Device
+    node: Node
+    preceding: list[Node]
+    compute_type: str
+
+
+Maker = Callable[[Any, Binding], Kernel]
+
+
+class Override(NamedTuple):
+    maker: Maker
+    takes: Callable[[Node], bool]
+    # Whether the reference kernel would wait for the GPU, so that the host runs what this declines.
+    is_needed: bool
+
+
+OVERRIDES: dict[type[OpDef], Override] = {}
+
+
+def is_float32(node: Node) -> bool:
+    return {x.dtype for x in node.inputs + node.outputs if x.dtype.is_floating} == {dtypes.float32}
+
+
+def overrides(
+    *ops: type[OpDef], takes: Callable[[Node], bool] = is_float32, is_needed: bool = False
+) -> Callable[[Maker], Maker]:
+    def register(maker: Maker) -> Maker:
+        OVERRIDES.update(dict.fromkeys(ops, Override(maker, takes, is_needed)))
+        return maker
+
+    return register
+
+
+def _declines(node: Node) -> bool:
+    override = OVERRIDES.get(type(node.definition))
+    return bool(override and override.is_needed and not override.takes(node))
+
+
+class CudaBackend(Backend):
+    """Runs take turns on one stream."""
+
+    has_gpu = True
+
+    def __init__(self, device: Device, compute_type: str) -> None:
+        super().__init__(threads=1)
+        if compute_type == "int8" or (
+            compute_type in ("bfloat16", "tf32") and not device.has_bfloat16
+        ):
+            raise InvalidArgumentError(f"{device.name} cannot compute in {compute_type} here.")
+        self.name, self.compute_type, self.device = "cuda", compute_type, device
+        self._lock = threading.RLock()
+        self._on_device: set[Node] = set()
+
+    @property
+    def hardware(self) -> str:
+        return self.device.name
+
+    @property
+    def memory(self) -> int:
+        return self.device.memory
+
+    def empty(self, shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
+        return (self.device.xp if np.dtype(dtype).kind in "fiub" else np).empty(shape, dtype)
+
+    def copy(self, x: Array) -> Array:
+        return x.copy()
+
+    def store(self, old: Array, new: Array) -> Array:
+        """A variable keeps its address, which recorded steps rely on."""
+        if new.dtype.kind != "f":
+            return np.array(new)
+        with (
+            self._lock,
+            self.device.activated() if self._is_host(new) else contextlib.nullcontext(),
+        ):
+            old = self.device.empty(new.shape, new.dtype) if old is None else old
+            if self._is_host(new):
+                self.device.write(old, np.asarray(new, order="C"))
+            else:
+                old[...] = new
+        return old
+
+    @staticmethod
+    def _is_host(x: Array) -> bool:
+        return isinstance(x, np.ndarray | np.generic)
+
+    def bind(self, program: Block) -> None:
+        with self._lock, self.device.activated():
+            self._on_device = Sides(program, self.device, _declines).on_device
+            super().bind(program)
+
+    def kernel(self, node: Node, preceding: list[Node], has_updates: bool) -> Kernel:
+        if node not in self._on_device:
+            return super().kernel(node, preceding, has_updates)
+        node.on_device, override = True, OVERRIDES.get(type(node.definition))
+        if override and override.takes(node):
+            binding = Binding(self.device, node, preceding, self.compute_type)
+            return override.maker(node.definition, binding)
+        return functools.partial(node.definition.compute, self.device.xp)
+
+    def runner(self, program: Block) -> Runner:
+        replays = Replays(program, self.device)
+
+        def run(function: Kernel, feeds: Sequence[Array], is_watched: bool) -> Sequence[Array]:
+            with self._lock, self.device.activated():
+                results = replays.run(function, feeds, is_watched)
+                return [x if self._is_host(x) else self.device.download(x) for x in results]
+
+        return run

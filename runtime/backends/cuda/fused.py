@@ -1,0 +1,153 @@
+"""Ops that one of our kernels does in a single pass."""
+
+import math
+
+import numpy as np
+
+from runtime.backends.cuda.backend import Binding, overrides
+from runtime.backends.cuda.device import THREADS, WARP
+from runtime.backends.reference import Kernel
+from runtime.graph.opdef import Array, OpDef
+from runtime.ops import recurrent
+from runtime.ops.elementwise import ReluGrad
+from runtime.ops.normalization import LayerNorm, LayerNormGrad
+from runtime.ops.random import Dropout, RandomKey, RandomUniform
+from runtime.ops.search import LogSoftmaxTopK, kept_count
+from runtime.ops.state import Cell
+from runtime.ops.updates import ApplyAdam
+
+_MAX_LOOPS = 3
+_POINTWISE: dict[type[OpDef], str] = {
+    recurrent.GruReset: "gru_reset",
+    recurrent.GruResetGrad: "gru_reset_gradient",
+    recurrent.GruUpdate: "gru_update",
+    recurrent.GruUpdateGrad: "gru_update_gradient",
+    ReluGrad: "relu_gradient",
+}
+
+
+@overrides(*_POINTWISE)
+def _pointwise(op: OpDef, binding: Binding) -> Kernel:
+    device, count = binding.device, len(binding.node.outputs)
+    settings = [float(op.scale)] if isinstance(op, ReluGrad) else []
+
+    def pointwise(*xs: Array) -> Array:
+        outs = tuple(device.empty(xs[0].shape) for _ in range(count))
+        given = (device.checked(x, xs[0].shape) for x in xs)
+        device.each(_POINTWISE[type(op)], xs[0].size, *outs, *given, *settings)
+        return outs if count > 1 else outs[0]
+
+    return pointwise
+
+
+@overrides(recurrent.LstmGates, recurrent.LstmGatesGrad)
+def _lstm(op: recurrent.Lstm, binding: Binding) -> Kernel:
+    device = binding.device
+
+    def lstm(gates: Array, c: Array, *dys: Array) -> tuple[Array, Array]:
+        gates = device.checked(gates, (*c.shape[:-1], 4 * c.shape[-1]))
+        outs = device.empty(gates.shape if dys else c.shape), device.empty(c.shape)
+        arrays = *outs, gates, *(device.checked(x, c.shape) for x in (c, *dys))
+        name = "lstm_gradient" if dys else "lstm"
+        device.each(name, c.size, *arrays, c.shape[-1], float(op.forget_bias))
+        return outs
+
+    return lstm
+
+
+@overrides(LayerNorm, LayerNormGrad)
+def _layer_norm(op: LayerNorm | LayerNormGrad, binding: Binding) -> Kernel:
+    device = binding.device
+
+    def layer_norm(x: Array, gamma: Array, last: Array) -> Array:
+        x, gamma, out = (
+            device.contiguous(x),
+            device.checked(gamma, x.shape[-1:]),
+            device.empty(x.shape),
+        )
+        threads, settings = math.prod(x.shape[:-1]) * WARP, (len(gamma), float(op.epsilon))
+        if isinstance(op, LayerNorm):
+            beta = device.checked(last, gamma.shape)
+            device.each("layer_norm", threads, out, x, gamma, beta, *settings)
+            return out
+        dy, terms = device.checked(last, x.shape), device.empty(x.shape)
+        device.each("layer_norm_gradient", threads, out, terms, x, gamma, dy, *settings)
+        return out, device.sum_rows(terms), device.sum_rows(dy)
+
+    return layer_norm
+
+
+@overrides(RandomKey, takes=lambda node: 1 <= len(node.inputs) <= 1 + _MAX_LOOPS, is_needed=True)
+def _random_key(op: RandomKey, binding: Binding) -> Kernel:
+    device = binding.device
+    words = [(x + 2**63) % 2**64 - 2**63 for x in (op.seed, op.stream)]
+
+    def random_key(counter: Array, *loops: Array) -> Array:
+        out, iterations = device.empty((), np.int64), [*map(int, loops), *[0] * _MAX_LOOPS]
+        counter = device.checked(counter, (), np.int64)
+        device.each("random_key", 1, out, counter, *words, len(loops), *iterations[:_MAX_LOOPS])
+        return out
+
+    return random_key
+
+
+@overrides(RandomUniform, is_needed=True)
+def _random_uniform(op: RandomUniform, binding: Binding) -> Kernel:
+    device = binding.device
+
+    def random_uniform(sizes: Array, key: Array) -> Array:
+        out, key = device.empty(tuple(sizes.tolist())), device.checked(key, (), np.int64)
+        device.each("uniform", out.size, out, key, float(op.low), float(op.high - op.low))
+        return out
+
+    return random_uniform
+
+
+@overrides(Dropout, is_needed=True)
+def _dropout(op: Dropout, binding: Binding) -> Kernel:
+    device = binding.device
+
+    def dropout(x: Array, key: Array, addend: Array = None) -> Array:
+        out, key = device.empty(x.shape), device.checked(key, (), np.int64)
+        arrays = out, device.contiguous(x), device.checked(addend, x.shape), key
+        device.each("dropout", x.size, *arrays, float(op.rate), int(op.relu))
+        return out
+
+    return dropout
+
+
+@overrides(LogSoftmaxTopK)
+def _log_softmax_top_k(op: LogSoftmaxTopK, binding: Binding) -> Kernel:
+    device = binding.device
+
+    def log_softmax_top_k(logits: Array, k: Array) -> tuple[Array, Array]:
+        shape = *logits.shape[:-1], kept_count(k, logits)
+        outs = device.empty(shape), device.empty(shape, np.int32)
+        if logits.size:
+            arguments = *outs, device.contiguous(logits), logits.shape[-1], shape[-1]
+            device.launch("log_softmax_top_k", (math.prod(shape[:-1]), 1), THREADS, *arguments)
+        return outs
+
+    return log_softmax_top_k
+
+
+@overrides(ApplyAdam)
+def _apply_adam(op: ApplyAdam, binding: Binding) -> Kernel:
+    device, xp = binding.device, binding.device.xp
+    settings = float(1 - op.beta1), float(1 - op.beta2), float(op.epsilon)
+
+    def apply(
+        weights: Cell, m: Cell, v: Cell, rate: Array, scale: Array, dw: Array, indices: Array = None
+    ) -> None:
+        w, touched = weights.value, 0
+        width = math.prod(w.shape[1:])
+        if indices is not None:
+            rows = device.checked(dw, (len(indices), *w.shape[1:]))
+            dw, touched = xp.zeros_like(w), xp.zeros(len(w), np.int32) if op.lazy else 0
+            indices = device.contiguous(indices, np.int64)
+            device.each("add_rows", rows.size, dw, touched, rows, indices, len(w), width)
+        arrays = (device.checked(x, w.shape) for x in (w, m.value, v.value, dw))
+        scalars = device.checked(rate, ()), device.checked(scale, ())
+        device.each("adam", w.size, *arrays, touched, *scalars, width, *settings)
+
+    return apply

@@ -1,0 +1,64 @@
+// What all kernels share. It goes in front of each .cu file, which includes nothing itself.
+//
+// A kernel's scalars are Index or double, as Python's int and float arrive. An absent array is
+// null. A bad index reads or writes nothing outside its array: to report it, the host would have to
+// wait.
+
+typedef long long Index;
+typedef unsigned long long Key;
+
+#define KERNEL extern "C" __global__ void
+#define HELPER static __device__ __forceinline__
+
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffffu;
+constexpr float LOWEST = -3.402823466e38f;
+
+HELPER Index thread_index() { return (Index)blockIdx.x * blockDim.x + threadIdx.x; }
+HELPER int lane() { return threadIdx.x % WARP; }
+HELPER float sigmoid(float x) { return 1.0f / (1.0f + expf(-x)); }
+
+struct Add {
+    template <typename T> __device__ T operator()(T a, T b) const { return a + b; }
+};
+struct Larger {
+    template <typename T> __device__ T operator()(T a, T b) const { return a > b ? a : b; }
+};
+
+// Every lane gets the result.
+template <typename T, typename Join> HELPER T over_warp(T x, Join join) {
+    for (int step = WARP / 2; step; step /= 2)
+        x = join(x, __shfl_xor_sync(ALL_LANES, x, step));
+    return x;
+}
+
+// Every thread gets the result.
+template <typename T, typename Join> HELPER T over_block(T x, Join join) {
+    __shared__ T parts[WARP];
+    x = over_warp(x, join);
+    __syncthreads(); // The last call's readers are done.
+    if (!lane())
+        parts[threadIdx.x / WARP] = x;
+    __syncthreads();
+    x = parts[0];
+    for (unsigned warp = 1; warp < blockDim.x / WARP; warp++)
+        x = join(x, parts[warp]);
+    return x;
+}
+
+// In [0, 1): the same hash as the reference kernels'.
+HELPER float uniform_at(Key key, Index index) {
+    unsigned bits = (unsigned)index;
+    for (int half = 0; half < 2; half++) {
+        bits += (unsigned)(key >> 32 * half);
+        bits = (bits ^ bits >> 16) * 0x85EBCA6Bu;
+        bits = (bits ^ bits >> 13) * 0xC2B2AE35u;
+        bits ^= bits >> 16;
+    }
+    return (bits >> 8) * (1.0f / 16777216.0f);
+}
+
+// What dropout multiplies an element by.
+HELPER float kept_at(Key key, Index index, float rate) {
+    return rate == 0.0f ? 1.0f : uniform_at(key, index) >= rate ? 1.0f / (1.0f - rate) : 0.0f;
+}

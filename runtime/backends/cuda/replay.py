@@ -1,0 +1,179 @@
+"""Records a training step as a CUDA graph, and replays it for batches of the same shapes.
+
+The GPU's work follows from a run's *path*: the shapes of the arrays that the host sends it, and
+the sizes that the host gives its kernels. To find the path, only the host's ops that depend on the
+feeds run again. What they need of the GPU's shapes is remembered from an earlier run on that path.
+"""
+
+import itertools
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runtime.backends.cuda.device import Device
+from runtime.backends.cuda.sides import DOWNLOAD, UPLOAD
+from runtime.backends.reference import Kernel
+from runtime.control.scan import Scan
+from runtime.graph.opdef import Array, Effect
+from runtime.ops.update_rules import Rule
+from runtime.passes.program import Block, Node, Value
+
+logger = logging.getLogger(__name__)
+
+MAX_PATHS = 1024  # Later ones run op by op.
+MIN_NODES = 32
+_ALIGNMENT = 256
+
+Path = tuple[Any, ...]
+
+
+class _Recording(NamedTuple):
+    replay: Callable[[], None]
+    staging: Array
+    results: Sequence[Array]
+
+
+class Replays:
+    """It adds the values that it must remember to the program's results."""
+
+    def __init__(self, program: Block, device: Device) -> None:
+        self._device, self._feeds, self._count = device, program.parameters, len(program.results)
+        self._staged: list[Array] = []
+        self._remembered: dict[tuple[Path, Value], Array] = {}
+        self._recordings: dict[Path, _Recording | None] = {}
+        self._is_on = _can_be_recorded(program)
+        if self._is_on:
+            self._find_host_steps(program)
+
+    def _find_host_steps(self, program: Block) -> None:
+        """Each step is a node to run or to stage, or a value that steers the GPU's work."""
+        self._steps: list[Node | Value] = []
+        self._updates: list[Node] = []
+        varying, steering = set(program.parameters), set()
+        for node in program.nodes:
+            if node.definition == UPLOAD:
+                node.kernel = self._upload
+                self._steps.append(node)
+            elif node.blocks or node.on_device or any(y.on_device for y in node.outputs):
+                new = [x for x in dict.fromkeys(node.uses()) if x in varying and x not in steering]
+                self._steps += new
+                steering.update(new)
+            elif node.definition.effect is Effect.WRITE:
+                self._updates.append(node)
+            elif node.definition.effect is not Effect.NONE or varying.intersection(node.inputs):
+                self._steps.append(node)
+                varying.update(node.outputs)
+        nodes = [x for x in (*self._steps, *self._updates) if isinstance(x, Node)]
+        needed = dict.fromkeys(x for node in nodes for x in node.inputs)
+        self._fixed = [x for x in needed if x not in varying and x.known is None]
+        program.results = program.results + self._fixed
+        for node in (x for block in list(program.blocks())[1:] for x in block.nodes):
+            if node.definition == UPLOAD:  # A number that the path decides is part of the launch.
+                node.kernel = lambda x: self._device.xp.full((), x.item(), x.dtype)
+
+    def run(self, function: Kernel, feeds: Sequence[Array], is_watched: bool) -> Sequence[Array]:
+        results: tuple[Array, ...]
+        if not self._is_on or is_watched:
+            results = function(*feeds)
+            return results[: self._count]
+        found = self._follow(feeds, {})
+        if not found or found[0] not in self._recordings:
+            results = function(*feeds)
+            if len(self._recordings) < MAX_PATHS:
+                fixed = dict(zip(self._fixed, results[self._count :], strict=True))
+                self._recordings.setdefault(self._follow(feeds, fixed)[0], None)
+            return results[: self._count]
+        path, uploads, values = found
+        recording: _Recording | None = self._recordings[path]
+        if recording:
+            self._stage(uploads, recording.staging)
+            for node in self._updates:
+                assert node.kernel
+                node.kernel(*(values.get(x, x.known) for x in node.inputs))
+        elif not (recording := self._record(function, feeds, uploads)):
+            return self.run(function, feeds, is_watched)
+        self._recordings[path] = recording
+        recording.replay()
+        return recording.results
+
+    def _follow(self, feeds: Sequence[Array], fixed: dict[Value, Array]) -> Any:
+        """The path, the arrays to send and the host's values. Or None, if it is a new path."""
+        values, uploads = dict(zip(self._feeds, feeds, strict=True)), []
+        path: Path = tuple(x.shape for x in feeds)
+        for step in (*self._steps, *self._updates):
+            if isinstance(step, Value):
+                path += ((values[step].shape, values[step].tobytes()),)
+                continue
+            for x in step.inputs:
+                if x in fixed:
+                    self._remembered[path, x] = fixed[x]
+                if x.known is None and x not in values:
+                    if (path, x) not in self._remembered:
+                        return None
+                    values[x] = self._remembered[path, x]
+            inputs = [values.get(x, x.known) for x in step.inputs]
+            if step.definition == UPLOAD:
+                uploads += inputs
+                path += (inputs[0].shape,)
+            elif step.definition.effect is not Effect.WRITE and step.kernel:
+                outputs = step.kernel(*inputs)
+                values.update(
+                    zip(step.outputs, outputs if len(step.outputs) > 1 else [outputs], strict=False)
+                )
+        return path, uploads, values
+
+    def _record(
+        self, function: Kernel, feeds: Sequence[Array], uploads: Sequence[Array]
+    ) -> _Recording | None:
+        staging = self._device.empty((_offsets(uploads)[-1],), np.uint8)
+        self._stage(uploads, staging)
+        self._staged = [
+            staging[start : start + x.nbytes].view(x.dtype).reshape(x.shape)
+            for start, x in zip(_offsets(uploads), uploads, strict=False)
+        ]
+        try:
+            replay, results = self._device.capture(lambda: function(*feeds)[: self._count])
+        except (RuntimeError, MemoryError) as error:
+            logger.warning("Steps run op by op, since one could not be recorded: %s.", error)
+            self._is_on, self._staged = False, []
+            return None
+        return _Recording(replay, staging, results)
+
+    def _stage(self, uploads: Sequence[Array], staging: Array) -> None:
+        """All of a batch goes in one copy."""
+        packed = np.zeros(len(staging), np.uint8)
+        for start, x in zip(_offsets(uploads), uploads, strict=False):
+            packed[start : start + x.nbytes] = np.frombuffer(x.tobytes(), np.uint8)
+        self._device.write(staging, packed)
+
+    def _upload(self, x: Array) -> Array:
+        return self._staged.pop(0) if self._staged else self._device.upload(x)
+
+
+def _offsets(arrays: Sequence[Array]) -> list[int]:
+    return [0, *itertools.accumulate(-(-x.nbytes // _ALIGNMENT) * _ALIGNMENT for x in arrays)]
+
+
+def _can_be_recorded(program: Block) -> bool:
+    """It must be a training step in which the host never waits for the GPU, nor for a peer."""
+    nodes = list(program.walk())
+    updates = [x for x in nodes if x.definition.effect is Effect.WRITE]
+    updated = {y for node in updates for y in node.outputs}
+    inner = set(nodes).difference(program.nodes)
+    return (
+        len(nodes) >= MIN_NODES
+        and any(x.on_device for x in updates)
+        and all(x.on_device for x in program.results)
+        and not any(
+            x.definition == DOWNLOAD
+            or x.definition.effect is Effect.EXTERNAL  # A peer's sum, or a count of the runs.
+            or x.source.is_initializer
+            or isinstance(x.definition, Rule)  # Its formula takes the step's number.
+            or (x.blocks and not isinstance(x.definition, Scan))
+            or (x in inner and x.definition == UPLOAD and x.inputs[0].shape.ndims != 0)
+            or updated.intersection(x.uses())
+            for x in nodes
+        )
+    )

@@ -1,0 +1,36 @@
+"""Sums over the ranks' GPUs. MPI only introduces them to each other."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from runtime.distributed.mpi import world
+from runtime.graph.opdef import Array
+
+
+@functools.cache
+def _communicator() -> Any:
+    from cupy.cuda import nccl
+
+    ranks = world()
+    name = ranks.broadcast(None if ranks.rank else nccl.get_unique_id())
+    return nccl.NcclCommunicator(ranks.size, name, ranks.rank)
+
+
+def add_up(x: Array) -> Array:
+    """In place, and in turn with the GPU's other work."""
+    from cupy.cuda import get_current_stream, nccl
+
+    kind, stream = getattr(nccl, f"NCCL_{x.dtype.name.upper()}"), get_current_stream().ptr
+    _communicator().allReduce(x.data.ptr, x.data.ptr, x.size, kind, nccl.NCCL_SUM, stream)
+    return x
+
+
+def joined(xp: Any, rows: Array) -> Array:
+    """All ranks' rows, as the sum of tables in which each has filled in its own."""
+    ranks = world()
+    counts = ranks.joined(np.array([len(rows)])).tolist()
+    table, start = xp.zeros((sum(counts), *rows.shape[1:]), rows.dtype), sum(counts[: ranks.rank])
+    table[start : start + len(rows)] = rows
+    return add_up(table)

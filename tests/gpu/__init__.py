@@ -1,0 +1,1 @@
+"""A stand-in for a GPU, which runs the real .cu files on the processor."""

@@ -1,0 +1,133 @@
+"""The CUDA backend against the processor's, at sizes that take several warps and blocks."""
+
+import ctypes
+import importlib.metadata
+
+import numpy as np
+import pytest
+
+import runtime as rt
+from runtime.backends.cuda.device import kernel_sources
+from tests.runtime.numerics import dense_gradients, placeholders, weighted_sum
+
+ON_HOST = rt.ConfigProto(device_count={"GPU": 0})
+random = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("architecture", [70, 90])
+@pytest.mark.parametrize("name", kernel_sources())
+def test_nvidias_compiler_takes_each_file(name, architecture):
+    try:
+        files = importlib.metadata.files("nvidia-cuda-nvrtc-cu12")
+    except importlib.metadata.PackageNotFoundError:
+        pytest.skip("needs NVRTC, from the extra `dev`")
+    nvrtc = ctypes.CDLL(str(next(x for x in files if x.name == "libnvrtc.so.12").locate()))
+    program, source = ctypes.c_void_p(), kernel_sources()[name].encode()
+    assert not nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, name.encode(), 0, None, None)
+    options = (ctypes.c_char_p * 2)(b"--std=c++17", b"-arch=sm_%d" % architecture)
+    status, log = (
+        nvrtc.nvrtcCompileProgram(program, 2, options),
+        ctypes.create_string_buffer(1 << 20),
+    )
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert not status, log.value.decode()
+
+
+def assert_agree(build, *shapes, compute_type="float32", tolerance=2e-4):
+    rt.set_random_seed(1)
+    feeds = placeholders([random.normal(size=shape) for shape in shapes], np.float32)
+    outputs = rt.nest.flatten(build(*feeds))
+    tensors = outputs + dense_gradients(weighted_sum(outputs), list(feeds))
+    session = rt.Session(compute_type=compute_type)
+    assert session.backend.name == "cuda"
+    expected = rt.Session(config=ON_HOST).run(tensors, feeds)
+    for found, wanted in zip(session.run(tensors, feeds), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=tolerance * max(abs(wanted).max(), 1))
+
+
+def spans(*lengths):
+    return rt.constant(np.stack([np.cumsum([0, *lengths[:-1]]), lengths], 1), rt.int32)
+
+
+@pytest.mark.parametrize(("causal", "rate"), [(False, 0.0), (True, 0.3)])
+@pytest.mark.parametrize("depth", [6, 80, 600])
+def test_attention(gpu, causal, rate, depth):
+    def attend(q, kv):
+        sides = spans(37, 0, 2, 5), spans(41, 3, 0, 6)
+        return rt.nn.attention(q, *rt.split(kv, 2, -1), *sides, 2, causal, rate)
+
+    assert_agree(attend, (44, depth), (50, 2 * depth))
+
+
+def test_normalization_dropout_and_a_loop(gpu):
+    def build(x, gamma, beta):
+        def step(state, row):
+            return rt.nn.dropout(rt.tanh(state + row), rate=0.4)
+
+        return rt.scan(step, rt.nn.layer_norm(x, gamma, beta, 1e-6), x[0])
+
+    assert_agree(build, (7, 10, 75), (75,), (75,))
+
+
+@pytest.mark.parametrize(
+    ("compute_type", "tolerance"),
+    [("float32", 2e-4), ("tf32", 1e-2), ("float16", 1e-2), ("bfloat16", 5e-2)],
+)
+def test_products_and_the_loss_in_each_precision(gpu, compute_type, tolerance, monkeypatch):
+    monkeypatch.setattr("runtime.backends.cuda.products.CHUNK_ROWS", 8)
+    labels, scales = (
+        rt.constant(random.integers(301, size=21)),
+        rt.constant(random.random(21), rt.float32),
+    )
+
+    def build(x, kernel, table, bias):
+        y = rt.nn.linear(x, kernel)
+        mixed = rt.matmul(rt.nn.softmax(rt.matmul(y, y, transpose_b=True) / 500), y) / 8
+        rows = rt.reshape(mixed, [21, 13])
+        return y, rt.nn.cross_entropy_loss(rows, table, bias, labels, scales, smoothing=0.1)
+
+    shapes = (3, 7, 35), (35, 13), (301, 13), (301,)
+    assert_agree(build, *shapes, compute_type=compute_type, tolerance=tolerance)
+
+
+def test_top_k_puts_the_earlier_of_equals_first(gpu):
+    logits = np.float32(random.integers(-9, 9, (3, 700)))
+    logits[1], logits[1, 600] = -np.inf, -0.0
+    x = rt.placeholder(rt.float32, [None, None])
+    values, places = rt.Session().run(rt.nn.log_softmax_top_k(x, 5), {x: logits})
+    assert places.tolist() == np.argsort(-logits, kind="stable")[:, :5].tolist()
+    assert values[1].tolist() == [0, *[-np.inf] * 4]
+
+
+def test_ops_go_to_the_gpu_unless_they_ask_for_the_host(gpu):
+    x = rt.placeholder(rt.float32, [2])
+    with rt.device("/cpu:0"):
+        host = x * x
+    with rt.device("/gpu:0"):
+        device = host + x
+    session = rt.Session()
+    assert [x.device_type for x in session.list_devices()] == ["GPU", "CPU"]
+    assert session.run(host, {x: [1, 2]}).tolist() == [1, 4]
+    assert not (gpu and gpu.counts)
+    assert session.run(rt.as_string(rt.cast(device, rt.int32)), {x: [1, 2]}).tolist() == [
+        b"2",
+        b"6",
+    ]
+    assert not gpu or gpu.counts == {"uploads": 2, "waits": 1}
+
+
+def test_the_strict_device_refuses_the_wrong_side(gpu):
+    if not gpu:
+        pytest.skip("is about the stand-in")
+    with gpu.activated():
+        x = gpu.upload(host := np.ones(2))
+        for mix in (lambda: x + host, lambda: host + x, lambda: np.concatenate([x, x])):
+            with pytest.raises(TypeError):
+                mix()
+
+
+def test_without_a_visible_card_the_processor_computes(gpu, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert not rt.Session().backend.has_gpu
+    with pytest.raises(rt.errors.InvalidArgumentError, match="float16 needs a GPU"):
+        rt.Session(compute_type="float16")
