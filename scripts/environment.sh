@@ -8,6 +8,8 @@ use_environment() {
   export PATH=$venv/bin:$PATH
   # Python files are used in place, so only a change to the build calls for another install.
   sources=$(cd "$root" && find pyproject.toml setup.py runtime/backends/cpu/csrc -type f | sort | xargs cat | cksum)
+  # The extra `dev` has all but the GPU's.
+  [[ $extra == *gpu* || $(cat "$venv/installed-dev" 2>/dev/null) != "$sources" ]] || extra=dev
   if [ "$(cat "$venv/installed-$extra" 2>/dev/null)" != "$sources" ] || ! compgen -G "$root/runtime/backends/cpu/*.so" >/dev/null; then
     echo "Installing onmt[$extra] into $venv" >&2
     pip install --quiet --editable "$root[$extra]" >&2

@@ -26,7 +26,7 @@ def start_ranks(count: int, words: Sequence[str]) -> None:
     ):
         logger.warning(
             "One process takes the batches of all %d replicas, with the same result. "
-            "For a process each: pip install 'onmt[mpi]'.",
+            "For a process each: pip install '.[mpi]'.",
             count,
         )
         return

@@ -39,7 +39,7 @@ class Dask:
             import dask
             import distributed
         except ImportError:
-            message = "Parameter servers need Dask: pip install 'onmt[dask]'."
+            message = "Parameter servers need Dask: pip install '.[dask]'."
             raise FailedPreconditionError(message) from None
         if compression not in _COMPRESSIONS:
             choices = ", ".join(filter(None, _COMPRESSIONS))

@@ -115,7 +115,7 @@ def world() -> World:
             from mpi4py import MPI
         except (ImportError, RuntimeError):
             raise FailedPreconditionError(
-                "Several ranks need mpi4py and an MPI library: pip install 'onmt[mpi]'."
+                "Several ranks need mpi4py and an MPI library: pip install '.[mpi]'."
             ) from None
         _world = World(MPI)
     return _world

@@ -1,6 +1,7 @@
 """Transformer-base on two one-core processes, beside one of them alone."""
 
 import socket
+import statistics
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,8 +14,9 @@ BATCHES = 24  # Of 3,072 tokens, in all processes together.
 
 
 def measure(bench: Workbench) -> dict[str, float]:
-    alone, ranks, tasks = _train(bench), _train(bench, ranks=2), _with_a_server(bench)
+    (alone, seconds), (ranks, _), tasks = _train(bench), _train(bench, 2), _with_a_server(bench)
     return {
+        "One core, seconds a step": seconds,
         "One core, words/s": alone,
         "Two MPI ranks, words/s": ranks,
         "Two MPI ranks, % of twice one core": 50 * ranks / alone,
@@ -23,10 +25,12 @@ def measure(bench: Workbench) -> dict[str, float]:
     }
 
 
-def _train(bench: Workbench, ranks: int = 1) -> float:
+def _train(bench: Workbench, ranks: int = 1) -> tuple[float, float]:
     with tempfile.TemporaryDirectory(dir=bench.work) as model_dir:
         command = _command(bench, model_dir, BATCHES // ranks)
-        return speed_of(run(*command, "--num_gpus", ranks), BATCHES // ranks)
+        finished = run(*command, "--num_gpus", ranks)
+    rates = finished.numbers_after("global_step/sec:")[-BATCHES // ranks :]
+    return speed_of(finished, len(rates)), statistics.fmean(1 / rate for rate in rates)
 
 
 def _with_a_server(bench: Workbench) -> float:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import clusters
 import decoding
+import gpu
 import graphs
 import kernel_shares
 import large_corpus
@@ -37,6 +38,7 @@ def benchmarks(
         "train-tiny": lambda b: tiny.measure(b, multi30k),
         "reference-kernels": kernel_shares.measure,
         "clusters": clusters.measure,
+        "gpu": gpu.measure,
         "batches": lambda b: decoding.measure(b, "float32", 32, 128),
         "batches-int8": lambda b: decoding.measure(b, "int8", 32, 128),
         "sentences": lambda b: decoding.measure(b, "float32", 1, 16),
@@ -95,11 +97,13 @@ def main() -> None:
         parser.error(f"{args.data} has no src-train.txt; give the toy-ende folder as --data")
 
     backend = rt.Session().backend
-    print(f"{backend.name} kernels on {backend.threads} threads")
+    print(f"{backend.name} kernels on {backend.hardware}")
     with tempfile.TemporaryDirectory() as work:
         bench = Workbench(args.data, Path(work), args.peers or install_peers())
         for name in args.only:
-            if "bfloat16" in name and not has_fast_bfloat16():
+            if (name == "gpu") != backend.has_gpu:
+                print(f"\n{name}: not measured, since it is not for {backend.name} kernels")
+            elif "bfloat16" in name and not has_fast_bfloat16():
                 print(f"\n{name}: not measured, since the processor has no bfloat16 instructions")
             elif name == "train-tiny" and not (args.multi30k / "train.en").is_file():
                 print(f"\n{name}: not measured, since {args.multi30k} has no train.en")

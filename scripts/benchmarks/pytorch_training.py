@@ -1,6 +1,7 @@
 """Trains NMTSmall or Transformer-base in eager PyTorch, and prints its target words a second.
 
 usage: pytorch_training.py VOCABULARY_DIR DATA_DIR MODEL COMPUTE_TYPE WARM_UP_STEPS TIMED_STEPS
+           [DEVICE]
 
 It gets every advantage that a practised user would give it: full batches sorted by length and
 made beforehand, the fused LSTM, attention and Adam, and no logits for padding.
@@ -18,6 +19,7 @@ from torch.nn import functional
 
 UNITS = 512
 PADDING, START, END = 0, 1, 2
+DEVICE = sys.argv[7] if len(sys.argv) > 7 else "cpu"
 Pair = tuple[list[int], list[int]]
 
 
@@ -71,7 +73,7 @@ class Transformer(Model):
     def __init__(self, *sizes: int) -> None:
         super().__init__(*sizes)
         self.network = nn.Transformer(batch_first=True, norm_first=True)  # Base, by default.
-        self.positions = torch.rand(101, UNITS)
+        self.register_buffer("positions", torch.rand(101, UNITS))
         self.dropout = nn.Dropout(0.1)
 
     @staticmethod
@@ -80,7 +82,7 @@ class Transformer(Model):
 
     def decode(self, source: Tensor, target: Tensor, padding: Tensor) -> Tensor:
         inputs = (self.dropout(x + self.positions[: x.size(1)]) for x in (source, target))
-        future = self.network.generate_square_subsequent_mask(target.size(1))
+        future = self.network.generate_square_subsequent_mask(target.size(1), DEVICE)
         masks = {"src_key_padding_mask": padding, "memory_key_padding_mask": padding}
         return self.network(*inputs, tgt_mask=future, tgt_is_causal=True, **masks)
 
@@ -103,7 +105,10 @@ def full_batches(pairs: list[Pair], model: NMTSmall | Transformer) -> Iterator[l
 def tensors(pairs: list[Pair]) -> list[Tensor]:
     """The source, the decoder's inputs and its labels."""
     columns = zip(*((s, [START, *t], [*t, END]) for s, t in pairs), strict=True)
-    return [nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), True) for rows in columns]
+    return [
+        nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), True).to(DEVICE)
+        for rows in columns
+    ]
 
 
 def main(
@@ -112,20 +117,27 @@ def main(
     sources, source_words = encode(data / "src-train.txt", vocabularies / "src-vocab.txt")
     targets, target_words = encode(data / "tgt-train.txt", vocabularies / "tgt-vocab.txt")
     model = {"NMTSmall": NMTSmall, "Transformer": Transformer}[name](source_words, target_words)
+    model.to(DEVICE)
     epoch = list(full_batches(list(zip(sources, targets, strict=True)), model))
-    batches = list(map(tensors, random.Random(1).sample(epoch, warm_up + timed)))
+    batches = list(
+        map(
+            tensors,
+            random.Random(1).sample(epoch * (1 + (warm_up + timed) // len(epoch)), warm_up + timed),
+        )
+    )
     optimizer = torch.optim.Adam(model.parameters(), lr=0.0002, fused=True)
 
     def train(batches: list[list[Tensor]]) -> float:
         start = time.perf_counter()
         for batch in batches:
             optimizer.zero_grad()
-            with torch.autocast("cpu", torch.bfloat16, enabled=compute_type == "bfloat16"):
+            with torch.autocast(DEVICE, torch.bfloat16, enabled=compute_type == "bfloat16"):
                 loss = model(*batch)
             loss.backward()
             if name == "NMTSmall":
                 nn.utils.clip_grad_norm_(model.parameters(), 5.0)
             optimizer.step()
+        loss.item()  # Waits for a GPU.
         seconds = time.perf_counter() - start
         return sum(int(labels.count_nonzero()) for *_, labels in batches) / seconds
 
@@ -134,4 +146,4 @@ def main(
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:3]), *sys.argv[3:5], *map(int, sys.argv[5:]))
+    main(*map(Path, sys.argv[1:3]), *sys.argv[3:5], *map(int, sys.argv[5:7]))

@@ -34,7 +34,7 @@ class Card(Device):
 
             count = cupy.cuda.runtime.getDeviceCount()
         except ImportError:
-            raise FailedPreconditionError("A GPU needs CuPy: pip install 'onmt[gpu]'.") from None
+            raise FailedPreconditionError("A GPU needs CuPy: pip install '.[gpu]'.") from None
         except RuntimeError as error:
             raise FailedPreconditionError(f"CUDA finds no GPU: {error}.") from None
         first = options.visible_device_list.partition(",")[0].strip() or "0"
@@ -108,21 +108,22 @@ class Card(Device):
         self._check(self._blas.cublasGemmStridedBatchedEx(self._handle, *given))
 
     def capture(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
-        with self._cuda.using_allocator(self._recorded_memory):
+        pool = self._recorded_pool
+        room = min(
+            self._device.mem_info[0] + pool.total_bytes(), self.memory - self._pool.total_bytes()
+        )
+
+        def allocate(size: int) -> Any:
+            """A pool that ran out would free its idle blocks, which recordings still use."""
+            if pool.total_bytes() + size + WORKSPACE_BYTES > room:
+                raise MemoryError("there is no memory left for it")
+            return pool.malloc(size)
+
+        with self._cuda.using_allocator(allocate):
             self._stream.begin_capture()
             try:
                 result = work()
             finally:
                 graph = self._stream.end_capture()
-        self._pool.set_limit(max(self.memory - self._recorded_pool.total_bytes(), 1))
+        self._pool.set_limit(max(self.memory - pool.total_bytes(), 1))
         return lambda: graph.launch(self._stream), result
-
-    def _recorded_memory(self, size: int) -> Any:
-        """Refuses before the pool runs out, and frees idle blocks that recordings still use."""
-        pool = self._recorded_pool
-        room = min(
-            self._device.mem_info[0], self.memory - self._pool.total_bytes() - pool.total_bytes()
-        )
-        if size + WORKSPACE_BYTES > room:
-            raise MemoryError("no room to record a step")
-        return pool.malloc(size)

@@ -17,8 +17,8 @@ WARP, THREADS = 32, 256
 def kernel_sources() -> dict[str, str]:
     """By the name of each .cu file."""
     folder = Path(__file__).with_name("kernels")
-    common = (folder / "common.cuh").read_text("utf-8")
-    return {x.name: common + x.read_text("utf-8") for x in sorted(folder.glob("*.cu"))}
+    prelude = (folder / "prelude.cuh").read_text("utf-8")
+    return {x.name: prelude + x.read_text("utf-8") for x in sorted(folder.glob("*.cu"))}
 
 
 class Device:

@@ -74,17 +74,16 @@ class Replays:
                 node.kernel = lambda x: self._device.xp.full((), x.item(), x.dtype)
 
     def run(self, function: Kernel, feeds: Sequence[Array], is_watched: bool) -> Sequence[Array]:
-        results: tuple[Array, ...]
         if not self._is_on or is_watched:
             results = function(*feeds)
-            return results[: self._count]
+            return list(results[: self._count])
         found = self._follow(feeds, {})
         if not found or found[0] not in self._recordings:
             results = function(*feeds)
             if len(self._recordings) < MAX_PATHS:
                 fixed = dict(zip(self._fixed, results[self._count :], strict=True))
                 self._recordings.setdefault(self._follow(feeds, fixed)[0], None)
-            return results[: self._count]
+            return list(results[: self._count])
         path, uploads, values = found
         recording: _Recording | None = self._recordings[path]
         if recording:

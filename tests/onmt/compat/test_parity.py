@@ -58,8 +58,10 @@ def metrics_in(text):
     return {name: float(x) for name, x in re.findall(r"(\w+) = ([\d.]+)", text)}
 
 
-def test_predictions_scores_and_further_training(original, backends):
+def test_predictions_scores_and_further_training(original, backends, pytestconfig):
     """The original cannot score every model, nor continue a text correctly."""
+    if backends == "cuda" and Path("expected/beam4.txt").exists() and not pytestconfig.option.gpu:
+        pytest.skip("takes a minute on the strict device")
     recorded = {path.stem for path in Path("expected").iterdir()}
     if "metrics" in recorded:
         assert run(original, "infer") == read_lines("expected/greedy.txt")

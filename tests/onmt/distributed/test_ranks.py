@@ -108,3 +108,13 @@ def test_an_interrupt_saves_the_step(project, network, spawn):
     job.popen.wait(60)
     assert "Traceback" not in job.log
     assert ModelDirectory("run").latest().name != "model.ckpt-0"
+
+
+def test_two_cards_give_the_weights_of_one(project, gpu, network, spawn):
+    if gpu or pytest.importorskip("cupy").cuda.runtime.getDeviceCount() < 2:
+        pytest.skip("needs two real GPUs")
+    train = {"train_steps": 6, "bucket_width": None}
+    words = training(params=PLAIN, train={**train, "batch_size": 16})
+    spawn(network.add_host(), *MAIN, *words, "--num_gpus", 2).ends()
+    project.bare(*training(model_dir="alone", params=PLAIN, train=train))
+    assert_same_weights(6, 1e-4)

@@ -2,12 +2,14 @@
 
 import ctypes
 import importlib.metadata
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import runtime as rt
 from runtime.backends.cuda.device import kernel_sources
+from runtime.distributed.all_reduce import all_reduce
 from tests.runtime.numerics import dense_gradients, placeholders, weighted_sum
 
 ON_HOST = rt.ConfigProto(device_count={"GPU": 0})
@@ -131,3 +133,21 @@ def test_without_a_visible_card_the_processor_computes(gpu, monkeypatch):
     assert not rt.Session().backend.has_gpu
     with pytest.raises(rt.errors.InvalidArgumentError, match="float16 needs a GPU"):
         rt.Session(compute_type="float16")
+
+
+def test_gradients_reach_nccl_without_leaving_the_gpu(gpu, monkeypatch):
+    """As rank 0 of two, whose peer has the same dense gradient and no rows."""
+    ranks = mock.Mock(rank=0, joined=lambda count: np.append(count, 0))
+    monkeypatch.setattr("runtime.distributed.nccl.world", lambda: ranks)
+    monkeypatch.setattr(
+        "runtime.distributed.nccl.add_up",
+        lambda x: x * 2 if x.ndim == 1 and x.dtype.kind == "f" else x,
+    )
+    table, w = rt.Variable(np.ones((4, 2), np.float32)), rt.Variable([1.0, 2.0])
+    optimizer = rt.train.GradientDescentOptimizer(1.0)
+    pairs = optimizer.compute_gradients(rt.reduce_sum(rt.gather(table, [3]) * w))
+    step, session = optimizer.apply_gradients(all_reduce(pairs)), rt.Session()
+    session.run(rt.global_variables_initializer())
+    session.run(step)
+    assert not (gpu and gpu.counts["waits"])
+    assert [x.tolist() for x in session.run([table[3], w])] == [[0, -1], [-1, 0]]
