@@ -1,6 +1,7 @@
 """A trained model inside a program."""
 
 import dataclasses
+import math
 import secrets
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -61,13 +62,20 @@ class Translator:
     """Opens an export, a folder of exports or a model directory. Threads may share one.
 
     A tagger's or a classifier's labels, and a language model's text, come as translations.
-    `threads` are the cores to compute on; 0 is all.
+    `threads` are the cores to compute on; 0 is all. A batch may take `timeout` seconds, if given.
     """
 
     def __init__(
-        self, path: str | Path, *, compute_type: str | None = None, threads: int = 0
+        self,
+        path: str | Path,
+        *,
+        compute_type: str | None = None,
+        threads: int = 0,
+        timeout: float = 0,
     ) -> None:
-        self._config = rt.ConfigProto(intra_op_parallelism_threads=threads)
+        self._config = rt.ConfigProto(
+            intra_op_parallelism_threads=threads, operation_timeout_in_ms=math.ceil(1000 * timeout)
+        )
         self._loaded = load(Path(path), self._config, compute_type)
         extras = self._loaded.extras
         self.task, self._target = extras.task, extras.target.tokenizer or SPACES

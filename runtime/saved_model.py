@@ -4,6 +4,7 @@ The layout is TensorFlow's, whose tools can inspect one. The ops are ours, so it
 An asset is a text file whose lines fill a variable of strings; no op ever opens a file.
 """
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,8 +14,9 @@ from google.protobuf.message import DecodeError
 
 from runtime.execution.session import Session
 from runtime.graph.errors import DataLossError, InvalidArgumentError, NotFoundError
+from runtime.graph.graph import Graph
 from runtime.graph.tensor import Tensor
-from runtime.io.attributes import encode_shape
+from runtime.io.attributes import decode_shape, encode_shape
 from runtime.io.bundle import BundleReader, write_bundle
 from runtime.io.files import replacing
 from runtime.io.graph_def import import_graph_def, to_graph_def
@@ -86,6 +88,7 @@ def save(
 def load(sess: Session, tags: Sequence[str], export_dir: str | Path) -> Any:
     """Fills the session's graph, which must be empty, and its variables. Returns a MetaGraphDef."""
     directory = Path(export_dir)
+    require_self_contained(directory)
     meta_graph = _read_meta_graph(directory / FILE_NAME, tags)
     if sess.graph.operations:
         raise ValueError("a SavedModel needs a session whose graph is empty")
@@ -105,7 +108,30 @@ def load(sess: Session, tags: Sequence[str], export_dir: str | Path) -> Any:
                 except (TypeError, ValueError):
                     stored = assets.get(name, name)
                     raise DataLossError(f"{stored} does not fit the graph in {directory}") from None
+    for signature in meta_graph.signature_def.values():
+        for key, info in [*signature.inputs.items(), *signature.outputs.items()]:
+            if not _describes(info, sess.graph):
+                raise DataLossError(
+                    f"{directory / FILE_NAME} is damaged: {key} is not in its graph"
+                )
     return meta_graph
+
+
+def require_self_contained(directory: Path) -> None:
+    """Refuses links that lead out of the folder, and pipes or devices, which could block."""
+    for path in directory.rglob("*"):
+        is_inside = Path(os.path.realpath(path)).is_relative_to(directory.resolve())
+        if not (is_inside and (os.path.isfile(path) or os.path.isdir(path))):
+            raise InvalidArgumentError(f"{path} must be a file within {directory}. Copy it there")
+
+
+def _describes(info: Any, graph: Graph) -> bool:
+    try:
+        x = graph.get_tensor_by_name(info.name)
+    except (KeyError, ValueError):
+        return False
+    shape = decode_shape(info.tensor_shape)
+    return x.dtype.as_datatype_enum == info.dtype and x.shape.is_compatible_with(shape)
 
 
 def _read_meta_graph(path: Path, tags: Sequence[str]) -> Any:
@@ -128,6 +154,6 @@ def _read_meta_graph(path: Path, tags: Sequence[str]) -> Any:
 
 def _lines(directory: Path, name: str) -> list[bytes]:
     path = directory / "assets" / name
-    if Path(name).name != name or not path.is_file():
+    if Path(name).name != name or not os.path.isfile(path):
         raise NotFoundError(f"{directory} has no asset named {name}")
     return [line.removesuffix(b"\r") for line in path.read_bytes().removesuffix(b"\n").split(b"\n")]

@@ -20,7 +20,7 @@ def load_tokenizer(
     tokenizer = OpenNMTTokenizer(params={**options, **(overrides or {})})
     for key, path in () if isinstance(source, Mapping) else tokenizer.files().items():
         beside = Path(str(source)).parent / path
-        if not os.path.exists(path) and beside.exists():
+        if not os.path.exists(path) and os.path.exists(beside):
             tokenizer.params[key] = str(beside)
     tokenizer.tokenize("")  # Wrong options show now, before any work.
     return tokenizer

@@ -14,7 +14,7 @@ from onmt.export.exporting import versions
 from onmt.export.extras import Extras, read_extras
 from onmt.export.signatures import Decoding, ServingGraph
 from onmt.resources import open_session
-from runtime.saved_model import DEFAULT_SIGNATURE, FILE_NAME, SERVING
+from runtime.saved_model import DEFAULT_SIGNATURE, FILE_NAME, SERVING, require_self_contained
 
 
 class Loaded(NamedTuple):
@@ -40,6 +40,7 @@ def load(path: Path, config: Any, compute_type: str | None) -> Loaded:
 
 
 def _load_export(path: Path, config: Any, compute_type: str | None) -> Loaded:
+    require_self_contained(path)
     extras = read_extras(path)
     session = open_session(extras.asks_float16, config, compute_type, Path())
     signatures = dict(rt.saved_model.load(session, [SERVING], path).signature_def)

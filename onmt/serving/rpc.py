@@ -101,7 +101,7 @@ class _Methods:
         ):
             raise Refusal(f"{name} has more values than a request can hold.")
         try:
-            return decode_tensor(message)
+            return decode_tensor(message, self._service.limits.max_body_bytes)
         except ValueError:
             raise Refusal(f"The values of {name} do not fit its shape.") from None
 

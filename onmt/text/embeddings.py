@@ -15,7 +15,8 @@ from onmt.text.vocabulary import Vocabulary
 logger = logging.getLogger(__name__)
 
 _HEADER = re.compile(r"\d+[ \t]+\d+")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+MAX_WIDTH = 16384
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ class EmbeddingFile:
     case_insensitive: bool
 
     def width(self) -> int:
-        for _, fields in self._lines():
+        for number, fields in self._lines():
+            if len(fields) > MAX_WIDTH + 1:
+                raise UserError(f"{self.path}:{number}: a vector may have {MAX_WIDTH} numbers.")
             return len(fields) - 1
         raise UserError(f"{self.path} holds no vectors.")
 

@@ -3,6 +3,7 @@
 import difflib
 import functools
 import logging
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -80,7 +81,7 @@ class OpenNMTTokenizer(Tokenizer):
     @functools.cached_property
     def engine(self) -> Tokenizer:
         for key, path in self.files().items():
-            if not path.is_file():
+            if not os.path.isfile(path):
                 raise UserError(f"The tokenization's {key} is {path}, but there is no such file.")
         model = self.params.get("sp_model_path")
         plain = {"mode": "none", "sp_model_path": model, "spacer_annotate": True}

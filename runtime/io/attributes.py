@@ -11,6 +11,7 @@ from runtime.graph.dtypes import DType
 from runtime.graph.shapes import TensorShape
 from runtime.protos import AttrValue, TensorProto, TensorShapeProto
 
+MAX_REPEATS = 1 << 16
 _TYPES = {**dtypes.BY_ENUM, dtypes.resource.as_datatype_enum: dtypes.resource}
 # The list that holds a tensor's values when it has no raw content, and that list's own type.
 _LISTS = {
@@ -56,13 +57,15 @@ def encode_as_list(array: np.ndarray) -> Any:
     return TensorProto(dtype=dtype.as_datatype_enum, tensor_shape=shape, **values)
 
 
-def decode_tensor(message: Any) -> np.ndarray:
+def decode_tensor(message: Any, max_repeats: int = MAX_REPEATS) -> np.ndarray:
     """A list that is shorter than the shape repeats its last value."""
     dtype, shape = dtypes.BY_ENUM[message.dtype], [dim.size for dim in message.tensor_shape.dim]
     if message.tensor_content:
         return np.frombuffer(message.tensor_content, dtype.as_numpy_dtype).reshape(shape)
     field, stored = _LISTS.get(dtype.name, ("int_val", dtype.as_numpy_dtype))
     values = np.array(list(getattr(message, field)), stored).view(dtype.as_numpy_dtype)
+    if math.prod(shape) > len(values) + max_repeats:
+        raise ValueError(f"it lists {len(values)} values for the shape {shape}")
     array = np.empty(math.prod(shape), dtype.as_numpy_dtype)
     array[: len(values)] = values
     array[len(values) :] = values[-1] if len(values) else b"" if dtype is dtypes.string else 0

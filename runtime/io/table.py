@@ -8,6 +8,7 @@ from runtime.io.files import masked_crc
 
 _MAGIC = bytes.fromhex("57fb808b247547db")
 _HANDLES_BYTES = 40
+MAX_KEY_BYTES = 1024
 _UNCOMPRESSED = b"\0"
 
 
@@ -38,9 +39,14 @@ def decode_table(table: bytes) -> dict[bytes, bytes]:
         raise ValueError("its end is missing")
     footer = io.BytesIO(table[-_HANDLES_BYTES - len(_MAGIC) :])
     _read_block(table, footer)  # The metaindex, which holds nothing.
-    index = _entries(_read_block(table, footer))
-    blocks = (_read_block(table, io.BytesIO(handle)) for _, handle in index)
-    return {key: value for block in blocks for key, value in _entries(block)}
+    entries: dict[bytes, bytes] = {}
+    room = len(table)
+    for _, handle in _entries(_read_block(table, footer)):
+        block = _read_block(table, io.BytesIO(handle))
+        if (room := room - len(block) - 1) < 0:
+            raise ValueError("its blocks overlap")
+        entries.update(_entries(block))
+    return entries
 
 
 def _varint(number: int) -> bytes:
@@ -83,4 +89,6 @@ def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
     while stream.tell() < len(body):
         shared, unshared, value_size = (_read_varint(stream) for _ in range(3))
         key = key[:shared] + _read_exactly(stream, unshared)
+        if len(key) > MAX_KEY_BYTES:  # Each key can repeat the last, for three bytes.
+            raise ValueError(f"a name is longer than {MAX_KEY_BYTES} bytes")
         yield key, _read_exactly(stream, value_size)

@@ -200,3 +200,11 @@ def test_the_cpp_example(trained):
         ["./translate", export(trained)], input="a ä\n\nc d\n".encode()
     )
     assert printed.decode() == "Ä A\n\nD C\n"
+
+
+def test_an_export_reads_nothing_outside_its_folder(trained):
+    path = export(trained)
+    asset = next(path.glob("assets/*"))
+    asset.symlink_to(asset.rename("outside.txt").resolve())
+    with pytest.raises(onmt.UserError, match="must be a file within"):
+        onmt.Translator(path)

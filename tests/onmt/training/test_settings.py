@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from onmt.training import batch_size
 from tests.onmt.project import MODEL, TRANSFORMER, read_lines, tensors, write
 
 SGD = {"optimizer": "GradientDescentOptimizer", "learning_rate": 0.1, "clip_gradients": None}
@@ -148,7 +147,7 @@ def test_max_epochs_counts_through_a_restart(project):
 def test_the_automatic_batch_size_follows_the_memory(project, monkeypatch):
     sizes = []
     for megabytes in (1, 40, 10_000):
-        monkeypatch.setattr(batch_size, "available_memory", lambda size=megabytes: size << 20)
+        monkeypatch.setattr("runtime.backends.reference.Backend.memory", megabytes << 20)
         train = {"batch_type": "tokens", "batch_size": 0}
         log = project.train(steps=1, model_dir=str(megabytes), train=train).log
         sizes.append(int(re.search(r"auto tuned to (\d+)", log)[1]))
