@@ -6,7 +6,10 @@ from typing import Any
 __version__ = "0.1.0"
 
 __all__ = [
+    "Hypothesis",
     "Runner",
+    "Score",
+    "Translation",
     "Translator",
     "UserError",
     "config",
@@ -19,7 +22,11 @@ __all__ = [
     "tokenizers",
 ]
 
-_CLASSES = {"Runner": "onmt.runner", "Translator": "onmt.translator", "UserError": "onmt.errors"}
+_CLASSES = {
+    "Runner": "onmt.runner",
+    **dict.fromkeys(["Hypothesis", "Score", "Translation", "Translator"], "onmt.translator"),
+    "UserError": "onmt.errors",
+}
 
 
 def __getattr__(name: str) -> Any:

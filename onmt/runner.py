@@ -18,7 +18,7 @@ from onmt.checkpoints.directory import (
     open_checkpoint,
 )
 from onmt.checkpoints.ensembles import joined, restore
-from onmt.config.checking import check, required, to_config
+from onmt.config.checking import check, require_training_keys, required, to_config
 from onmt.config.documents import to_yaml
 from onmt.config.merging import merge, merge_over_defaults
 from onmt.config.schema import Config, listed
@@ -104,6 +104,8 @@ class Runner:
             labels_file is None
         ):
             raise UserError("Give both --features_file and --labels_file, or neither.")
+        if labels_file and not self._model.examples.labels_inputter:
+            raise UserError("A language model has no labels. Leave --labels_file out.")
         model, prefixes, config = self._load(checkpoint_path)
         directory = ModelDirectory(prefixes[0].parent)
         is_own = (
@@ -206,6 +208,7 @@ class Runner:
     def _job(self, checkpoint_path: Paths | None, evaluates: bool) -> Job:
         settings = self._configure(self._given)
         model, config = self._model, to_config(settings)
+        require_training_keys(config, model.auto_config())
         directory = ModelDirectory(required(config.model_dir or None, "model_dir"))
         lender = checkpoint_path and find_checkpoint(_only(checkpoint_path, "--checkpoint_path"))
         evaluator = functools.partial(self._evaluator, model, config) if evaluates else None
@@ -219,6 +222,10 @@ class Runner:
         """Checks the settings, and gives the model the files that they name."""
         settings = check(merge_over_defaults(self._automatic, given), self._model.data_keys())
         logger.info("Using parameters:\n%s", to_yaml(settings))
+        for key in self._model.idle_keys():
+            section, name = key.split(".")
+            if settings.get(section, {}).get(name) not in (None, 0, 1):
+                logger.warning("%s has no effect on this kind of model.", key)
         bind(self._model, settings.get("data", {}), trained)
         return settings
 

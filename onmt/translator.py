@@ -108,7 +108,8 @@ class Translator:
         width, count = changed["beam_width"], changed["num_hypotheses"]
         width = width if self.task.writes_text else 1
         if count > width and options.keys() & {"n_best", "num_hypotheses"}:
-            raise UserError(f"n_best is {count}, but beam_width is {width}. Widen the beam.")
+            advice = "Widen the beam" if self.task.writes_text else "This model has no other"
+            raise UserError(f"n_best is {count}, but beam_width is {width}. {advice}.")
         return Decoding(**changed | {"num_hypotheses": min(count or width, width)})
 
     @overload
@@ -134,7 +135,9 @@ class Translator:
     ) -> list[Translation]:
         decoding, seed = self.decoding(**options), secrets.randbits(32) if seed is None else seed
         signature = "search" if decoding.sampling_topk == 1 else "sample"
-        with_attention &= "alignment" in self._loaded.signatures[signature].outputs
+        with_attention = (
+            bool(with_attention) and "alignment" in self._loaded.signatures[signature].outputs
+        )
         outputs = [
             "tokens",
             "length",

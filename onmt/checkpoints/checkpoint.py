@@ -134,7 +134,11 @@ class Checkpoint:
         self.check_vocabularies(model, tensors.shapes)
         common = [name for name in wanted if name in tensors.shapes]
         # Every model has embeddings and an output layer: those alone do not make two alike.
-        is_alike = any(name.startswith(("encoder/", "decoder/")) for name in common)
+        ours, theirs = (
+            {x for x in each if x.startswith(("encoder/", "decoder/"))}
+            for each in (wanted, tensors.shapes)
+        )
+        is_alike = ours & theirs or not ours or (self.record and not theirs)
         names = common if is_alike and not is_whole else [*wanted, *weight_names(tensors.shapes)]
         self._check_shapes(names, wanted, tensors.shapes)
         return tensors

@@ -16,6 +16,7 @@ from onmt.compat.names import stored_tensors
 from onmt.errors import UserError
 from onmt.inputters.text import Embedder, TextInputter
 from onmt.models import Model
+from onmt.text.tokenizers import WholeLine
 from onmt.text.vocabulary import UNKNOWN, Vocabulary, load_vocabulary
 
 logger = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def update_vocabularies(
     paths = _by_key(model, sides, new)
     for inputter in model.examples.texts:
         key = inputter.vocabulary_file_key
-        inputter.use(_updated(before[key], paths.get(key), merges))
+        inputter.use(_updated(before[key], paths.get(key), merges, inputter))
     model.examples.check_vocabularies()
     files = {
         directory.vocabulary_file(x.vocabulary_file_key): x.vocabulary.text
@@ -105,12 +106,12 @@ def _old_vocabularies(
     return {x.vocabulary_file_key: x.vocabulary for x in model.examples.texts}
 
 
-def _updated(old: Vocabulary, path: str | None, merges: bool) -> Vocabulary:
+def _updated(old: Vocabulary, path: str | None, merges: bool, reader: TextInputter) -> Vocabulary:
     if not path:
         return old
     new = load_vocabulary(path)
     for number, token in enumerate(new.tokens, 1):
-        if " " in token and token not in old.tokens:
+        if " " in token and not isinstance(reader.tokenizer, WholeLine) and token not in old.tokens:
             raise UserError(
                 f"{path}:{number}: the entry has a space. Give a vocabulary, with one token on "
                 "each line, as onmt-build-vocab writes it."

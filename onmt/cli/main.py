@@ -178,9 +178,6 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     for flag, runs in _RUNS_OF_FLAGS.items():
         if getattr(args, flag) and args.run not in runs:
             parser.error(f"--{flag} is for {' and '.join(runs)} only")
-    is_task = args.worker_hosts or args.task_type != "chief"
-    if is_task and not (args.chief_host or args.session_config):
-        parser.error("--worker_hosts and --task_type need --chief_host")
     if args.task_type == "evaluator" and args.run != "train_and_eval":
         parser.error("an evaluator needs train_and_eval")
     return args

@@ -31,6 +31,8 @@ def run(args: Namespace, words: Sequence[str]) -> None:
         if args.horovod and world().rank and args.log_level == "INFO":
             logging.getLogger().setLevel(logging.ERROR)  # All else, rank 0 says too.
         is_clustered = args.chief_host or args.ps_hosts or session_config.cluster_def.job
+        if not is_clustered and (args.worker_hosts or args.task_type != "chief" or args.task_index):
+            raise UserError("A task needs a cluster. Give --chief_host and --ps_hosts.")
         if args.run.startswith("train") and is_clustered:
             server = stack.enter_context(open_server(args, session_config))
             if args.task_type == "ps":
@@ -102,7 +104,7 @@ def _under(directory: str, value: Any) -> Any:
 def _model(args: Namespace, config: dict[str, Any]) -> Model:
     """The model that the flags name, or else the one that is described beside the checkpoints."""
     places = [ModelDirectory(str(config["model_dir"]))] if config.get("model_dir") else []
-    if args.checkpoint_path:
+    if args.checkpoint_path and not (places and (args.model or args.model_type)):
         beside = ModelDirectory(find_checkpoint(args.checkpoint_path[0]).parent)
         places.insert(len(places) if args.run.startswith("train") else 0, beside)
     required(places or None, "model_dir")

@@ -121,9 +121,7 @@ def _build(kind: Any, checked: Mapping[str, Any]) -> Any:
 def required(value: Any, key: str) -> Any:
     """A setting that has no default, and that this run needs."""
     if value is None:
-        is_automatic = key in ("params.optimizer", "params.learning_rate", "train.batch_size")
-        alternative = ", or pass --auto_config" if is_automatic else ""
-        raise UserError(f"{key} is not set. Add it to the configuration{alternative}.")
+        raise UserError(f"{key} is not set. Add it to the configuration.")
     return value
 
 
@@ -147,3 +145,14 @@ def arguments_for(
         if parameter.default is parameter.empty and name not in given:
             raise UserError(f"{function.__name__} needs {key}.{name}.")
     return arguments
+
+
+def require_training_keys(config: Config, automatic: Mapping[str, Any]) -> None:
+    """Names all that are missing at once. `automatic` are the model's own settings."""
+    keys = [("params", "optimizer"), ("params", "learning_rate"), ("train", "batch_size")]
+    keys = keys[:2] if config.train.batch_type == "tokens" else keys
+    if missing := [(x, key) for x, key in keys if getattr(getattr(config, x), key) is None]:
+        hint = ", or pass --auto_config" * all(key in automatic.get(x, ()) for x, key in missing)
+        first, *others = map(".".join, missing)
+        rest = f" (nor {' or '.join(others)})" if others else ""
+        raise UserError(f"{first} is not set{rest}. Add it to the configuration{hint}.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import numbers
 import os
 import types
 from collections.abc import Mapping
@@ -46,7 +47,7 @@ def convert(value: Any, kind: Any) -> Any:
 
 
 def _number(value: Any, kind: type) -> Any:
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    if isinstance(value, bool) or not isinstance(value, numbers.Real | str):
         raise ValueError(value)
     number = float(str(value))  # YAML 1.1 reads 1e-4, which has no dot, as text.
     if not math.isfinite(number) or (kind is int and not number.is_integer()):

@@ -33,6 +33,7 @@ class Lines(Protocol):
     path: Any
     start: int  # The lines that came before these.
     lengths: np.ndarray
+    checksum: int
 
     def __len__(self) -> int: ...
     def words(self, lines: Iterable[int]) -> list[Any]: ...

@@ -1,5 +1,6 @@
 """The corpora to train on, filtered, as one list of lines from which each epoch draws."""
 
+import itertools
 import logging
 from collections.abc import Iterator, Sequence
 
@@ -26,6 +27,7 @@ class Mixture:
         self._shares = [len(lines) for lines in self._kept]
         if weights:
             self._shares = [max(round(w / sum(weights) * sum(self._shares)), 1) for w in weights]
+        self.checksums = [file.checksum for corpus in corpora for file in corpus.files]
         widths = [corpus.widths for corpus in corpora]
         self.widths = np.concatenate(widths) if len(widths) > 1 else widths[0]
 
@@ -83,15 +85,15 @@ def _filter(corpus: Corpus, train: Train) -> np.ndarray:
 def _filters(corpus: Corpus, train: Train) -> Iterator[tuple[str, np.ndarray]]:
     """Each reason to drop a line, with the lines that it holds for."""
     yield "with an empty side", np.any([file.lengths == 0 for file in corpus.files], axis=0)
-    limits = iter(listed(train.maximum_features_length))
+    given = train.maximum_features_length
+    if len(listed(given)) > (count := sum(not x.is_target for x in corpus.columns)):
+        raise UserError(f"train.maximum_features_length may list only {count}: one for each file.")
+    limits = iter(given) if isinstance(given, list) else itertools.repeat(given)
     for file, column in zip(corpus.files, corpus.columns, strict=True):
         if column.is_target:
             key, limit = "maximum_labels_length", train.maximum_labels_length
         else:
-            key, limit = (
-                "maximum_features_length",
-                next(limits, None) if column.follows is None else None,
-            )
+            key, limit = "maximum_features_length", next(limits, None)
         if limit:
             counting = ", with </s>" if column.has_end else ""
             yield (

@@ -3,6 +3,7 @@
 import array
 import os
 import weakref
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,7 @@ class RecordFile:
         self.path, self._descriptor = path, os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
         self.depth: int | None = None
+        self.checksum = 0
         self._offsets, lengths = array.array("q", [0]), array.array("q")
         while self._offsets[-1] < os.fstat(self._descriptor).st_size and len(lengths) != limit:
             (time, depth), _, end = self._read(len(lengths))
@@ -57,6 +59,8 @@ class RecordFile:
                     f"before it have {self.depth}."
                 )
             self._offsets.append(end)
+            # A record ends in a checksum of its own.
+            self.checksum = zlib.crc32(os.pread(self._descriptor, 4, end - 4), self.checksum)
             lengths.append(time)
         self.lengths = as_lengths(lengths)
 

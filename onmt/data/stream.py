@@ -17,6 +17,8 @@ MAX_LINE_BYTES = 4 << 20
 class ReceivedLines:
     """Some lines in memory, with the interface of a TextFile."""
 
+    checksum = 0  # Only files to train on are compared.
+
     path = NAME
 
     def __init__(self, raw_lines: list[bytes], start: int, tokenizer: Tokenizer) -> None:

@@ -4,6 +4,7 @@ import array
 import os
 import tempfile
 import weakref
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -34,7 +35,9 @@ class TextFile:
         weakref.finalize(self, self._file.close)
         is_small = not is_copied and os.path.getsize(path) < 2**31
         self._offsets, lengths = array.array("I" if is_small else "q", [0]), array.array("h")
+        self.checksum = 0
         for lines in self._read_through(is_copied):
+            self.checksum = zlib.crc32("\n".join([*lines, ""]).encode(), self.checksum)
             lengths.frombytes(as_lengths(tokenizer.count_all(lines)).tobytes())
         self._file.flush()
         self.lengths = np.frombuffer(lengths, np.int16)

@@ -30,7 +30,7 @@ class MultiAttentionalRNNDecoder(RecurrentDecoder):
     ) -> None:
         super().__init__()
         self.cells = CellStack(num_layers, num_units, cell_class, dropout, residual_connections)
-        self.attention_layers = [index % num_layers for index in attention_layers or [-1]]
+        self.attention_layers = [range(num_layers)[index] for index in attention_layers or [-1]]
         count, given = len(set(self.attention_layers)), attention_mechanism_class
         classes = given if isinstance(given, Sequence) else [given] * count
         if not len(classes) == len(self.attention_layers) == count:

@@ -35,6 +35,8 @@ class SelfAttentionEncoder(Encoder):
         pre_norm: bool = True,
     ) -> None:
         super().__init__()
+        if num_layers < 1:
+            raise ValueError("num_layers must be positive")
         self.position_encoder = own_copy(position_encoder)
         rates = dropout, attention_dropout, relu_dropout
         self.blueprint = Blueprint(

@@ -14,6 +14,10 @@ class History:
 
     def __init__(self, path: Path, step: int) -> None:
         self._path = path
+        self.read(step)
+
+    def read(self, step: int) -> None:
+        path = self._path
         try:
             entries = map(json.loads, filter(None, read_lines(path) if path.is_file() else ()))
             self.entries: list[dict[str, float]] = [x for x in entries if x["global_step"] <= step]

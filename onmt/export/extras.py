@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import operator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -101,7 +102,8 @@ def read_extras(directory: Path) -> Extras:
         first, *others, target = (
             _side(folder, **x) for x in [*settings["sources"], settings["target"]]
         )
-        if not {x.follows for x in others} <= {None, *range(len(others))}:
+        leaders = [x.follows for x in (first, *others) if x.follows is not None]
+        if not all(0 <= operator.index(x) < len(others) for x in leaders):
             raise ValueError
     except (KeyError, TypeError, ValueError):
         raise UserError(f"{folder / _SETTINGS} must have a task, sources and a target.") from None

@@ -24,8 +24,15 @@ class Loaded(NamedTuple):
 
     def run(self, signature: str, inputs: Mapping[str, Any], outputs: list[str]) -> list[Any]:
         ends = self.signatures[signature]
+        if missing := (inputs.keys() - ends.inputs.keys()) | (set(outputs) - ends.outputs.keys()):
+            raise UserError(
+                f"The export is damaged: its signature {signature} lacks {min(missing)}."
+            )
         feeds = {ends.inputs[key].name: value for key, value in inputs.items()}
-        return list(self.session.run([ends.outputs[key].name for key in outputs], feeds))
+        try:
+            return list(self.session.run([ends.outputs[key].name for key in outputs], feeds))
+        except (TypeError, ValueError) as error:  # The feeds are ours, and so fit a whole export.
+            raise UserError(f"The export is damaged: {error}") from error
 
 
 def load(path: Path, config: Any, compute_type: str | None) -> Loaded:
@@ -47,6 +54,9 @@ def _load_export(path: Path, config: Any, compute_type: str | None) -> Loaded:
     needed = {DEFAULT_SIGNATURE, "search", "sample", *["score"] * extras.task.writes_text}
     if missing := needed - signatures.keys():
         raise UserError(f"{path / FILE_NAME} lacks the signature {min(missing)}.")
+    ranks = {k: len(x.tensor_shape.dim) for k, x in signatures[DEFAULT_SIGNATURE].inputs.items()}
+    if any(not x.tokenizer and ranks.get(f"tensor{x.suffix}") != 3 for x in extras.sources):
+        raise UserError(f"The settings of the export {path} do not fit its graph.")
     return Loaded(session, signatures, extras)
 
 

@@ -38,6 +38,10 @@ def to_score(model: Model, paths: Sequence[PathLike], target: PathLike | None) -
     """A language model scores its features."""
     if not model.task.writes_text:
         raise UserError("score is for models that write text. Measure this one with eval.")
+    if target and not model.examples.labels_inputter:
+        raise UserError(
+            "A language model scores its --features_file. Leave --predictions_file out."
+        )
     if not target and model.examples.labels_inputter:
         raise UserError("score needs --predictions_file, with the translations to score.")
     sources = model.examples.one_source(paths, "--features_file")

@@ -4,6 +4,7 @@ from onmt.data.records import write_sequence_record
 from onmt.inputters.characters import CharConvEmbedder, CharRNNEmbedder
 from onmt.inputters.containers import MixedInputter, ParallelInputter
 from onmt.inputters.examples import ExampleInputter
+from onmt.inputters.inputter import Inputter
 from onmt.inputters.records import SequenceRecordInputter
 from onmt.inputters.word_embedder import WordEmbedder
 
@@ -11,6 +12,7 @@ __all__ = [
     "CharConvEmbedder",
     "CharRNNEmbedder",
     "ExampleInputter",
+    "Inputter",
     "MixedInputter",
     "ParallelInputter",
     "SequenceRecordInputter",

@@ -6,7 +6,7 @@ import runtime as rt
 from onmt.data.corpus import Lines
 from onmt.errors import UserError
 from onmt.inputters.text import TextInputter
-from onmt.text.tokenizers import Tokenizer
+from onmt.text.tokenizers import Tokenizer, WholeLine
 from onmt.text.vocabulary import Labels, Vocabulary
 
 
@@ -25,6 +25,8 @@ class LabelInputter(TextInputter):
     def admit(self, file: Lines) -> None:
         known = set(self.vocabulary.tokens)
         for line in range(len(file)):
+            if isinstance(self.tokenizer, WholeLine) and not file.lengths[line]:
+                raise UserError(f"{file.path}:{line + 1}: the line is empty, and so has no class.")
             for label in sorted(set(file.words([line])[0]) - known)[:1]:
                 raise UserError(
                     f"{file.path}:{line + 1}: {label[:60]} is not in {self.vocabulary.path}. "

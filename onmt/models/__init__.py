@@ -3,7 +3,7 @@
 from onmt.models import catalog
 from onmt.models.labelling import SequenceClassifier, SequenceTagger
 from onmt.models.language_model import LanguageModel
-from onmt.models.model import Model
+from onmt.models.model import Model, Task
 from onmt.models.sequence_to_sequence import EmbeddingsSharingLevel, SequenceToSequence
 from onmt.models.transformer import Transformer
 
@@ -14,6 +14,7 @@ __all__ = [
     "SequenceClassifier",
     "SequenceTagger",
     "SequenceToSequence",
+    "Task",
     "Transformer",
     "catalog",
 ]

@@ -37,6 +37,13 @@ class Labeller(Model):
         self.examples = ExampleInputter(inputter, labels)
         self.output_layer = OutputLayer(labels.vocabulary_size)
 
+    def idle_keys(self) -> list[str]:
+        names = "beam_width", "decoding_noise", "sampling_topk", "scheduled_sampling_type"
+        return [
+            "infer.n_best",
+            *(f"params.{x}" for x in (*names, "scheduled_sampling_read_probability")),
+        ]
+
     def vectors(self, source: Source, training: bool) -> Sequences:
         """One for each label."""
         raise NotImplementedError
@@ -127,6 +134,9 @@ class SequenceTagger(Labeller):
                 "Merge features, or the outputs of parallel encoders, along their depth."
             )
         return outputs
+
+    def idle_keys(self) -> list[str]:
+        return super().idle_keys() + ["params.label_smoothing"] * bool(self.crf)
 
     def loss_counts(self, lengths: Any) -> Any:
         return lengths * 0 + 1 if self.crf else lengths

@@ -35,6 +35,9 @@ class LanguageModel(Generator):
     def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
         return {"infer": {"bucket_width": 1}}
 
+    def idle_keys(self) -> list[str]:
+        return ["data.train_labels_file", "data.eval_labels_file", "train.maximum_labels_length"]
+
     def start(self, source: Source, training: bool = False) -> DecoderState:
         return self.decoder.start(rt.size_of(source[0].values, 0), [], ())
 

@@ -65,6 +65,10 @@ class Model(rt.layers.Module):
         """The settings that `--auto_config` adds."""
         return {}
 
+    def idle_keys(self) -> list[str]:
+        """The settings that mean nothing to it."""
+        return []
+
     def data_keys(self) -> dict[str, Any]:
         """The keys of `data` that the model itself names, with their types."""
         return {self.alignment_file_key: str | list[str], **self.examples.data_keys()}

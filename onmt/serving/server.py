@@ -61,7 +61,7 @@ async def _listen_rest(
         make_application(service),
         access_log=None,
         handler_cancellation=True,
-        shutdown_timeout=STOP_SECONDS,
+        shutdown_timeout=STOP_SECONDS / 2,  # It waits for so long twice.
     )
     await runner.setup()
     stack.push_async_callback(runner.cleanup)

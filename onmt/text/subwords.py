@@ -14,6 +14,7 @@ _DEFAULTS = {
     "character_coverage": 1.0,
     "hard_vocab_limit": False,  # A small corpus then gets as many pieces as it has.
     "input_sentence_size": 2_000_000,  # A random sample, which bounds the memory.
+    "max_sentence_length": 1 << 16,  # In bytes. It skips longer lines.
     "minloglevel": 2,
 }
 
@@ -24,7 +25,7 @@ def learn_subwords(
     """The model, and its pieces but for the special ones. `options` are SentencePiece's."""
     import sentencepiece
 
-    if reserved := {"input", "model_prefix"} & set(options):
+    if reserved := {"input", "model_prefix", "model_writer", "sentence_iterator"} & set(options):
         raise UserError(f"Leave {min(reserved)} out: the files and --save_vocab set it.")
     failures: list[UserError] = []
 

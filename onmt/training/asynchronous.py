@@ -92,8 +92,10 @@ class Chief(Trainer):
         super()._save()
 
     def _evaluate(self, validation: Validation) -> None:
-        self._desk.hands_over_evaluation = bool(self._desk.evaluator)
-        if not self._desk.hands_over_evaluation:
+        desk = self._desk
+        desk.hands_over_evaluation = desk.evaluator in self._server.members()
+        if not desk.hands_over_evaluation:
+            validation.history.read(self.step - 1)  # A lost evaluator may have added to it.
             _evaluate(validation, self._local, self._model, open_checkpoint(self._directory.path))
 
 

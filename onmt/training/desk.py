@@ -60,7 +60,8 @@ class Desk:
 
     def offer_evaluation(self, member: str) -> bool:
         """Whether the chief has stopped evaluating."""
-        self.evaluator = member
+        if self.evaluator != member:
+            self.evaluator, self.hands_over_evaluation = member, False
         return self.hands_over_evaluation
 
     def stop(self, member: str) -> None:

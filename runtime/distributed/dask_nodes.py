@@ -38,11 +38,13 @@ class Dask:
         try:
             import dask
             import distributed
+            from distributed.protocol.compression import compressions
         except ImportError:
             message = "Parameter servers need Dask: pip install '.[dask]'."
             raise FailedPreconditionError(message) from None
-        if compression not in _COMPRESSIONS:
-            choices = ", ".join(filter(None, _COMPRESSIONS))
+        usable = [k for k, x in _COMPRESSIONS.items() if x in compressions]
+        if compression not in usable:
+            choices = f"{', '.join(filter(None, usable))}; lz4 and zstd need their packages"
             raise InvalidArgumentError(f"rpc_options.compression_algorithm must be in {choices}.")
         settings: dict[str, Any] = {
             "comm.compression": _COMPRESSIONS[compression],

@@ -41,7 +41,7 @@ class World:
         self.empty, self.has_failed = create_backend().empty, False
 
     def start(self, work: Callable[[], T]) -> Callable[[], T]:
-        """Returns the function that waits for its result."""
+        """Returns the function that waits for its result. Until then, all calls must come so."""
         return self._background.submit(work).result if self._background else work
 
     def broadcast(self, value: T) -> T:

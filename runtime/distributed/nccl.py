@@ -14,7 +14,7 @@ def _communicator() -> Any:
     from cupy.cuda import nccl
 
     ranks = world()
-    name = ranks.broadcast(None if ranks.rank else nccl.get_unique_id())
+    name = ranks.start(lambda: ranks.broadcast(None if ranks.rank else nccl.get_unique_id()))()
     return nccl.NcclCommunicator(ranks.size, name, ranks.rank)
 
 
@@ -30,7 +30,7 @@ def add_up(x: Array) -> Array:
 def joined(xp: Any, rows: Array) -> Array:
     """All ranks' rows, as the sum of tables in which each has filled in its own."""
     ranks = world()
-    counts = ranks.joined(np.array([len(rows)])).tolist()
+    counts = ranks.start(lambda: ranks.joined(np.array([len(rows)])))().tolist()
     table, start = xp.zeros((sum(counts), *rows.shape[1:]), rows.dtype), sum(counts[: ranks.rank])
     table[start : start + len(rows)] = rows
     return add_up(table)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import logging
 import threading
 import time
@@ -60,7 +61,7 @@ class Server:
         self._dask = Dask(tls, config.rpc_options.compression_algorithm, min(timeout, 10))
         self._shards: dict[DeviceSpec, Any] = {}
         self._roster: Roster | None = None
-        self._closing = threading.Event()
+        self._closing, self._news = threading.Event(), News("")
         with contextlib.ExitStack() as stack:
             self._start(stack, config.intra_op_parallelism_threads)
             self._stack = stack.pop_all()
@@ -75,7 +76,7 @@ class Server:
         self._client = self._connect(chief)
         stack.callback(self._disconnect)
         self.member = str(self._client.id)
-        self._news: News = self._at_chief("beat", self.task)
+        self._news = self._at_chief("beat", self.task)
         self.check()
         threading.Thread(target=self._keep_beating, daemon=True).start()
         if self.task.job == "ps":
@@ -162,7 +163,10 @@ class Server:
             with self._reaching(self.cluster.chief):
                 future = self._client.get_dataset(task.to_string(), None)
             with self._reaching(task):
-                self._shards.update({task: future.result(self.timeout)} if future else {})
+                if future:
+                    actor = future.result(self.timeout)
+                    with self._client.as_current():  # It came bound to the process's newest client.
+                        self._shards[task] = copy.copy(actor)
         return task in self._shards
 
     def _result(self, task: DeviceSpec, future: Any, watch: Watch | None) -> Any:
@@ -204,8 +208,8 @@ class Server:
                 if news.job != self._news.job:
                     raise UnavailableError("The chief was lost, and another has its address.")
                 self._news = news
-            except UnavailableError as error:
-                self._news = News("", True, str(error))
+            except Exception as error:  # Without news, `join` would wait for ever.
+                self._news = News("", True, str(error) or repr(error))
 
     def _disconnect(self) -> None:
         self._closing.set()

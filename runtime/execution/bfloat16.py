@@ -13,6 +13,7 @@ def narrow(x: np.ndarray) -> np.ndarray:
     """The upper 16 bits of each value, rounded to the nearest."""
     rounded = x.view(np.uint32) + np.uint32(0x8000)
     rounded >>= 16
+    rounded[np.isnan(x)] = 0x7FC0  # Rounding could carry one over into a zero.
     return rounded.astype(np.uint16)
 
 

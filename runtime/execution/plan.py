@@ -20,6 +20,8 @@ from runtime.passes.program import Block, Node
 from runtime.passes.protect import protect_borrowed
 from runtime.passes.prune import prune
 
+_FAILURES = errors.OpError, ArithmeticError, LookupError, MemoryError, TypeError, ValueError
+
 
 class Plan:
     def __init__(self, program: Block, backend: Backend, optimizations: Optimizations) -> None:
@@ -62,7 +64,7 @@ class Plan:
         try:
             with np.errstate(all="ignore"):
                 results = self._runner(function, feeds, watch is not None)
-        except (errors.OpError, ArithmeticError, ValueError, LookupError, MemoryError) as error:
+        except _FAILURES as error:
             raise self._naming_the_op(error) from error
         return [
             x[()] if not x.ndim else self._backend.copy(x) if lent else np.asarray(x)

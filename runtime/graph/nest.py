@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+__all__ = ["flatten", "map_structure", "pack_as"]
+
 
 def flatten(structure: Any) -> list[Any]:
     """The leaves, from left to right. A dict's values come in the order of its sorted keys."""

@@ -2,9 +2,10 @@
 
 import math
 import os
+import weakref
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -54,7 +55,7 @@ def write_bundle(prefix: str | Path, tensors: Iterable[tuple[str, Any]]) -> None
 
 
 class BundleReader:
-    """Reads a bundle's tensors one at a time, and verifies each."""
+    """Reads a bundle's tensors one at a time, and verifies each. Ours stay readable if deleted."""
 
     def __init__(self, prefix: str | Path) -> None:
         self.prefix = prefix
@@ -70,10 +71,18 @@ class BundleReader:
         if header.endianness != BundleHeaderProto.LITTLE:
             raise DataLossError(f"{index} holds big-endian tensors")
         self._shards = header.num_shards
+        self._files: dict[Path, BinaryIO] = {}
+        self._open(_data_path(prefix, 0, self._shards))
         self.shapes: dict[str, tuple[int, ...]] = {
             name: tuple(dim.size for dim in entry.shape.dim)
             for name, entry in self._entries.items()
         }
+
+    def _open(self, path: Path) -> BinaryIO | None:
+        if path not in self._files and path.is_file():
+            self._files[path] = file = path.open("rb", buffering=0)
+            weakref.finalize(self, file.close)
+        return self._files.get(path)
 
     def dtype(self, name: str) -> np.dtype:
         dtype = dtypes.BY_ENUM.get(self._entries[name].dtype)
@@ -90,11 +99,12 @@ class BundleReader:
         dtype = self.dtype(name)
         if min((entry.offset, *shape)) < 0 or math.prod(shape) * dtype.itemsize != entry.size:
             raise DataLossError(f"{index_path(self.prefix)} is damaged: {name} has a wrong size")
-        if not path.exists():
+        if not (file := self._open(path)):
             raise DataLossError(f"{path} is missing")
-        if entry.offset + entry.size > os.path.getsize(path):
+        if entry.offset + entry.size > file.seek(0, os.SEEK_END):
             raise DataLossError(f"{path} is truncated")
-        array = np.fromfile(path, dtype, math.prod(shape), offset=entry.offset).reshape(shape)
+        file.seek(entry.offset)
+        array = np.fromfile(file, dtype, math.prod(shape)).reshape(shape)
         if masked_crc(_bytes_of(array)) != entry.crc32c:
             raise DataLossError(f"{path} is damaged: the checksum of {name} does not match")
         return array

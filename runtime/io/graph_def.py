@@ -1,6 +1,9 @@
 """Graphs as GraphDef messages, and back. The container is TensorFlow's, and the ops are ours."""
 
 import dataclasses
+import functools
+import types
+import typing
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -123,9 +126,22 @@ def _decode_definition(node: Any, path: str) -> OpDef:
         else attributes.decode_attribute(x)
         for name, x in messages.items()
     }
+    for name, hint in _attribute_types(kind).items():
+        if name in values and not _is_of(values[name], hint):
+            raise TypeError(f"its {name} cannot be a {type(values[name]).__name__}")
     if kind is VariableHandle:  # So that two imports do not share their variables.
         values["variable"] = path.removesuffix("/handle")
     return kind(**values)
+
+
+_attribute_types: Any = functools.cache(typing.get_type_hints)
+
+
+def _is_of(value: Any, hint: Any) -> bool:
+    origin = typing.get_origin(hint) or hint
+    if origin in (typing.Union, types.UnionType):
+        return any(_is_of(value, each) for each in typing.get_args(hint))
+    return origin is Any or isinstance(value, (int, float) if origin is float else origin)
 
 
 def _decode_body(function: Any, scope: str) -> Subgraph:

@@ -11,9 +11,18 @@ from runtime.graph.scopes import operation
 from runtime.graph.shapes import normalize_axis
 from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.elementwise import NUMBERS, REALS, cast, equal, where
-from runtime.ops.filling import ones_like
+from runtime.ops.filling import ones_like, zeros_like
 from runtime.ops.functions import exp, is_finite, log
-from runtime.ops.shaping import ExpandDims, as_axes, broadcast_to, reshape, shape, stop_gradient
+from runtime.ops.joining import concat
+from runtime.ops.shaping import (
+    ExpandDims,
+    as_axes,
+    broadcast_to,
+    ensure_shape,
+    reshape,
+    shape,
+    stop_gradient,
+)
 from runtime.ops.sources import convert_to_tensor
 
 
@@ -222,7 +231,13 @@ def cumsum(
     """The running sums along an axis; if `exclusive`, each without its own element."""
     x = convert_to_tensor(x)
     sums = Cumsum(normalize_axis(axis, len(x.dims)) if x.shape else axis, reverse)(x)
-    return sums - x if exclusive else sums
+    if not exclusive:
+        return sums
+    # Subtracting x would lose small sums beside large elements.
+    before = (slice(None),) * normalize_axis(axis, len(x.dims))
+    kept, edge = (slice(1, None), slice(-1, None)) if reverse else (slice(-1), slice(1))
+    parts = [zeros_like(x[(*before, edge)]), sums[(*before, kept)]]
+    return ensure_shape(concat(parts[::-1] if reverse else parts, axis), x.shape)
 
 
 def sum_of_squares(x: Tensor) -> Tensor:

@@ -100,7 +100,7 @@ def add_update(op: OpDef, inputs: Sequence[Tensor], gradient: Tensor | IndexedSl
     return get_default_graph().add(op, [*inputs, *parts])
 
 
-def _decay(w: Variable, rate: float, gradient: Tensor | IndexedSlices) -> Operation:
+def _decay(w: Variable, rate: float, gradient: Tensor | IndexedSlices | None = None) -> Operation:
     rows = [gradient.indices] if isinstance(gradient, IndexedSlices) else []
     inputs = [w.handle, convert_to_tensor(rate, w.dtype), *rows]
     return get_default_graph().add(ApplyDecay(), inputs)
@@ -145,7 +145,8 @@ class AdamOptimizer(Optimizer):
         )
         power1, power2 = self._variable("beta1_power", beta1), self._variable("beta2_power", beta2)
         rate = rate * sqrt(1 - power2) / (1 - power1)
-        updates = [power1.assign(power1 * beta1).op, power2.assign(power2 * beta2).op]
+        # In place, so that on a parameter server no worker undoes another's.
+        updates = [_decay(power1, 1 - self._step.beta1), _decay(power2, 1 - self._step.beta2)]
         for dw, w in pairs:
             m, v = (
                 self._variable(f"{w.op.name}/{slot}", zeros_like(w)) for slot in ("Adam", "Adam_1")

@@ -26,7 +26,7 @@ class _RuleOptimizer(Optimizer):
         self, pairs: Sequence[GradientPair], rate: Tensor, scale: Tensor
     ) -> list[Operation]:
         count = self._variable("iterations", constant(0, dtypes.int64))
-        updates = [count.assign(n := count + 1).op]
+        n, updates = count + 1, [count.assign_add(1).op]
         for dw, w in pairs:
             first = self._first_slots(w).items()
             slots = (self._variable(f"{w.op.name}/{name}", value).handle for name, value in first)

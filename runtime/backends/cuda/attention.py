@@ -54,7 +54,7 @@ def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
     return attention
 
 
-@overrides(CachedAttention, takes=_fits)
+@overrides(CachedAttention, takes=_fits, is_needed=True)
 def _cached_attention(op: CachedAttention, binding: Binding) -> Kernel:
     device = binding.device
 

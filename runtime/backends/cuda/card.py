@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import re
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -44,6 +45,7 @@ class Card(Device):
                 "CUDA_VISIBLE_DEVICES, gpu_options.visible_device_list and the number of ranks."
             )
         self.xp, self._cuda, self._device = cupy, cupy.cuda, cupy.cuda.Device(int(first))
+        self._graphs: weakref.WeakSet[Callable[[], None]] = weakref.WeakSet()
         self._pins = options.force_gpu_compatible
         self.name = self._cuda.runtime.getDeviceProperties(int(first))["name"].decode()
         self.has_bfloat16 = int(self._device.compute_capability) >= 80
@@ -51,7 +53,7 @@ class Card(Device):
             share = options.per_process_gpu_memory_fraction or 1
             self.memory = int(min(share, 1) * self._device.mem_info[1])
             self._stream = self._cuda.Stream(non_blocking=True)
-            # A recording keeps its addresses, so its pool never gives memory back.
+            # A recording keeps its addresses, so its pool gives nothing back while one exists.
             self._pool, self._recorded_pool = self._cuda.MemoryPool(), self._cuda.MemoryPool()
             self._pool.set_limit(self.memory)
         with self.activated():
@@ -108,14 +110,14 @@ class Card(Device):
         self._check(self._blas.cublasGemmStridedBatchedEx(self._handle, *given))
 
     def capture(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
-        pool = self._recorded_pool
-        room = min(
-            self._device.mem_info[0] + pool.total_bytes(), self.memory - self._pool.total_bytes()
-        )
+        pool, scratch = self._recorded_pool, self._pool
+        if scratch.free_bytes() > self._room():
+            scratch.free_all_blocks()
+        limit = pool.total_bytes() + self._room() - WORKSPACE_BYTES
 
         def allocate(size: int) -> Any:
             """A pool that ran out would free its idle blocks, which recordings still use."""
-            if pool.total_bytes() + size + WORKSPACE_BYTES > room:
+            if pool.total_bytes() + size > limit:
                 raise MemoryError("there is no memory left for it")
             return pool.malloc(size)
 
@@ -125,5 +127,15 @@ class Card(Device):
                 result = work()
             finally:
                 graph = self._stream.end_capture()
-        self._pool.set_limit(max(self.memory - pool.total_bytes(), 1))
-        return lambda: graph.launch(self._stream), result
+        scratch.set_limit(max(self.memory - pool.total_bytes(), 1))
+        self._graphs.add(replay := lambda: graph.launch(self._stream))
+        return replay, result
+
+    def release(self) -> None:
+        if not self._graphs:
+            self._recorded_pool.free_all_blocks()
+            self._pool.set_limit(self.memory)
+
+    def _room(self) -> int:
+        taken = self._pool.total_bytes() + self._recorded_pool.total_bytes()
+        return int(min(self._device.mem_info[0], self.memory - taken))

@@ -58,6 +58,9 @@ class Device:
         """
         raise NotImplementedError
 
+    def release(self) -> None:
+        """Frees that scratch memory, if no recording is left."""
+
     def upload(self, x: Array) -> Array:
         target = self.xp.empty(x.shape, x.dtype)
         self.write(target, np.asarray(x, order="C"))

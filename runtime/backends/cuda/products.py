@@ -20,6 +20,10 @@ _FLOAT32, _DEFAULT_ALGORITHM = 0, -1
 CHUNK_ROWS = 4096
 
 
+class _Operand(Auxiliary, abstract=True):
+    is_view = True
+
+
 class Products:
     def __init__(self, binding: Binding) -> None:
         self._binding, self.device = binding, binding.device
@@ -40,7 +44,7 @@ class Products:
         node = self._binding.node
         for place in places:
             x = node.inputs[place]
-            own = Node(Auxiliary("Operand"), [x], node.source, kernel=self.operand, on_device=True)
+            own = Node(_Operand("Operand"), [x], node.source, kernel=self.operand, on_device=True)
             node.inputs[place] = own.add_output(x.dtype, x.shape)
             node.inputs[place].on_device = True
             self._binding.preceding.append(own)

@@ -5,6 +5,7 @@ the sizes that the host gives its kernels. To find the path, only the host's ops
 feeds run again. What they need of the GPU's shapes is remembered from an earlier run on that path.
 """
 
+import functools
 import itertools
 import logging
 from collections.abc import Callable, Sequence
@@ -41,6 +42,7 @@ class Replays:
     def __init__(self, program: Block, device: Device) -> None:
         self._device, self._feeds, self._count = device, program.parameters, len(program.results)
         self._staged: list[Array] = []
+        self._deferred: list[Callable[[], Any]] = []
         self._remembered: dict[tuple[Path, Value], Array] = {}
         self._recordings: dict[Path, _Recording | None] = {}
         self._is_on = _can_be_recorded(program)
@@ -61,6 +63,7 @@ class Replays:
                 self._steps += new
                 steering.update(new)
             elif node.definition.effect is Effect.WRITE:
+                node.kernel = functools.partial(self._defer, node.kernel)
                 self._updates.append(node)
             elif node.definition.effect is not Effect.NONE or varying.intersection(node.inputs):
                 self._steps.append(node)
@@ -74,6 +77,17 @@ class Replays:
                 node.kernel = lambda x: self._device.xp.full((), x.item(), x.dtype)
 
     def run(self, function: Kernel, feeds: Sequence[Array], is_watched: bool) -> Sequence[Array]:
+        self._deferred.clear()
+        results = self._run(function, feeds, is_watched)
+        for update in self._deferred:
+            update()
+        return results
+
+    def _defer(self, kernel: Any, *inputs: Any) -> None:
+        """The host's own variables change last, since a run may be followed or tried twice."""
+        self._deferred.append(functools.partial(kernel, *inputs))
+
+    def _run(self, function: Kernel, feeds: Sequence[Array], is_watched: bool) -> Sequence[Array]:
         if not self._is_on or is_watched:
             results = function(*feeds)
             return list(results[: self._count])
@@ -92,7 +106,9 @@ class Replays:
                 assert node.kernel
                 node.kernel(*(values.get(x, x.known) for x in node.inputs))
         elif not (recording := self._record(function, feeds, uploads)):
-            return self.run(function, feeds, is_watched)
+            self._device.release()
+            self._deferred.clear()
+            return self._run(function, feeds, is_watched)
         self._recordings[path] = recording
         recording.replay()
         return recording.results
@@ -134,10 +150,13 @@ class Replays:
         ]
         try:
             replay, results = self._device.capture(lambda: function(*feeds)[: self._count])
-        except (RuntimeError, MemoryError) as error:
+        except (RuntimeError, MemoryError, ValueError) as error:
             logger.warning("Steps run op by op, since one could not be recorded: %s.", error)
-            self._is_on, self._staged = False, []
+            self._is_on = False
+            self._recordings.clear()
             return None
+        finally:
+            self._staged = []
         return _Recording(replay, staging, results)
 
     def _stage(self, uploads: Sequence[Array], staging: Array) -> None:
@@ -160,10 +179,13 @@ def _can_be_recorded(program: Block) -> bool:
     nodes = list(program.walk())
     updates = [x for x in nodes if x.definition.effect is Effect.WRITE]
     updated = {y for node in updates for y in node.outputs}
+    on_host = [x.definition.effect for x in nodes if not x.on_device]
+    later = itertools.dropwhile(lambda effect: effect is not Effect.WRITE, on_host)
     inner = set(nodes).difference(program.nodes)
     return (
         len(nodes) >= MIN_NODES
         and any(x.on_device for x in updates)
+        and Effect.READ not in later
         and all(x.on_device for x in program.results)
         and not any(
             x.definition == DOWNLOAD

@@ -73,6 +73,8 @@ class Sides:
         op = node.definition
         if op.effect in (Effect.READ, Effect.WRITE):
             return stored_spec(node.source.inputs[0]).dtype.is_floating
+        if op.effect is Effect.EXTERNAL:  # A sum over ranks ends on the side where it started.
+            return any(x.on_device for x in node.inputs)
         if isinstance(op, (shaping.Shape, *_HOST_OPS)) or "CPU" in node.source.device:
             return False
         if not all(map(fits_device, node.inputs + node.outputs)) or self._declines(node):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import onmt
 from onmt.checkpoints.description import model_from_file
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.config.documents import to_yaml
@@ -167,3 +168,11 @@ def test_each_tool_takes_a_checkpoint_of_the_original(project, name):
         (*score, text), (*their_score, their_text) = (x.split(" ||| ") for x in (ours, theirs))
         assert text == their_text
         assert list(map(float, score)) == pytest.approx(list(map(float, their_score)), abs=1e-3)
+
+
+def test_the_runner_averages_too(project):
+    project.train(steps=3, train=EVERY_STEP)
+    runner = onmt.Runner(onmt.config.load_model("run"), {"model_dir": "run"})
+    mean = tensors(f"{runner.average_checkpoints('avg', 2)}/model.ckpt-3")["output_layer/bias"]
+    first, second = (tensors(f"run/model.ckpt-{step}")["output_layer/bias"] for step in (2, 3))
+    assert mean == pytest.approx((first + second) / 2)

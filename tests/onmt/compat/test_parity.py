@@ -50,7 +50,8 @@ def assert_agree(lines, name, tolerance):
 
 def run(original, run_type):
     flags = record_originals.features_flags(Path())
-    predictions = ["--predictions_file", "target.txt"] if run_type == "score" else []
+    has_target = run_type == "score" and "LanguageModel" not in Path("model.py").read_text()
+    predictions = ["--predictions_file", "target.txt"] * has_target
     return original.bare(run_type, *flags, *predictions, *CONFIG).lines
 
 

@@ -100,6 +100,17 @@ def test_early_stopping_ends_every_process_well(project, network, spawn, has_eva
     assert Path("run/best/checkpoint").exists() and len(losses("run")) >= 3
 
 
+def test_the_chief_evaluates_again_when_the_evaluator_is_lost(project, network, spawn):
+    words = training("train_and_eval", eval={"steps": 10}, train={"keep_checkpoint_max": 1})
+    cluster = Cluster(network, spawn, workers=0, is_local=True)
+    evaluator = cluster.start("evaluator 0", words)
+    chief = cluster.start_all(words)["chief 0"]
+    step = evaluator.expect(r"(?s)Saving dict for global step (\d+).*Saving dict.*Saving dict")[1]
+    evaluator.kill()
+    chief.expect(r"(?s)/job:evaluator/task:0 was lost.*Saving dict.*Saving dict")
+    assert f'"global_step": {step},' in Path("run/eval/metrics.jsonl").read_text()
+
+
 def test_training_outlives_a_worker_which_joins_again(project, network, spawn):
     cluster = Cluster(network, spawn, "--trusted_network")
     tasks = cluster.start_all(words := training(train=OFTEN))

@@ -95,7 +95,8 @@ def test_a_lost_rank_is_named_and_any_number_of_ranks_resumes(project, network, 
 
 
 def test_a_rank_with_other_files_ends_the_job(project, network, spawn):
-    write("other.yml", "data: {train_features_file: src-test.txt, train_labels_file: tgt-test.txt}")
+    write("other.yml", "data: {train_features_file: other.txt}")
+    write("other.txt", Path("src.txt").read_text().replace("a", "b"))
     rank = "-n", 1, *MAIN, "--horovod", *training()
     job = spawn(network.add_host(), MPIEXEC, *rank, ":", *rank, "other.yml")
     job.ends("differ in their training files")

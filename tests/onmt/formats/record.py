@@ -74,10 +74,11 @@ def record(folder, source, data):
     settings = {
         "model_dir": "run",
         "data": {"train_features_file": "src-train.txt", **data},
-        "params": {"optimizer": "AdamOptimizer", "learning_rate": 0.005, "beam_width": 2},
+        "params": {"optimizer": "AdamOptimizer", "learning_rate": 0.005},
         "train": {"batch_size": 32, "train_steps": 1500, "keep_checkpoint_max": 1},
         "infer": {"with_scores": True},
     }
+    settings["params"] |= {"beam_width": 2} if source is TRANSLATOR else {}
     write("model.py", source)
     write("config.yml", to_yaml(settings))
     run("onmt-main train --model model.py --seed 1 --config config.yml")

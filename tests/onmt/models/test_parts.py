@@ -133,6 +133,7 @@ def test_a_dense_layer_can_borrow_its_kernel():
     [
         ("tagger", "tags.txt", "O\n" * 12, "tags.txt:1: the line has 1 tokens, but that of even"),
         ("classifier", "classes.txt", "odd one\n" * 12, "classes.txt:1: odd one is not in classes"),
+        ("classifier", "classes.txt", "bad\n\n" * 6, "classes.txt:2: the line is empty"),
         ("two-sources", "second.txt", "a\n", "second.txt has 1 lines"),
         ("speech", "speech.records", "a b c d e f g h i j\n", "cannot read record 1"),
     ],
@@ -152,3 +153,16 @@ def test_a_language_model_continues_prompts_as_it_scores_them(project):
         (score,) = translator.score([found.text])
         continuation = score.log_probs[prompt.count(" ") :]
         assert found.hypotheses[0].score == pytest.approx(sum(continuation), abs=1e-4)
+
+
+def test_one_length_limit_holds_for_every_source(project):
+    lay_out("two-sources")
+    write("second.txt", "a\n" * 9 + f"{'a ' * 51}\n" * 3)
+    limit = write("limit.yml", "train: {maximum_features_length: 50}")
+    assert "dropped 3" in project.bare("train", "--model", "model.py", *CONFIG, limit).log
+
+
+def test_a_key_that_a_kind_of_model_cannot_use_is_named(project):
+    record_originals.lay_out("classifier", Path())
+    words = "infer", "--features_file", "even.txt", *CONFIG, write("n.yml", "infer: {n_best: 3}")
+    assert "infer.n_best has no effect on this kind of model" in project.bare(*words).log

@@ -137,7 +137,7 @@ def test_without_a_visible_card_the_processor_computes(gpu, monkeypatch):
 
 def test_gradients_reach_nccl_without_leaving_the_gpu(gpu, monkeypatch):
     """As rank 0 of two, whose peer has the same dense gradient and no rows."""
-    ranks = mock.Mock(rank=0, joined=lambda count: np.append(count, 0))
+    ranks = mock.Mock(rank=0, start=lambda work: work, joined=lambda count: np.append(count, 0))
     monkeypatch.setattr("runtime.distributed.nccl.world", lambda: ranks)
     monkeypatch.setattr(
         "runtime.distributed.nccl.add_up",
@@ -151,3 +151,23 @@ def test_gradients_reach_nccl_without_leaving_the_gpu(gpu, monkeypatch):
     session.run(step)
     assert not (gpu and gpu.counts["waits"])
     assert [x.tolist() for x in session.run([table[3], w])] == [[0, -1], [-1, 0]]
+
+
+@pytest.mark.parametrize("fault", [None, "recording", "late read"])
+def test_replays_follow_a_counter_on_the_host(gpu, monkeypatch, fault):
+    monkeypatch.setattr("runtime.backends.cuda.replay.MIN_NODES", 1)
+    n, w, total = rt.Variable(0), rt.Variable([1.0, 2.0, 4.0]), rt.Variable(0.0)
+    counting = n.assign_add(1).op
+    with rt.control_dependencies([counting] if fault == "late read" else []):
+        step = total.assign_add(rt.cast(rt.shape(w[: n % 3 + 1])[0], rt.float32) * w[0]).op
+    results = []
+    for session in (rt.Session(), rt.Session(config=ON_HOST)):
+        if fault == "recording" and session.backend.has_gpu:
+            device = session.backend.device
+            device.capture = lambda work, capture=device.capture: [capture(work), int("late")]
+        session.run(rt.global_variables_initializer())
+        results.append(
+            [(session.run([step, counting]), session.run([n, total])) for _ in range(10)]
+        )
+    assert results[0] == results[1]
+    assert not gpu or bool(gpu.counts["replays"]) == (not fault)

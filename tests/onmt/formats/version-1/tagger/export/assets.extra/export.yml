@@ -1,6 +1,6 @@
 float16: false
 params:
-  beam_width: 2
+  beam_width: 1
   length_penalty: 0.0
   maximum_iterations: 250
   minimum_decoding_length: 0

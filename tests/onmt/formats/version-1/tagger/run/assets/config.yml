@@ -7,7 +7,6 @@ data:
 infer:
   with_scores: true
 params:
-  beam_width: 2
   learning_rate: 0.005
   optimizer: AdamOptimizer
 train:

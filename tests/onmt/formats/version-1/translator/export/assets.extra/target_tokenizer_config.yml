@@ -1,2 +1,2 @@
 mode: none
-sp_model_path: subwords-7de5576725eb.model
+sp_model_path: subwords-9c93acbcf240.model
