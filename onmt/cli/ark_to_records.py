@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 
 from onmt.cli.console import Parser, console
+from onmt.errors import UserError
 from onmt.text.lines import refuse_to_overwrite
 
 logger = logging.getLogger(__name__)
@@ -31,6 +32,8 @@ def convert(ark: str, prefix: str, txt: str | None) -> int:
             for text in texts:
                 text.write(f"{transcripts.pop(key)}\n".encode())
             saved += 1
+        if not saved:
+            raise UserError(f"{ark} has no entry" + (f" with a key of {txt}." if txt else "."))
     if dropped or transcripts:
         message = "Dropped %d entries of %s and %d of %s, which the other file lacks."
         logger.warning(message, dropped, ark, len(transcripts), txt)

@@ -40,6 +40,7 @@ def test_transcripts_are_matched_by_key(project):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("", "f.ark has no entry"),
         ("a 1 2\n", "f.ark:1: expected a key and `[`"),
         ("a [\n1 2\n3 ]\n", "f.ark:3: the row has 1 numbers, but the first had 2"),
         ("a [\n1 2\nb [\n", "f.ark:3: expected numbers"),

@@ -1,0 +1,75 @@
+"""Runs what the README and the pages show, in one folder, on a generated corpus."""
+
+import logging
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from onmt.config.checking import check
+from onmt.config.documents import read_yaml
+from onmt.models.catalog import NMTSmall
+from tests.conftest import ROOT
+from tests.onmt.project import write
+
+# Later pages use what earlier ones have made.
+ORDER = ["data", "training", "decoding", "fine-tuning", "serving", "models"]
+PAGES = [ROOT / "README.md", *(ROOT / f"docs/{name}.md" for name in ORDER)]
+PAGES += sorted(set(ROOT.glob("docs/*.md")) - set(PAGES))
+# These install, take hours, or need ports, hosts or a card. Each has tests of its own elsewhere.
+ELSEWHERE = re.compile(r"^(pip|scripts/|curl|onmt-serve|ONMT_KERNELS=cuda)|--chief_host|WORK_DIR")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def run(*words):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(words, capture_output=True, text=True, env=os.environ | {"PATH": path})
+    assert not done.returncode, f"{words[-1]}\n{done.stderr}"
+
+
+def lay_out():
+    runpy.run_path(str(ROOT / "examples/quickstart/grammar.py"))["write_corpus"](Path(), 300)
+    for path in [*Path().glob("*-val.txt"), *Path().glob("*-test.txt")]:
+        write(path, "".join(path.read_text("utf-8").splitlines(True)[:3]))
+    data = blocks(PAGES[0], "yaml")[0].replace("1000", "2") + "params: {maximum_iterations: 3}\n"
+    write("data.yml", data)
+    write("medical.yml", data.replace("model_dir: run", "model_dir: medical"))
+    write("medical.vocab", "<blank>\n<s>\n</s>\nArznei\n")
+    write("feats.ark", "a [ 1 2 ]\n")
+    write("text", "a word\n")
+
+
+def test_the_commands_and_programs_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lay_out()
+    for page in PAGES:
+        lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+        for command in lines:
+            if not ELSEWHERE.search(command):
+                run("sh", "-c", command)
+        for program in blocks(page, "python"):
+            run(sys.executable, "-c", program + "\nmodel()" * ("def model" in program))
+    assert all(Path(x).exists() for x in ("predict.txt", "run/avg", "wider", "half", "cert.pem"))
+    shutil.rmtree(tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda x: x.name)
+def test_settings_are_known_and_links_lead_somewhere(page, tmp_path, caplog):
+    caplog.set_level(logging.WARNING)
+    for text in blocks(page, "yaml"):
+        check(read_yaml(write(tmp_path / "c.yml", text)), NMTSmall().data_keys())
+    assert not caplog.text
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles]
