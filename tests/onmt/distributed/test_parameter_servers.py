@@ -9,7 +9,7 @@ import pytest
 
 from onmt.checkpoints.directory import ModelDirectory
 from tests.onmt.distributed.conftest import MAIN, training
-from tests.onmt.project import read_lines, tensors
+from tests.onmt.project import read_lines, tensors, write
 
 pytest.importorskip("distributed")
 
@@ -170,7 +170,8 @@ def test_beyond_loopback_only_holders_of_a_certificate_get_in(project, network, 
         request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=onmt"
         files = "-out", f"{name}.pem", "-keyout", f"{name}.key"
         subprocess.run([*request.split(), *files], check=True, capture_output=True)
-    own = "--tls", "own.pem", "own.pem", "own.key"
+    gzip = write("gzip.txt", 'rpc_options { compression_algorithm: "gzip" }')
+    own = "--tls", "own.pem", "own.pem", "own.key", "--session_config", gzip
     tasks = [cluster.start(name, words, *own) for name in ("chief 0", "ps 0")]
     tasks[0].expect("Waiting for /job:worker")
     for flags in (["--trusted_network"], ["--tls", "own.pem", "other.pem", "other.key"]):
