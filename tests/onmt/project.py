@@ -5,6 +5,7 @@ import io
 import random
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -79,6 +80,13 @@ def read_lines(path):
 def tensors(prefix):
     reader = BundleReader(prefix)
     return {name: reader.read(name) for name in reader.shapes}
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def start(*words, **options):

@@ -24,13 +24,6 @@ def training(run_type="train", **sections):
     return run_type, "--model", "model.py", "--seed", "1", "--config", "data.yml", path
 
 
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 class Process:
     def __init__(self, words, path):
         self._path = path

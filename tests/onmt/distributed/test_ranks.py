@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from onmt.checkpoints.directory import ModelDirectory
-from tests.onmt.distributed.conftest import MAIN, training, until
-from tests.onmt.project import TRANSFORMER, tensors, write
+from tests.onmt.distributed.conftest import MAIN, training
+from tests.onmt.project import TRANSFORMER, tensors, until, write
 
 MPIEXEC = Path(sys.executable).with_name("mpiexec.hydra")
 pytestmark = pytest.mark.skipif(not MPIEXEC.exists(), reason="needs the extra `mpi`")

@@ -9,7 +9,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from runtime.io.attributes import decode_tensor, encode_as_list, encode_tensor
 from tests.conftest import ROOT
 from tests.onmt.export.test_exports import export, predict
 from tests.onmt.models.test_parts import CONFIG, lay_out, sentences_of
-from tests.onmt.project import read_lines, write
+from tests.onmt.project import read_lines, until, write
 
 grpc = pytest.importorskip("grpc")
 pytest.importorskip("aiohttp")
@@ -92,13 +91,6 @@ def serve(trained, start):
     Path("base").mkdir()
     export(trained).rename("base/7")
     return start
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def grpc_request(tokens, length, name="m", **fields):
