@@ -9,6 +9,7 @@ from typing import Any
 import runtime as rt
 from onmt.errors import UserError
 from runtime.backends import create_backend, has_fast_bfloat16, uses_gpu
+from runtime.distributed.mpi import World
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +47,17 @@ def _cheapest_type(config: Any) -> str:
     if device := getattr(backend, "device", None):
         return "bfloat16" if device.has_bfloat16 else "float16"
     return "bfloat16" if has_fast_bfloat16() else "float32"
+
+
+def narrow_to_rank(config: Any, world: World) -> None:
+    """Gives this rank its share of the machine's cores, and a GPU of its own."""
+    config.intra_op_parallelism_threads = config.intra_op_parallelism_threads or world.threads
+    if uses_gpu():
+        options, place = config.gpu_options, world.local_rank
+        listed = options.visible_device_list.split(",")
+        if any(listed) and place >= len(listed):
+            raise UserError("gpu_options.visible_device_list needs a GPU for each local rank.")
+        options.visible_device_list = listed[place] if any(listed) else str(place)
 
 
 @contextlib.contextmanager

@@ -31,9 +31,8 @@ from onmt.inference.printing import print_scores, print_translations
 from onmt.inference.scoring import Scoring
 from onmt.inference.translation import Translating
 from onmt.models import Model
-from onmt.resources import advising_on_memory, batches_side_by_side, open_session
+from onmt.resources import advising_on_memory, batches_side_by_side, narrow_to_rank, open_session
 from onmt.training.job import Job, Result
-from runtime.backends import uses_gpu
 from runtime.distributed.mpi import World, ending_all_ranks
 
 logger = logging.getLogger(__name__)
@@ -243,15 +242,10 @@ class Runner:
     def _session(
         self, target: str = "", graph: rt.Graph | None = None, world: World | None = None
     ) -> rt.Session:
-        config = rt.ConfigProto(intra_op_parallelism_threads=world.threads if world else 0)
-        config.MergeFrom(self._session_config)
+        config = copy.deepcopy(self._session_config)
         config.ClearField("cluster_def")  # Only a training's server joins a cluster.
-        if world and uses_gpu():
-            listed_gpus = config.gpu_options.visible_device_list.split(",")
-            if any(listed_gpus) and world.local_rank >= len(listed_gpus):
-                raise UserError("gpu_options.visible_device_list needs a GPU for each local rank.")
-            own = listed_gpus[world.local_rank] if any(listed_gpus) else str(world.local_rank)
-            config.gpu_options.visible_device_list = own
+        if world:
+            narrow_to_rank(config, world)
         if graph:  # Its variables ask for parameter servers.
             config.allow_soft_placement = True
         trace_dir = Path(self._given.get("model_dir") or ".", "timelines")

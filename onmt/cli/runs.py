@@ -23,6 +23,8 @@ from onmt.runner import Runner
 from onmt.text.lines import read_lines, refuse_to_overwrite
 from runtime.distributed.mpi import ending_all_ranks, world
 
+logger = logging.getLogger(__name__)
+
 
 def run(args: Namespace, words: Sequence[str]) -> None:
     """`words` are the command line that `args` come from."""
@@ -40,6 +42,8 @@ def run(args: Namespace, words: Sequence[str]) -> None:
                 return
         elif args.run.startswith("train") and args.num_gpus > 1 and not args.horovod:
             start_ranks(args.num_gpus, words)
+        elif args.num_gpus > 1 and not args.run.startswith("train"):
+            logger.warning("--num_gpus has no effect: only training uses several devices.")
         stack.enter_context(ending_all_ranks() if args.horovod else contextlib.nullcontext())
         config = _config(args)
         if args.run == "infer" and args.predictions_file:

@@ -128,15 +128,16 @@ class _SentencePiece(Tokenizer):
         return str(self._processor.decode_pieces(list(tokens))) if tokens else ""
 
     def tokenize_all(self, lines: Sequence[str]) -> list[list[str]]:
-        return self._encode(lines, str)
+        return self._encode(lines, str, threads=1)  # A batch's, while the cores are at work.
 
     def count_all(self, lines: Sequence[str]) -> list[int]:
-        return list(map(len, self._encode(lines, int)))
+        from runtime.backends import available_cores
 
-    def _encode(self, lines: Sequence[str], kind: type) -> list[Any]:
-        return list(
-            self._processor.encode(list(map(_single_spaced, lines)), out_type=kind, num_threads=1)
-        )
+        return list(map(len, self._encode(lines, int, available_cores())))
+
+    def _encode(self, lines: Sequence[str], kind: type, threads: int) -> list[Any]:
+        spaced = list(map(_single_spaced, lines))
+        return list(self._processor.encode(spaced, out_type=kind, num_threads=threads))
 
 
 class _Pyonmttok(Tokenizer):

@@ -15,7 +15,7 @@ from onmt.data.mixture import Mixture
 from onmt.models import Model
 from onmt.training.desk import Desk
 from onmt.training.terms import Terms, Ticket
-from onmt.training.trainer import Trainer
+from onmt.training.trainer import Course, Trainer
 from onmt.training.update import Outcome, Update
 from onmt.training.validation import Validation
 
@@ -33,18 +33,11 @@ class Chief(Trainer):
     """
 
     def __init__(
-        self,
-        session: rt.Session,
-        model: Model,
-        config: Config,
-        directory: ModelDirectory,
-        seed: int | None,
-        server: rt.train.Server,
-        local: rt.Session,
+        self, session: rt.Session, course: Course, server: rt.train.Server, local: rt.Session
     ) -> None:
         with rt.device(rt.train.replica_device_setter(cluster=server.cluster)):
-            super().__init__(session, model, config, directory, seed, replicas=1)
-        self._config, self._server, self._local = config, server, local
+            super().__init__(session, course, replicas=1)
+        self._server, self._local = server, local
 
     def run(self, mixture: Mixture, validation: Validation | None) -> dict[str, float] | None:
         server = self._server

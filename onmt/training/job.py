@@ -17,7 +17,7 @@ from onmt.export.exporters import Exporters
 from onmt.models import Model
 from onmt.training import asynchronous, synchronous
 from onmt.training.corpora import open_mixture
-from onmt.training.trainer import Trainer
+from onmt.training.trainer import Course, Trainer
 from onmt.training.validation import Validation
 from runtime.distributed.mpi import World
 from runtime.io.bundle import index_path
@@ -44,7 +44,7 @@ class Job:
     def alone(self, replicas: int) -> Result:
         mixture = self._mixture()
         with self.directory.locked(), self.open_session() as session:
-            return self._lead(Trainer(session, *self._parts, replicas), mixture)
+            return self._lead(Trainer(session, self._course, replicas), mixture)
 
     def as_rank(self, world: World) -> Result:
         mixture = self._mixture()
@@ -54,7 +54,7 @@ class Job:
                 return Result(self.directory.path)
             logger.info("Training on %s.", ", ".join(world.names))
             with self.directory.locked():
-                return self._lead(synchronous.Leader(session, *self._parts, world), mixture)
+                return self._lead(synchronous.Leader(session, self._course, world), mixture)
 
     def as_task(self, server: rt.train.Server) -> Result:
         if server.task == server.cluster.chief:
@@ -75,11 +75,11 @@ class Job:
             self.open_session(server.target) as session,
             self.open_session(graph=session.graph) as local,
         ):
-            return self._lead(asynchronous.Chief(session, *self._parts, server, local), mixture)
+            return self._lead(asynchronous.Chief(session, self._course, server, local), mixture)
 
     @property
-    def _parts(self) -> tuple[Model, Config, ModelDirectory, int | None]:
-        return self.model, self.config, self.directory, self.seed
+    def _course(self) -> Course:
+        return Course(self.model, self.config, self.directory, self.seed)
 
     def _mixture(self) -> Mixture:
         return open_mixture(self.model, self.config, self.settings["data"])

@@ -4,31 +4,22 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import runtime as rt
-from onmt.checkpoints.directory import ModelDirectory
 from onmt.config.schema import Config
 from onmt.data.epochs import Epochs
 from onmt.data.mixture import Mixture
 from onmt.models import Model
 from onmt.training.interruption import deferring_signals
 from onmt.training.terms import Terms, Ticket
-from onmt.training.trainer import Trainer
+from onmt.training.trainer import Course, Trainer
 from onmt.training.update import Outcome, Update
 from onmt.training.validation import Validation
 from runtime.distributed.mpi import World
 
 
 class Leader(Trainer):
-    def __init__(
-        self,
-        session: rt.Session,
-        model: Model,
-        config: Config,
-        directory: ModelDirectory,
-        seed: int | None,
-        world: World,
-    ) -> None:
-        super().__init__(session, model, config, directory, seed, world.size, world)
-        self._config, self._world = config, world
+    def __init__(self, session: rt.Session, course: Course, world: World) -> None:
+        super().__init__(session, course, world.size, world)
+        self._world = world
 
     def run(self, mixture: Mixture, validation: Validation | None) -> dict[str, float] | None:
         world, update = self._world, self._update

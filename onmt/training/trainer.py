@@ -8,7 +8,7 @@ import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import runtime as rt
 from onmt.checkpoints.checkpoint import Checkpoint, Record, fingerprints
@@ -31,6 +31,15 @@ logger = logging.getLogger(__name__)
 DEFAULT_SAVE_SECONDS = 600
 
 
+class Course(NamedTuple):
+    """What is trained, how, and where it is kept."""
+
+    model: Model
+    config: Config
+    directory: ModelDirectory
+    seed: int | None
+
+
 class Trainer:
     """Builds its graph in the session's, which must be the default graph."""
 
@@ -38,20 +47,15 @@ class Trainer:
     _is_settled = True
 
     def __init__(
-        self,
-        session: rt.Session,
-        model: Model,
-        config: Config,
-        directory: ModelDirectory,
-        seed: int | None,
-        replicas: int,
-        world: World | None = None,
+        self, session: rt.Session, course: Course, replicas: int, world: World | None = None
     ) -> None:
+        model, config, directory, seed = course
         if config.train.save_checkpoints_steps and config.train.save_checkpoints_secs:
             raise UserError(
                 "Set train.save_checkpoints_steps or train.save_checkpoints_secs, not both."
             )
-        self._session, self._model, self._train = session, model, config.train
+        self._session, self._model = session, model
+        self._config, self._train = config, config.train
         self._directory, self._resumed = directory, None
         if latest := directory.latest():
             with reading(latest):

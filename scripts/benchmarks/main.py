@@ -24,6 +24,8 @@ from runtime.backends import has_fast_bfloat16
 
 ROOT = HERE.parent.parent
 PEERS = ["torch==2.13.0", "ctranslate2~=4.9", "numpy"]
+# These take minutes, and give counts or averages over many steps.
+ONE_ROUND = {"reference-kernels", "clusters", "serving-memory", "graphs", "vocabulary", "input"}
 
 
 def benchmarks(
@@ -81,7 +83,7 @@ def main() -> None:
     )
     add("--multi30k", type=Path, default=ROOT.parent / "shared/data/multi30k", help="its folder")
     add("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
-    add("--rounds", type=int, default=3)
+    add("--rounds", type=int, help="default: 3, and 1 for the long ones")
     add(
         "--peers",
         metavar="PYTHON",
@@ -108,13 +110,9 @@ def main() -> None:
             elif name == "train-tiny" and not (args.multi30k / "train.en").is_file():
                 print(f"\n{name}: not measured, since {args.multi30k} has no train.en")
             else:
-                print_table(
-                    name,
-                    [
-                        benchmarks(args.original, args.multi30k)[name](bench)
-                        for _ in range(args.rounds)
-                    ],
-                )
+                measure = benchmarks(args.original, args.multi30k)[name]
+                rounds = args.rounds or (1 if name in ONE_ROUND else 3)
+                print_table(name, [measure(bench) for _ in range(rounds)])
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import numpy as np
 import yaml
 
 from onmt.cli import build_vocab, main, merge_config
@@ -80,6 +81,16 @@ def read_lines(path):
 def tensors(prefix):
     reader = BundleReader(prefix)
     return {name: reader.read(name) for name in reader.shapes}
+
+
+def assert_same_weights(step, tolerance):
+    """In the model directories `run` and `alone`, whose training must have moved them."""
+    ours, alone = (tensors(f"{x}/model.ckpt-{step}") for x in ("run", "alone"))
+    first = tensors("alone/model.ckpt-0")
+    assert ours.keys() == alone.keys()
+    assert abs(alone["output_layer/kernel"] - first["output_layer/kernel"]).max() > 5 * tolerance
+    for name, value in alone.items():
+        np.testing.assert_allclose(ours[name], value, rtol=0, atol=tolerance, err_msg=name)
 
 
 def until(condition):

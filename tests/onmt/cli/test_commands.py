@@ -46,6 +46,12 @@ def test_exit_statuses(project, words, status, message):
     assert "Traceback" not in log
 
 
+def test_only_training_uses_several_devices(project):
+    project.train()
+    result = project.infer(None, "--num_gpus", 2)
+    assert "--num_gpus has no effect" in result.log and result.lines == project.infer().lines
+
+
 def test_the_quickstart_model_learns_its_grammar(project):
     example = ROOT / "examples/quickstart"
     runpy.run_path(str(example / "grammar.py"))["write_corpus"](Path())

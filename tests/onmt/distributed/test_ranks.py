@@ -5,12 +5,11 @@ import signal
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from onmt.checkpoints.directory import ModelDirectory
 from tests.onmt.distributed.conftest import MAIN, training
-from tests.onmt.project import TRANSFORMER, tensors, until, write
+from tests.onmt.project import TRANSFORMER, assert_same_weights, until, write
 
 MPIEXEC = Path(sys.executable).with_name("mpiexec.hydra")
 pytestmark = pytest.mark.skipif(not MPIEXEC.exists(), reason="needs the extra `mpi`")
@@ -33,15 +32,6 @@ def launch(network, spawn):
         return spawn(hosts[0], MPIEXEC, *launcher, *where, "-n", 2, *MAIN, *words, "--horovod")
 
     return launch
-
-
-def assert_same_weights(step, tolerance=1e-5):
-    ours, alone = (tensors(f"{x}/model.ckpt-{step}") for x in ("run", "alone"))
-    first = tensors("alone/model.ckpt-0")
-    assert ours.keys() == alone.keys()
-    assert abs(alone["output_layer/kernel"] - first["output_layer/kernel"]).max() > 20 * tolerance
-    for name, value in alone.items():
-        np.testing.assert_allclose(ours[name], value, rtol=0, atol=tolerance, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +62,7 @@ def test_num_gpus_starts_its_ranks_and_only_one_evaluates(project, network, spaw
     assert "rank 2 (PID" in log and log.count("Saving dict for global step 4") == 1
     assert Path("run/avg/model.ckpt-4.index").exists()
     project.bare(*training(model_dir="alone", train={**train, "batch_size": 120}, **sections))
-    assert_same_weights(4)
+    assert_same_weights(4, 1e-5)
 
 
 @pytest.mark.parametrize("fault", ["kill", "unplug"])

@@ -12,7 +12,7 @@ from onmt.data.corpus import Batch, pad
 from onmt.training.even_shapes import evened
 from onmt.training.update import Update
 from runtime.backends import KERNELS_VARIABLE
-from tests.onmt.project import MODEL, TRANSFORMER, read_lines, tensors, write
+from tests.onmt.project import MODEL, TRANSFORMER, assert_same_weights, read_lines, write
 
 MODELS = pytest.mark.parametrize("model", [MODEL, TRANSFORMER], ids=["recurrent", "transformer"])
 PLAIN = {"optimizer": "GradientDescentOptimizer", "learning_rate": 0.05}
@@ -27,12 +27,6 @@ def without_dropout(model):
     return model.replace("dropout=0.1", "dropout=0").replace("64,", f"64, {rates}")
 
 
-def assert_same_weights(step, tolerance):
-    ours, other = (tensors(f"{x}/model.ckpt-{step}") for x in ("run", "other"))
-    for name, value in other.items():
-        np.testing.assert_allclose(ours[name], value, rtol=0, atol=tolerance, err_msg=name)
-
-
 @MODELS
 @pytest.mark.parametrize(
     ("flags", "params", "tolerance"),
@@ -45,7 +39,7 @@ def test_it_trains_as_the_processor_does(project, gpu, model, flags, params, tol
     log = project.train(*flags, **settings).log
     assert "Using cuda kernels" in log and "WARNING" not in log
     with on_host():
-        other = project.train(model_dir="other", **settings).log
+        other = project.train(model_dir="alone", **settings).log
     assert_same_weights(10, tolerance)
     losses = [float(re.search(r"final step: (\S+)\.", x)[1]) for x in (log, other)]
     assert losses[0] == pytest.approx(losses[1], rel=10 * tolerance)
@@ -71,7 +65,7 @@ def test_a_replayed_step_sends_its_batch_and_waits_for_its_loss(project, gpu, mo
         assert [x["waits"] for x in steps] == [1] * 8
         assert {"uploads": 1, "replays": 1, "waits": 1} in steps
     monkeypatch.setattr("runtime.backends.cuda.replay.MAX_PATHS", 0)
-    project.train(model_dir="other", **settings, params={"optimizer_params": {"epsilon": 1e-3}})
+    project.train(model_dir="alone", **settings, params={"optimizer_params": {"epsilon": 1e-3}})
     assert_same_weights(8, 1e-5)
     assert not any(x["replays"] for x in steps[8:])
 
