@@ -9,6 +9,7 @@ from typing import Any
 import runtime as rt
 from onmt.errors import UserError
 from runtime.backends import create_backend, has_fast_bfloat16, uses_gpu
+from runtime.backends.reference import COMPUTE_TYPES
 from runtime.distributed.mpi import World
 
 logger = logging.getLogger(__name__)
@@ -29,6 +30,8 @@ def open_session(
 ) -> rt.Session:
     """By default on a new graph. A float16 model gets bfloat16, if the processor gains from it."""
     graph = graph or rt.Graph()
+    if compute_type not in (None, *COMPUTE_TYPES):
+        raise UserError(f"compute_type is {compute_type}, not one of {', '.join(COMPUTE_TYPES)}.")
     if compute_type is None and asks_float16:
         compute_type = _cheapest_type(config)
         logger.info("The model asks for float16, and gets %s on this hardware.", compute_type)

@@ -169,7 +169,8 @@ class Runner:
             side_by_side = batches_side_by_side(
                 session, self._session_config, config.infer.batch_size
             )
-            with open_results(predictions_file, model, paths + starts, prefixes) as output:
+            inputs = paths + starts
+            with open_results(predictions_file, model, config.data, inputs, prefixes) as output:
                 print_translations(
                     session, translating, corpora, config, output, side_by_side, log_time
                 )
@@ -189,7 +190,7 @@ class Runner:
         with self._session() as session:
             scoring = Scoring(model, bool(config.score.with_alignments))
             restore(session, model, prefixes)
-            with open_results(output_file, model, paths, prefixes) as output:
+            with open_results(output_file, model, config.data, paths, prefixes) as output:
                 results = scoring(session, corpus, config.score)
                 print_scores(results, config.score, model.target.tokenizer, output)
 

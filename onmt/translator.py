@@ -71,10 +71,11 @@ class Translator:
         *,
         compute_type: str | None = None,
         threads: int = 0,
-        timeout: float = 0,
+        timeout: float | None = None,
     ) -> None:
+        milliseconds = math.ceil(1000 * (timeout or 0))
         self._config = rt.ConfigProto(
-            intra_op_parallelism_threads=threads, operation_timeout_in_ms=math.ceil(1000 * timeout)
+            intra_op_parallelism_threads=threads, operation_timeout_in_ms=milliseconds
         )
         self._loaded = load(Path(path), self._config, compute_type)
         extras = self._loaded.extras

@@ -163,8 +163,9 @@ class Checkpoint:
                 )
                 raise UserError(
                     f"{vocabulary.path} is not the vocabulary that {self.prefix} was trained with: "
-                    f"{difference}. Use the file that it was, of which its assets folder may have "
-                    "a copy, or move the model to the new one with onmt-update-vocab."
+                    f"{difference}. Use the file that it was, of which "
+                    f"{self.prefix.parent / 'assets'} may have a copy. To change a model's words, "
+                    "use onmt-update-vocab, and then the vocabulary that it writes."
                 )
 
     def _check_shapes(

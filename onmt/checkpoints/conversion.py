@@ -16,7 +16,10 @@ def convert_checkpoint(
     """The optimizer's state keeps its type, since half precision would lose its small values."""
     weights = set(weight_names(checkpoint.bundle.shapes))
     if not any(checkpoint.bundle.dtype(name) == source_dtype for name in weights):
-        raise UserError(f"{checkpoint.prefix} has no weights of type {source_dtype} to convert.")
+        raise UserError(
+            f"{checkpoint.prefix} has no weights of type {source_dtype} to convert. "
+            "--source_dtype names another type."
+        )
 
     def converted() -> Iterator[tuple[str, np.ndarray]]:
         for name, tensor in tensors_of(checkpoint):

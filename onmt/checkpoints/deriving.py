@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from onmt.checkpoints.checkpoint import Checkpoint
-from onmt.checkpoints.directory import ModelDirectory, reading
+from onmt.checkpoints.directory import ModelDirectory, open_checkpoint, reading
 from onmt.compat.checkpoints import WORD_LIST_SUFFIX
 from onmt.errors import UserError
 from runtime.io.bundle import write_bundle
@@ -36,7 +36,7 @@ def derive(
 ) -> Path:
     """Returns the new prefix. `changed_files` have their paths in the source's directory.
 
-    An output directory may hold earlier results for the same model, but no training.
+    An output directory may hold earlier results from the same training, but no training itself.
     """
     origin, output = ModelDirectory(source.prefix.parent), ModelDirectory(output_dir)
     if output.path.exists() and output.path.samefile(origin.path):
@@ -49,17 +49,19 @@ def derive(
     prefix = output.path / f"model.ckpt-{source.step}"
     with output.locked():
         older = [x for x in output.checkpoints() if x != prefix]
-        if output.latest():
-            is_inside = output.path.resolve().parent == origin.path.resolve()
-            if is_inside and output.path.name == BEST and keeps_older:
-                raise UserError(f"{output.path} belongs to early stopping. Write somewhere else.")
-            _check_is_derived_alike(output, files, is_inside)
+        is_inside = output.path.resolve().parent == origin.path.resolve()
+        if keeps_older and _is_early_stoppings(output):
+            raise UserError(f"{output.path} belongs to early stopping. Write somewhere else.")
+        if held := _foreign_content(source, output, files, is_inside):
+            raise UserError(f"{output.path} holds {held}. Move it away, or write somewhere else.")
         logger.info("Saving new checkpoint to %s", output.path)
         write_bundle(prefix, tensors)
         for path, content in files.items():
             path.parent.mkdir(exist_ok=True)
             with replacing(path) as file:
                 file.write(content)
+        for path in output.tokenizer_files() - files.keys():
+            path.unlink()
         record_checkpoints(output.path, [*older, prefix] if keeps_older else [prefix])
         for old in () if keeps_older else older:
             if old.parent == output.path:
@@ -67,18 +69,34 @@ def derive(
     return prefix
 
 
-def _check_is_derived_alike(
-    output: ModelDirectory, files: Mapping[Path, bytes], is_inside: bool
-) -> None:
-    """A training's own results follow its description, which may change."""
+def _is_early_stoppings(output: ModelDirectory) -> bool:
+    path = output.path.resolve()
+    return path.name == BEST and bool(output.latest() and ModelDirectory(path.parent).latest())
+
+
+def _foreign_content(
+    source: Checkpoint, output: ModelDirectory, files: Mapping[Path, bytes], is_inside: bool
+) -> str | None:
+    """What writing would replace. A training's own results follow changes to its settings."""
 
     def differs(path: Path) -> bool:
-        return path in files and not (path.is_file() and path.read_bytes() == files[path])
+        return files.get(path) != (path.read_bytes() if path.is_file() else None)
 
+    is_other_model = output.description in files and differs(output.description)
+    if not output.latest():
+        return "another model" if is_other_model and output.description.exists() else None
     faults = {
         "a training of its own": any(output.path.glob("events.out.tfevents.*")),
-        "another model": differs(output.description) and not is_inside,
         "a model with other vocabularies": any(differs(x) for x in files if x.suffix == ".txt"),
     }
-    if held := next(filter(faults.get, faults), None):
-        raise UserError(f"{output.path} holds {held}. Move it away, or write somewhere else.")
+    if not is_inside:
+        tokenizers = output.tokenizer_files().union(
+            output.assets / x.name for x in ModelDirectory(source.prefix.parent).tokenizer_files()
+        )
+        seeds = {x.record and x.record.seed for x in (source, open_checkpoint(output.path))}
+        faults |= {
+            "another model": is_other_model,
+            "a model with another tokenization": any(map(differs, tokenizers)),
+            "a result of another training": len(seeds) > 1,
+        }
+    return next(filter(faults.get, faults), None)

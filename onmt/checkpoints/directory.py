@@ -21,6 +21,7 @@ from onmt.text.tokenizers import OpenNMTTokenizer
 from runtime.io.bundle import index_path
 from runtime.io.checkpoint_state import delete_checkpoint, list_checkpoints, record_checkpoints
 from runtime.io.files import replacing
+from runtime.saved_model import FILE_NAME
 
 logger = logging.getLogger(__name__)
 
@@ -69,6 +70,9 @@ class ModelDirectory:
 
     def tokenizer_file(self, prefix: str) -> Path:
         return self.assets / TOKENIZER_FILE.format(prefix)
+
+    def tokenizer_files(self) -> set[Path]:
+        return set(self.assets.glob(TOKENIZER_FILE.format("*")))
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -168,6 +172,11 @@ def find_checkpoint(path: str | Path) -> Path:
     if path.suffix.startswith((".index", ".data-", ".meta")):  # As a shell completes it.
         path = path.with_suffix("")
     if not index_path(path).is_file():
+        if (path / FILE_NAME).is_file() or any(path.glob(f"[0-9]*/{FILE_NAME}")):
+            raise UserError(
+                f"{path} holds an export, which onmt-serve and onmt.Translator open. "
+                "Give a model directory or a checkpoint."
+            )
         raise UserError(
             f"There is no checkpoint at {path}. "
             "Train first, or correct model_dir or --checkpoint_path."

@@ -81,6 +81,8 @@ def _by_key(model: Model, sides: Sides, given: Paths) -> dict[str, str]:
     if paths.keys() - sides.keys():
         raise UserError("The model's source has no vocabulary.")
     own = {sides[side][1]: path for side, path in paths.items()}
+    if len(set(own.values())) < len(set(paths.values())):
+        raise UserError("The model has one vocabulary. Give it for the source or the target alone.")
     shared = {x.owner: path for x, path in own.items() if isinstance(x, Embedder)}
     sharing = {x: shared[x.owner] for x in model.examples.embedders if x.owner in shared}
     keys = {x.vocabulary_file_key: path for x, path in sharing.items()}
@@ -110,8 +112,9 @@ def _updated(old: Vocabulary, path: str | None, merges: bool, reader: TextInputt
     if not path:
         return old
     new = load_vocabulary(path)
+    takes_spaces = isinstance(reader.own_tokenizer, WholeLine)
     for number, token in enumerate(new.tokens, 1):
-        if " " in token and not isinstance(reader.tokenizer, WholeLine) and token not in old.tokens:
+        if " " in token and not takes_spaces and token not in old.tokens:
             raise UserError(
                 f"{path}:{number}: the entry has a space. Give a vocabulary, with one token on "
                 "each line, as onmt-build-vocab writes it."

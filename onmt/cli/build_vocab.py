@@ -10,6 +10,7 @@ from onmt.cli.tokenizing import add_tokenizer_flags, chosen_tokenizer
 from onmt.text.counting import build_vocabulary, listed_tokens, words_in
 from onmt.text.lines import open_output, refuse_to_overwrite
 from onmt.text.subwords import DEFAULT_SIZE, learn_subwords
+from onmt.text.tokenizers import OpenNMTTokenizer
 
 
 def _parse(argv: Sequence[str] | None) -> Namespace:
@@ -56,6 +57,8 @@ def _parse(argv: Sequence[str] | None) -> Namespace:
         args.sentencepiece = dict(x.split("=", 1) for x in args.sentencepiece if "=" in x)
         if args.from_vocab or args.tokenizer or args.tokenizer_config or args.min_frequency > 1:
             parser.error("--sentencepiece excludes --from_vocab, --min_frequency and a tokenizer")
+    if args.from_format != "default" and not args.from_vocab:
+        parser.error("--from_format needs --from_vocab")
     if not args.data and not args.from_vocab:
         parser.error("give at least one text file, or --from_vocab")
     return args
@@ -82,7 +85,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         if args.sentencepiece is None:
             is_sentencepiece = args.from_format == "sentencepiece"
             listed = listed_tokens(args.from_vocab, is_sentencepiece) if args.from_vocab else []
-            words = itertools.chain(listed, words_in(args.data, chosen_tokenizer(args)))
+            tokenizer = chosen_tokenizer(args)
+            if args.tokenizer_config and isinstance(tokenizer, OpenNMTTokenizer):
+                own = args.tokenizer_config, *tokenizer.files().values()
+                refuse_to_overwrite(args.save_vocab, own)
+            words = itertools.chain(listed, words_in(args.data, tokenizer))
         else:
             words = itertools.chain(_learn_subwords(args))
         vocabulary = build_vocabulary(

@@ -1,6 +1,7 @@
 """Trains, evaluates and runs models: for translation, tagging, classification and language."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
@@ -14,6 +15,7 @@ _RUNS_OF_FLAGS = {
     "predictions_file": ["infer", "score"],
     "export_dir_base": ["export"],
     "export_format": ["export"],
+    "compute_type": RUN_TYPES[:-1],  # An export has float32 weights, and any type can run it.
     "prefix_file": ["infer"],
     "log_prediction_time": ["infer"],
     **dict.fromkeys(["horovod", "chief_host", "worker_hosts", "ps_hosts"], RUN_TYPES[:2]),
@@ -177,7 +179,9 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error(f"{args.run} needs --features_file")
     for flag, runs in _RUNS_OF_FLAGS.items():
         if getattr(args, flag) and args.run not in runs:
-            parser.error(f"--{flag} is for {' and '.join(runs)} only")
+            parser.error(f"--{flag} is for {', '.join(runs)} only")
+    if args.data_dir and not os.path.isdir(args.data_dir):
+        parser.error(f"--data_dir is {args.data_dir}, but there is no such folder")
     if args.task_type == "evaluator" and args.run != "train_and_eval":
         parser.error("an evaluator needs train_and_eval")
     return args

@@ -35,6 +35,8 @@ def run(args: Namespace, words: Sequence[str]) -> None:
         is_clustered = args.chief_host or args.ps_hosts or session_config.cluster_def.job
         if not is_clustered and (args.worker_hosts or args.task_type != "chief" or args.task_index):
             raise UserError("A task needs a cluster. Give --chief_host and --ps_hosts.")
+        if args.tls and not is_clustered:
+            raise UserError("--tls is for parameter servers. It does not encrypt MPI's messages.")
         if args.run.startswith("train") and is_clustered:
             server = stack.enter_context(open_server(args, session_config))
             if args.task_type == "ps":

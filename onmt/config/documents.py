@@ -1,5 +1,6 @@
 """Reads a YAML file into mappings that remember the line of each key."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -35,8 +36,14 @@ class _Loader(yaml.SafeLoader):
             settings.origins[self.construct_object(key)] = f"{self.path}:{key.start_mark.line + 1}"
         return settings
 
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        """As in a shell, a path may start at the home folder."""
+        text = self.construct_yaml_str(node)
+        return os.path.expanduser(text) if text.startswith("~/") else text
+
 
 _Loader.add_constructor("tag:yaml.org,2002:map", _Loader.construct_settings)
+_Loader.add_constructor("tag:yaml.org,2002:str", _Loader.construct_text)
 # No key takes a date, but a folder may be named like one.
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 

@@ -65,6 +65,13 @@ class Data:
     train_alignments: str | list[str] | None = None
     tagging_scheme: str | None = None
 
+    @property
+    def corpora(self) -> list[str]:
+        """Every file of examples that it names."""
+        features = self.train_features_file, self.eval_features_file
+        others = self.train_labels_file, self.eval_labels_file, self.train_alignments
+        return [x for key in (*features, *others) for group in listed(key) for x in listed(group)]
+
 
 @dataclass(frozen=True)
 class Horovod:

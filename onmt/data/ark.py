@@ -12,6 +12,7 @@ from onmt.text.lines import read_lines, split_words
 def read_matrices(path: str | Path) -> Iterator[tuple[str, np.ndarray]]:
     """An entry is `KEY [`, then a row of numbers on each line, and `]` after the last."""
     key, rows, depth = None, [], None
+    seen: set[str] = set()
     for number, line in enumerate(read_lines(path), 1):
         if key is None and (fields := line.split(maxsplit=1)):
             if not fields[-1].startswith("[") or len(fields) < 2:
@@ -20,6 +21,9 @@ def read_matrices(path: str | Path) -> Iterator[tuple[str, np.ndarray]]:
                     "written as text, with Kaldi's `copy-feats ark:IN ark,t:OUT`."
                 )
             key, line = fields[0], fields[1][1:]
+            if key in seen:
+                raise UserError(f"{path}:{number}: the key {key[:60]} is listed twice.")
+            seen.add(key)
         if words := split_words((line := line.rstrip()).removesuffix("]")):
             rows.append(_row(words, f"{path}:{number}", depth := depth or len(words)))
         if key is not None and line.endswith("]"):

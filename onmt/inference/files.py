@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TextIO
 
 from onmt.checkpoints.directory import ModelDirectory
+from onmt.config.schema import Data
 from onmt.data.corpus import Corpus
 from onmt.data.stream import read_standard_input
 from onmt.errors import UserError
@@ -55,12 +56,17 @@ def _named(paths: Sequence[PathLike]) -> list[PathLike]:
 
 
 def open_results(
-    path: PathLike | None, model: Model, inputs: Sequence[PathLike], prefixes: Sequence[Path]
+    path: PathLike | None,
+    model: Model,
+    data: Data,
+    inputs: Sequence[PathLike],
+    prefixes: Sequence[Path],
 ) -> contextlib.AbstractContextManager[TextIO]:
-    """Standard output; or a file, unless it is one of the run's inputs or of the model's own."""
+    """Standard output; or a file, unless it is an input, a corpus or one of the model's own."""
     if path is None or path == "-":
         return contextlib.nullcontext(sys.stdout)
     files = [name for x in inputs for name in _named([x])]
+    files += data.corpora
     files += (x for prefix in prefixes for x in ModelDirectory(prefix.parent).model_files())
     for inputter in model.examples.texts:
         files.append(inputter.vocabulary.path)

@@ -12,10 +12,10 @@ def accuracy(predictions: Lines, references: Lines) -> float:
     return right / max(sum(map(len, references)), 1)
 
 
-def span_metrics(predictions: Lines, references: Lines) -> dict[str, float]:
-    """A span of BIOES tags counts only if its ends and all its tags are right."""
+def span_metrics(predictions: Lines, references: Lines, scheme: str) -> dict[str, float]:
+    """A span counts only if its ends and all its tags are right."""
     found, wanted = (
-        {(i, *x) for i, tags in enumerate(y) for x in _spans(tags)}
+        {(i, *x) for i, tags in enumerate(y) for x in SCHEMES[scheme](tags)}
         for y in (predictions, references)
     )
     right = len(found & wanted)
@@ -26,7 +26,7 @@ def span_metrics(predictions: Lines, references: Lines) -> dict[str, float]:
     }
 
 
-def _spans(tags: Sequence[str]) -> Iterator[tuple[int, tuple[str, ...]]]:
+def _bioes_spans(tags: Sequence[str]) -> Iterator[tuple[int, tuple[str, ...]]]:
     """Each start, with its tags: from a B to the next E or the line's end, or any other but O."""
     start = None
     for index, tag in enumerate(tags):
@@ -37,3 +37,16 @@ def _spans(tags: Sequence[str]) -> Iterator[tuple[int, tuple[str, ...]]]:
         elif start is not None and (tag.startswith("E") or index + 1 == len(tags)):
             yield start, tuple(tags[start : index + 1])
             start = None
+
+
+def _bio_spans(tags: Sequence[str]) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """Any tag but O starts a span, unless it is an I of the kind of the tag before it."""
+    start = 0
+    for end in range(1, len(tags) + 1):
+        if end == len(tags) or tags[start] == "O" or tags[end] != f"I{tags[start][1:]}":
+            if tags[start] != "O":
+                yield start, tuple(tags[start:end])
+            start = end
+
+
+SCHEMES = {"bioes": _bioes_spans, "bio": _bio_spans}

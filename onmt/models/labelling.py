@@ -1,5 +1,6 @@
 """Models that label: each token of a sequence, or the whole of it."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,25 @@ from onmt.layers.crf import CRF
 from onmt.layers.output import OutputLayer
 from onmt.layers.pooling import Pooling
 from onmt.layers.sequences import Sequences
-from onmt.models.label_metrics import accuracy, span_metrics
+from onmt.models.label_metrics import SCHEMES, accuracy, span_metrics
 from onmt.models.model import Losses, Model, Source, Task, Tokens
 from onmt.models.teaching import Teaching
 from onmt.search.beam import BeamSearch, Hypotheses
 from onmt.text.tokenizers import SPACES, WholeLine
+
+logger = logging.getLogger(__name__)
+
+_FOR_TEXT_ONLY = [
+    "beam_width",
+    "decoding_noise",
+    "length_penalty",
+    "minimum_decoding_length",
+    "num_hypotheses",
+    "sampling_temperature",
+    "sampling_topk",
+    "scheduled_sampling_read_probability",
+    "scheduled_sampling_type",
+]
 
 
 class Labeller(Model):
@@ -38,11 +53,7 @@ class Labeller(Model):
         self.output_layer = OutputLayer(labels.vocabulary_size)
 
     def idle_keys(self) -> list[str]:
-        names = "beam_width", "decoding_noise", "sampling_topk", "scheduled_sampling_type"
-        return [
-            "infer.n_best",
-            *(f"params.{x}" for x in (*names, "scheduled_sampling_read_probability")),
-        ]
+        return ["infer.n_best", *(f"params.{name}" for name in _FOR_TEXT_ONLY)]
 
     def vectors(self, source: Source, training: bool) -> Sequences:
         """One for each label."""
@@ -95,6 +106,9 @@ class SequenceClassifier(Labeller):
         super().__init__(inputter, encoder, labels, name)
         self.pooling = Pooling(encoding)
 
+    def idle_keys(self) -> list[str]:
+        return [*super().idle_keys(), "data.tagging_scheme"]
+
     def vectors(self, source: Source, training: bool) -> Sequences:
         pooled = self.pooling(*self.encoder(self.source_inputter(source, training), training))
         return Sequences(pooled[:, None], rt.ones_like(source[0].lengths))
@@ -122,9 +136,13 @@ class SequenceTagger(Labeller):
 
     def initialize(self, data: Mapping[str, Any], assets: Path | None = None) -> None:
         super().initialize(data, assets)
-        self.tagging_scheme = data.get("tagging_scheme") or self._own_scheme
-        if (self.tagging_scheme or "bioes").lower() != "bioes":
-            raise UserError(f"tagging_scheme is {self.tagging_scheme}, but the only one is bioes.")
+        scheme = (data.get("tagging_scheme") or self._own_scheme or "").lower()
+        if scheme and scheme not in SCHEMES:
+            raise UserError(f"tagging_scheme is {scheme}, but it must be {' or '.join(SCHEMES)}.")
+        if scheme == "bioes" and not any(x.startswith("E") for x in self.target.vocabulary.tokens):
+            logger.warning("tagging_scheme is bioes, but no tag starts with E. Using bio.")
+            scheme = "bio"
+        self.tagging_scheme = scheme or None
 
     def vectors(self, source: Source, training: bool) -> Sequences:
         outputs: Sequences = self.encoder(self.source_inputter(source, training), training)[0]
@@ -159,5 +177,6 @@ class SequenceTagger(Labeller):
         return paths, -self.crf.losses(logits, paths)
 
     def metrics(self, predictions: Tokens, references: Tokens) -> dict[str, float]:
-        spans = span_metrics(predictions, references) if self.tagging_scheme else {}
+        scheme = self.tagging_scheme
+        spans = span_metrics(predictions, references, scheme) if scheme else {}
         return super().metrics(predictions, references) | spans

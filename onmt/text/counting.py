@@ -54,6 +54,8 @@ def build_vocabulary(
     if not counts:
         raise UserError("The files hold no words to build a vocabulary from.")
     frequent = [word for word, count in counts.most_common() if count >= min_frequency]
+    if not frequent:
+        raise UserError(f"No word occurs {min_frequency} times. Lower --min_frequency.")
     tokens = special + frequent[: max(size - len(special), 0) if size else None]
     taken = set(tokens)
     fillers = (word for i in itertools.count() if (word := f"averyunlikelytoken{i}") not in taken)

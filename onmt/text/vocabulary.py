@@ -86,6 +86,7 @@ def load_vocabulary(path: str | Path) -> Vocabulary:
             raise UserError(f"{path}:{number}: the entry is empty. Each line must hold one token.")
         if lines.setdefault(token, number) != number:
             raise UserError(
-                f"{path}:{number}: {token} is already on line {lines[token]}. List each token once."
+                f"{path}:{number}: {token} is already on line {lines[token]}. "
+                "List each token once. A CR, a byte-order mark or an outer space is no difference."
             )
     return Vocabulary(entries, path)

@@ -83,6 +83,28 @@ def test_no_tool_writes_over_a_training_or_another_model(project):
     assert "no checkpoint in nowhere" in project.tool(missing, fails=True).error
 
 
+def test_a_result_of_another_training_is_not_replaced(project):
+    project.train()
+    project.tool(AVERAGE, "mean")
+    before = Path("mean/model.ckpt-2.index").read_bytes()
+    project.train("--seed", 2, model_dir="other")
+    refusal = project.tool(AVERAGE, "mean", "--model_dir", "other", fails=True).error
+    assert "a result of another training" in refusal
+    stale = write("mean/assets/source_tokenizer_config.yml", "mode: space")
+    assert "another tokenization" in project.tool(AVERAGE, "mean", fails=True).error
+    assert Path("mean/model.ckpt-2.index").read_bytes() == before
+
+    shutil.copytree("mean", "other/best")
+    assert "early stopping" in project.tool(AVERAGE, "other/best", fails=True).error
+    Path("mine").mkdir()
+    write("mine/model_description.py", TRANSFORMER)
+    assert "holds another model" in project.tool(AVERAGE, "mine", fails=True).error
+
+    Path("mean").rename("run/mean")  # A training's own results follow its tokenization.
+    project.tool(AVERAGE, "run/mean")
+    assert not Path("run", stale).exists()
+
+
 def test_half_precision_halves_the_weights_and_comes_back(trained):
     trained.tool("convert-checkpoint --model_dir run --output_dir half --target_dtype float16")
     trained.tool(

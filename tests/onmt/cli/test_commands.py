@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import sacrebleu
 
+import onmt
 from tests.conftest import ROOT
 from tests.onmt.project import read_lines, start, write
 
@@ -26,6 +27,9 @@ def test_help_has_an_example_and_imports_nothing_heavy(command):
     [
         ("train", 2, "train needs --config"),
         ("train --config data.yml --labels_file x", 2, "is for eval only"),
+        ("export --config data.yml --compute_type int8", 2, "infer, score only"),
+        ("train --config data.yml --data_dir nope", 2, "no such folder"),
+        ("train --config data.yml --tls a b c", 1, "does not encrypt MPI"),
         ("infer --config data.yml", 2, "infer needs --features_file"),
         ("train --config data.yml --model model.py --model_type NMTSmall", 2, "not allowed with"),
         (
@@ -50,6 +54,22 @@ def test_only_training_uses_several_devices(project):
     project.train()
     result = project.infer(None, "--num_gpus", 2)
     assert "--num_gpus has no effect" in result.log and result.lines == project.infer().lines
+
+
+@pytest.mark.parametrize("path", ["src.txt", "./tgt-test.txt"])
+def test_infer_does_not_write_over_a_corpus(trained, path):
+    before = Path(path).read_bytes()
+    outcome = trained.infer("a\n", "--predictions_file", path, fails=True)
+    assert "would be overwritten" in outcome.error and Path(path).read_bytes() == before
+
+
+def test_an_export_is_not_taken_for_a_missing_checkpoint(trained):
+    (folder,) = trained.run("export", "--export_dir_base", "base").lines
+    for path in ("base", folder):
+        outcome = trained.infer(None, "--checkpoint_path", path, fails=True)
+        assert f"{path} holds an export" in outcome.error
+    with pytest.raises(onmt.UserError, match="compute_type is fp16"):
+        onmt.Translator("base", compute_type="fp16")
 
 
 def test_the_quickstart_model_learns_its_grammar(project):

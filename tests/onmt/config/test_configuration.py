@@ -210,6 +210,12 @@ def test_run_dir_and_data_dir(project):
     assert Path("runs/run/model.ckpt-2.index").exists()
 
 
+def test_a_path_may_start_at_the_home_folder(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    project.train(model_dir="~/mine", data={"train_features_file": ["~/src.txt"]})
+    assert Path("mine/model.ckpt-2.index").exists() and not Path("~").exists()
+
+
 def test_the_manual_has_every_key():
     manual = (ROOT / "docs/configuration.md").read_text("utf-8")
     sections = [field.type for field in dataclasses.fields(Config)[1:]]

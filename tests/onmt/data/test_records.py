@@ -41,6 +41,7 @@ def test_transcripts_are_matched_by_key(project):
     ("text", "message"),
     [
         ("", "f.ark has no entry"),
+        ("a [ 1 ]\na [ 2 ]\n", "f.ark:2: the key a is listed twice"),
         ("a 1 2\n", "f.ark:1: expected a key and `[`"),
         ("a [\n1 2\n3 ]\n", "f.ark:3: the row has 1 numbers, but the first had 2"),
         ("a [\n1 2\nb [\n", "f.ark:3: expected numbers"),
@@ -52,6 +53,12 @@ def test_a_bad_archive_is_named_and_leaves_nothing(project, text, message):
     write("f.ark", text)
     assert message in project.tool(CONVERT, fails=True).error
     assert not list(Path().glob("*out*"))
+
+
+def test_a_missing_folder_is_named_by_the_path_that_was_given(project):
+    write("f.ark", ARK)
+    outcome = project.tool(CONVERT, "--out", "nowhere/x", fails=True)
+    assert "nowhere/x.records: No such file" in outcome.error
 
 
 def test_records_of_two_depths_or_cut_short_are_refused(project):

@@ -38,6 +38,20 @@ def test_building(project, flags, expected):
     assert read_lines("v") == expected
 
 
+def test_a_vocabulary_never_replaces_its_tokenizer(project):
+    project.build_vocab("src.txt", "--save_vocab", "pieces", "--size", 20, "--sentencepiece")
+    config = write("pieces.yml", "{mode: none, sp_model_path: pieces.model}")
+    for path in (config, "pieces.model"):
+        before, flags = Path(path).read_bytes(), ("--tokenizer_config", config, "src.txt")
+        outcome = project.build_vocab("--save_vocab", path, *flags, fails=True)
+        assert "would be overwritten" in outcome.error and Path(path).read_bytes() == before
+
+
+def test_a_frequency_that_no_word_reaches_is_refused(project):
+    flags = "--from_vocab", "src.vocab", "--min_frequency", 2, "--save_vocab", "new"
+    assert "No word occurs 2 times" in project.build_vocab(*flags, fails=True).error
+
+
 def test_building_from_nothing_is_refused(project):
     assert (
         "no words" in project.build_vocab(write("x", " \n"), "--save_vocab", "v", fails=True).error
