@@ -22,7 +22,7 @@ from onmt.config.checking import check, require_training_keys, required, to_conf
 from onmt.config.documents import to_yaml
 from onmt.config.merging import merge, merge_over_defaults
 from onmt.config.schema import Config, listed
-from onmt.errors import UserError
+from onmt.errors import UserError, require_part
 from onmt.evaluation.evaluator import Evaluator
 from onmt.evaluation.summaries import EvaluationBoard
 from onmt.export.exporting import FORMATS, export
@@ -64,6 +64,8 @@ class Runner:
         server: rt.train.Server | None = None,
         rank_timeout: float = 60,
     ) -> None:
+        require_part("model", model, Model)
+        require_part("config", config, Mapping)
         if bool(hvd) + bool(server) + (num_devices > 1) > 1:
             raise UserError("Use only one of --num_gpus, --horovod and --chief_host.")
         self._has_ranks, self._rank_timeout, self._server = bool(hvd), rank_timeout, server

@@ -16,7 +16,8 @@ from runtime.io.files import replacing
 
 logger = logging.getLogger(__name__)
 
-BEST = "best"  # The folder in which early stopping keeps a checkpoint.
+# The folders in which a training keeps its last checkpoints' mean, and early stopping its best.
+AVERAGE, BEST = "avg", "best"
 
 
 def tensors_of(checkpoint: Checkpoint) -> Iterator[tuple[str, np.ndarray]]:

@@ -130,7 +130,14 @@ class ModelDirectory:
     ) -> dict[Path, bytes]:
         path = self.tokenizer_file(prefix)
         if isinstance(leaf.tokenizer, OpenNMTTokenizer):
-            return tokenizer_files(path, leaf.tokenizer)
+            files = tokenizer_files(path, leaf.tokenizer)
+            if self.latest() and path.exists() and path.read_bytes() != files[path]:
+                logger.warning(
+                    "The %stokenization has changed. It now holds for every checkpoint in %s.",
+                    prefix.replace("_", " "),
+                    self.path,
+                )
+            return files
         if path.exists() and not (is_given or leaf.own_tokenizer):
             raise UserError(
                 f"{self.path} was trained with a tokenization, but data.{prefix}tokenization is "

@@ -43,6 +43,8 @@ def merge_over_defaults(defaults: Mapping[str, Any], config: Mapping[str, Any]) 
         ):
             for key in arguments:
                 params.pop(key, None)
+    if isinstance(infer := config.get("infer"), Mapping) and "n_best" in infer:
+        defaults.get("params", {}).pop("num_hypotheses", None)  # Which would override it.
     return merge(defaults, config)
 
 

@@ -119,7 +119,7 @@ class Params:
     sampling_temperature: Scale = 1.0
     replace_unknown_target: bool = False
     decoding_noise: list[Options] | None = None
-    decoding_subword_token: str = "￭"
+    decoding_subword_token: str | None = None
 
 
 @dataclass(frozen=True)

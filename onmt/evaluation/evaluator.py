@@ -27,6 +27,7 @@ class Evaluator:
         if not len(corpus):
             raise UserError(f"Nothing to evaluate on: {corpus.files[0].path} is empty.")
         self._model, self._corpus = model, corpus
+        self.checksums = [file.checksum for file in corpus.files]
         self._sources = Corpus(corpus.files[: model.examples.source_count], corpus.columns)
         self._scoring, self._section = Scoring(model), config.eval
         names = listed(config.eval.external_evaluators)

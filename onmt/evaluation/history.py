@@ -1,12 +1,15 @@
 """A training's evaluations, kept in its directory; and when they say to stop."""
 
 import json
+import logging
 from pathlib import Path
 
 from onmt.config.schema import EarlyStopping
 from onmt.errors import UserError
 from onmt.text.lines import read_lines
 from runtime.io.files import replacing
+
+logger = logging.getLogger(__name__)
 
 
 class History:
@@ -23,6 +26,18 @@ class History:
             self.entries: list[dict[str, float]] = [x for x in entries if x["global_step"] <= step]
         except (ValueError, LookupError, TypeError):
             raise UserError(f"{path} is damaged. Delete it, to go on without it.") from None
+
+    def note_corpus(self, checksums: list[int]) -> None:
+        """Keeps them beside the entries, and warns if those are of other files."""
+        path, own = self._path.with_name("checksums.json"), json.dumps(checksums).encode()
+        if self.entries and path.is_file() and path.read_bytes() != own:
+            logger.warning(
+                "The evaluation files have changed, but early stopping and the best export still "
+                "compare with the older results. To compare afresh, delete %s.",
+                self._path,
+            )
+        with replacing(path) as file:
+            file.write(own)
 
     def at(self, step: int) -> dict[str, float] | None:
         return next((x for x in self.entries if x["global_step"] == step), None)

@@ -5,12 +5,20 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from onmt.errors import UserError
-from onmt.text.tokenizers import SPACER
-from onmt.text.vocabulary import UNKNOWN
+from onmt.text.tokenizers import SPACER, SPACES, Tokenizer
+from onmt.text.vocabulary import UNKNOWN, Vocabulary
 
 # Words, each a list of subword tokens.
 Words = list[list[str]]
 Change = Callable[[Words, random.Random], Words]
+
+JOINER = "￭"
+
+
+def subword_marker(tokenizer: Tokenizer, vocabulary: Vocabulary) -> str:
+    """The one that a model's own tokenizer writes; or else the joiner."""
+    text = vocabulary.text
+    return SPACER if tokenizer is not SPACES and text.count(SPACER) > text.count(JOINER) else JOINER
 
 
 class Noise:

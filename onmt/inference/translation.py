@@ -9,7 +9,7 @@ import runtime as rt
 from onmt.config.schema import Config
 from onmt.data.corpus import Batch, Padded
 from onmt.errors import UserError
-from onmt.inference.noise import Noise
+from onmt.inference.noise import Noise, subword_marker
 from onmt.models.model import Model, Task
 from onmt.search.beam import BeamSearch
 from onmt.search.candidates import Sampler
@@ -32,11 +32,10 @@ class Translating:
         self._count, self._seed = hypothesis_count(model.task, config), seed
         self._vocabulary, self.tokenizer = model.target.vocabulary, model.target.tokenizer
         self._model, self._has_prefixes = model, has_prefixes
-        self._noise = (
-            Noise(params.decoding_noise, params.decoding_subword_token)
-            if params.decoding_noise and model.task.writes_text
-            else None
-        )
+        self._noise = None
+        if params.decoding_noise and model.task.writes_text:
+            own = subword_marker(self.tokenizer, self._vocabulary)
+            self._noise = Noise(params.decoding_noise, params.decoding_subword_token or own)
         if self._noise and config.infer.with_alignments:
             raise UserError(
                 "params.decoding_noise moves words, so it excludes infer.with_alignments."

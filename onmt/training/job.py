@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import runtime as rt
 from onmt.checkpoints.averaging import average_last
+from onmt.checkpoints.deriving import AVERAGE
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.config.schema import Config
 from onmt.data.mixture import Mixture
@@ -103,6 +104,6 @@ class Job:
         path, count = self.directory.path, self.config.train.average_last_checkpoints
         if not (count and trainer.step):
             return Result(path, metrics)
-        if not index_path(path / "avg" / f"model.ckpt-{trainer.step}").exists():
-            average_last(path, path / "avg", count, trained_only=True)
-        return Result(path / "avg", metrics)
+        if not index_path(path / AVERAGE / f"model.ckpt-{trainer.step}").exists():
+            average_last(path, path / AVERAGE, count, trained_only=True)
+        return Result(path / AVERAGE, metrics)

@@ -1,6 +1,7 @@
 """Learning rate schedules. Each gives the rate at step t, counted from 0, for a base rate r."""
 
 import bisect
+import logging
 import math
 import random
 from collections.abc import Callable
@@ -8,6 +9,8 @@ from collections.abc import Callable
 from onmt.config.checking import arguments_for, required
 from onmt.config.schema import Amount, Params, Scale
 from onmt.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 SCHEDULES: dict[str, Callable[..., float]] = {}
 
@@ -188,6 +191,8 @@ class LearningRate:
                 given |= {"decay_rate": params.decay_rate, "decay_steps": steps}
                 given["staircase"] = params.staircase is not False
             self._arguments = arguments_for(self._schedule, 2, given, "params.decay_params")
+        elif params.decay_params or params.decay_rate or params.start_decay_steps:
+            logger.warning("Without params.decay_type, the learning rate stays constant.")
         self(0)
 
     def __call__(self, updates: int) -> float:

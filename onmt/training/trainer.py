@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import runtime as rt
 from onmt.checkpoints.checkpoint import Checkpoint, Record, fingerprints
+from onmt.checkpoints.deriving import AVERAGE, BEST
 from onmt.checkpoints.directory import ModelDirectory, open_checkpoint, reading
 from onmt.config.schema import Config
 from onmt.data.epochs import Epochs, Position
@@ -82,11 +83,20 @@ class Trainer:
                 logger.info("Ignoring %s, since %s has checkpoints to resume from.", weights, path)
             starting.resume(*parts, self._resumed)
         else:
+            self._refuse_to_replace_results()
             starting.start(*parts, open_checkpoint(weights) if weights else None, self._seed)
         if not (self._resumed and self._limit()):
             self._directory.describe(self._model, settings)
         if not self._resumed:
             self._save()
+
+    def _refuse_to_replace_results(self) -> None:
+        for path in (self._directory.path / name for name in (AVERAGE, BEST)):
+            if ModelDirectory(path).latest():
+                raise UserError(
+                    f"{path} is an earlier training's result, which a new one would replace. "
+                    "Move it away, or use another model_dir."
+                )
 
     def run(self, mixture: Mixture, validation: Validation | None) -> dict[str, float] | None:
         """Trains to the end. Returns the metrics there, if it took a step and has a validation."""

@@ -51,6 +51,7 @@ class Validation:
         """Evaluates the session's weights, which the checkpoint must hold."""
         self._evaluated_at, step = time.monotonic(), checkpoint.step
         metrics = self._evaluator(session, step, self._directory.predictions_file(step))
+        self.history.note_corpus(self._evaluator.checksums)
         if self._rule and self.history.is_best(metrics, self._rule.metric):
             best = self._directory.path / BEST
             derive(checkpoint, best, tensors_of(checkpoint), keeps_older=False)

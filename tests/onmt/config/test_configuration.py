@@ -210,6 +210,17 @@ def test_run_dir_and_data_dir(project):
     assert Path("runs/run/model.ckpt-2.index").exists()
 
 
+def test_a_schedules_arguments_without_a_schedule_get_a_warning(project):
+    log = project.train(params={"decay_params": {"warmup_steps": 4000}}).log
+    assert "Without params.decay_type" in log
+
+
+def test_a_given_n_best_wins_over_the_trainings_count(project):
+    project.train(params={"beam_width": 2, "num_hypotheses": 2})
+    assert len(project.infer("a\n").lines) == 2
+    assert len(project.infer("a\n", infer={"n_best": 1}).lines) == 1
+
+
 def test_a_path_may_start_at_the_home_folder(project, monkeypatch):
     monkeypatch.setenv("HOME", str(Path.cwd()))
     project.train(model_dir="~/mine", data={"train_features_file": ["~/src.txt"]})

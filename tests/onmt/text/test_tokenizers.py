@@ -121,6 +121,25 @@ def test_a_tokenization_that_cannot_work(project, monkeypatch, options, message)
     assert not Path("run").exists()
 
 
+def test_a_resumed_training_warns_of_another_subword_model(subwords):
+    subwords.train(data=DATA)
+    assert "has changed" not in subwords.train(steps=3, data=DATA).log
+    subwords.build_vocab("src.txt", "--save_vocab", "other", "--size", 20, "--sentencepiece")
+    other = {"source_tokenization": {"mode": "none", "sp_model_path": "other.model"}}
+    assert "source tokenization has changed" in subwords.train(steps=4, data=DATA | other).log
+
+
+def test_noise_knows_the_words_of_the_models_own_subwords(subwords):
+    subwords.train(data=DATA)
+    line, prefix = "a\n", ("--prefix_file", write("prefix.txt", "ABCDEFG GFEDCBA\n"))
+    params = {"decoding_noise": [{"replacement": [1, "▁_"]}], "maximum_iterations": 12}
+    default, told, joiner = (
+        subwords.infer(line, *prefix, data=DATA, params=params | {"decoding_subword_token": x}).out
+        for x in (None, "▁", "￭")
+    )
+    assert default == told != joiner
+
+
 def test_a_resumed_training_does_not_forget_its_tokenization(subwords):
     subwords.train(data=DATA)
     untold = {key: path for key, path in DATA.items() if "vocabulary" in key}

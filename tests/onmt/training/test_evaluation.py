@@ -104,6 +104,24 @@ def test_early_stopping_keeps_the_best_and_remembers_it_through_a_restart(projec
     assert "the choices are loss" in project.train(fails=True, **options).error
 
 
+def test_a_new_training_does_not_replace_the_best_of_an_earlier_one(project):
+    options = {"eval": {"early_stopping": {"steps": 3}}, "run_type": "train_and_eval"}
+    project.train(**options)
+    scores = project.scores("run/best")
+    for path in [Path("run/checkpoint"), *Path("run").glob("model.ckpt*")]:
+        path.unlink()
+    outcome = project.train("--checkpoint_path", "run/best", steps=1, fails=True, **options)
+    assert "run/best is an earlier training's result" in outcome.error
+    assert project.scores("run/best") == scores
+
+
+def test_other_evaluation_files_get_a_warning(project):
+    logs = [project.train(steps=steps, run_type="train_and_eval").log for steps in (1, 2)]
+    write("tgt-test.txt", Path("src-test.txt").read_bytes())
+    logs.append(project.train(steps=3, run_type="train_and_eval").log)
+    assert ["evaluation files have changed" in log for log in logs] == [False, False, True]
+
+
 def test_an_evaluation_that_a_kill_cut_off_is_made_up_for(project):
     options = {"eval": {"steps": 2}, "run_type": "train_and_eval"}
     project.train(steps=2)
