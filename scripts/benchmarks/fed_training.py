@@ -17,7 +17,7 @@ from onmt.data.epochs import Epochs, Position
 from onmt.models.catalog import TransformerTiny
 from onmt.resources import open_session
 from onmt.training.corpora import open_mixture
-from onmt.training.trainer import Trainer
+from onmt.training.trainer import Course, Trainer
 from runtime import ConfigProto
 
 logging.basicConfig(level=logging.INFO)
@@ -38,6 +38,6 @@ print("Megabytes:", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 
 with tempfile.TemporaryDirectory() as path:
     directory = ModelDirectory(path)
     with open_session(model.asks_float16, ConfigProto(), None, directory.path) as session:
-        trainer = Trainer(session, model, config, directory, seed=1, replicas=1)
+        trainer = Trainer(session, Course(model, config, directory, seed=1), replicas=1)
         trainer.start({**settings, "model_dir": path}, None)
         trainer.run(mixture, None)

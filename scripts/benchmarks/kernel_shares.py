@@ -1,7 +1,9 @@
 """For each shipped model: the reference kernel that takes most of a training step."""
 
+import multiprocessing
 import shutil
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -22,6 +24,12 @@ LETTERS = "abcdefghijklmnopqrstuvwxyz"
 
 
 def measure(bench: Workbench) -> dict[str, float]:
+    """In a process of its own, since later children would inherit this one's peak of memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measure, bench).result()
+
+
+def _measure(bench: Workbench) -> dict[str, float]:
     models = {name: {"model_name": name} for name in catalog.__all__}
     for path in sorted(HERE.parent.parent.glob("configs/models/*.py")):
         models[path.stem] = {"model_file": str(path)}
