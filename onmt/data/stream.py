@@ -17,7 +17,7 @@ MAX_LINE_BYTES = 4 << 20
 class ReceivedLines:
     """Some lines in memory, with the interface of a TextFile."""
 
-    checksum = 0  # Only files to train on are compared.
+    checksum = 0  # Only files to train and evaluate on are compared.
 
     path = NAME
 

@@ -83,12 +83,13 @@ def tensors(prefix):
     return {name: reader.read(name) for name in reader.shapes}
 
 
-def assert_same_weights(step, tolerance):
-    """In the model directories `run` and `alone`, whose training must have moved them."""
+def assert_same_weights(step, tolerance, moved=20):
+    """In the model directories `run` and `alone`, whose training `moved` so many tolerances."""
     ours, alone = (tensors(f"{x}/model.ckpt-{step}") for x in ("run", "alone"))
     first = tensors("alone/model.ckpt-0")
     assert ours.keys() == alone.keys()
-    assert abs(alone["output_layer/kernel"] - first["output_layer/kernel"]).max() > 5 * tolerance
+    change = alone["output_layer/kernel"] - first["output_layer/kernel"]
+    assert abs(change).max() > moved * tolerance
     for name, value in alone.items():
         np.testing.assert_allclose(ours[name], value, rtol=0, atol=tolerance, err_msg=name)
 

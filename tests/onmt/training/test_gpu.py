@@ -40,7 +40,7 @@ def test_it_trains_as_the_processor_does(project, gpu, model, flags, params, tol
     assert "Using cuda kernels" in log and "WARNING" not in log
     with on_host():
         other = project.train(model_dir="alone", **settings).log
-    assert_same_weights(10, tolerance)
+    assert_same_weights(10, tolerance, moved=5 if "float16" in flags else 20)
     losses = [float(re.search(r"final step: (\S+)\.", x)[1]) for x in (log, other)]
     assert losses[0] == pytest.approx(losses[1], rel=10 * tolerance)
     assert not gpu or gpu.counts["replays"] > gpu.counts["recordings"] > 0
