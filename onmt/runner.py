@@ -47,6 +47,7 @@ class Runner:
     `model_dir`. Outside training, several of them make an ensemble.
 
     With a true `hvd`, it trains as an MPI rank; with a `server`, as that task of its cluster.
+    `device` is "cpu", "cuda" or "auto". The default is the CPU, unless ONMT_KERNELS is `cuda`.
     """
 
     def __init__(
@@ -63,6 +64,7 @@ class Runner:
         compute_type: str | None = None,
         server: rt.train.Server | None = None,
         rank_timeout: float = 60,
+        device: str | None = None,
     ) -> None:
         require_part("model", model, Model)
         require_part("config", config, Mapping)
@@ -77,6 +79,9 @@ class Runner:
         self._session_config = rt.ConfigProto(gpu_options={"allow_growth": gpu_allow_growth})
         self._session_config.MergeFrom(session_config or rt.ConfigProto())
         self._compute_type = compute_type
+        # Training on several GPUs is unproven, so it has to be asked for.
+        is_distributed = hvd or server or num_devices > 1
+        self._device = None if device == "auto" and is_distributed else device
 
     def train(self, checkpoint_path: Paths | None = None) -> str:
         """Resumes in `model_dir`, or else starts from the weights at `checkpoint_path`, if given.
@@ -248,12 +253,18 @@ class Runner:
         config = copy.deepcopy(self._session_config)
         config.ClearField("cluster_def")  # Only a training's server joins a cluster.
         if world:
-            narrow_to_rank(config, world)
+            narrow_to_rank(config, self._device, world)
         if graph:  # Its variables ask for parameter servers.
             config.allow_soft_placement = True
         trace_dir = Path(self._given.get("model_dir") or ".", "timelines")
         return open_session(
-            self._model.asks_float16, config, self._compute_type, trace_dir, target, graph
+            self._model.asks_float16,
+            config,
+            self._compute_type,
+            self._device,
+            trace_dir,
+            target,
+            graph,
         )
 
     def _evaluator(

@@ -62,6 +62,7 @@ class Translator:
     """Opens an export, a folder of exports or a model directory. Threads may share one.
 
     A tagger's or a classifier's labels, and a language model's text, come as translations.
+    `device` is "cpu", "cuda" or "auto". The default is the CPU, unless ONMT_KERNELS is `cuda`.
     `threads` are the cores to compute on; 0 is all. A batch may take `timeout` seconds, if given.
     """
 
@@ -69,6 +70,7 @@ class Translator:
         self,
         path: str | Path,
         *,
+        device: str | None = None,
         compute_type: str | None = None,
         threads: int = 0,
         timeout: float | None = None,
@@ -77,7 +79,7 @@ class Translator:
         self._config = rt.ConfigProto(
             intra_op_parallelism_threads=threads, operation_timeout_in_ms=milliseconds
         )
-        self._loaded = load(Path(path), self._config, compute_type)
+        self._loaded = load(Path(path), self._config, compute_type, device)
         extras = self._loaded.extras
         self.task, self._target = extras.task, extras.target.tokenizer or SPACES
         self.sources = Sources(extras.sources, self.signature.inputs)

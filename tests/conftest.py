@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -6,6 +7,8 @@ import pytest
 
 import runtime as rt
 from runtime.backends import KERNELS_VARIABLE, available_kernels
+from runtime.backends.cuda import cupy_device
+from tests.gpu.counting import count_calls
 from tests.gpu.strict import StrictDevice
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -21,21 +24,43 @@ def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the tests of a GPU, on a real one")
 
 
+def pytest_configure(config):
+    if not config.getoption("--gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Or else commands would take a GPU that is there.
+
+
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--gpu"):
-        items[:] = [x for x in items if "gpu" in x.fixturenames or "cuda" in x.name]
+        items[:] = [
+            x
+            for x in items
+            if "gpu" in x.fixturenames or "cuda" in x.name or x.get_closest_marker("also_on_gpu")
+        ]
+
+
+@pytest.fixture(autouse=True)
+def _also_on_gpu(request):
+    if request.config.getoption("--gpu") and request.node.get_closest_marker("also_on_gpu"):
+        request.getfixturevalue("gpu")
 
 
 @pytest.fixture
 def gpu(request, monkeypatch):
-    """Sessions use a GPU: with --gpu a real one, and otherwise the strict device, which this is."""
+    """Sessions use this device: with --gpu a real GPU, and otherwise the strict stand-in.
+
+    Its `counts` are of the uploads, waits, captures and replays of this test.
+    """
     monkeypatch.setenv(KERNELS_VARIABLE, "cuda")
     if request.config.getoption("--gpu"):
-        return None
-    if not (sys.platform == "linux" and shutil.which("c++")):
+        device = cupy_device.open_device(rt.ConfigProto().gpu_options)
+    elif sys.platform == "linux" and shutil.which("c++"):
+        device = StrictDevice()
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+        monkeypatch.setattr(cupy_device, "open_device", lambda _: device)
+    else:
         pytest.skip("the strict device needs Linux and a C++ compiler")
-    device = StrictDevice()
-    monkeypatch.setattr("runtime.backends.cuda.card.Card", lambda _: device)
+    monkeypatch.setattr(device.memory, "limit", device.capacity)
+    count_calls(device, monkeypatch)
     return device
 
 

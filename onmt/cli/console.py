@@ -45,6 +45,15 @@ def at_least(minimum: int) -> Callable[[str], int]:
     return integer
 
 
+def add_device_flag(parser: Any) -> None:
+    parser.add_argument(
+        "--device",
+        choices=["auto", "cpu", "cuda"],
+        default="auto",
+        help="default: auto, which takes an NVIDIA GPU if CuPy finds one",
+    )
+
+
 @contextlib.contextmanager
 def console(log_level: str = "INFO", expected: tuple[type[Exception], ...] = ()) -> Iterator[None]:
     """Sends results to stdout as UTF-8 and logs to stderr, and ends a failure with its message."""

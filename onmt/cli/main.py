@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from onmt import __version__
-from onmt.cli.console import Parser, at_least
+from onmt.cli.console import Parser, add_device_flag, at_least
 
 RUN_TYPES = ["train_and_eval", "train", "eval", "infer", "score", "export"]
 _RUNS_OF_FLAGS = {
@@ -90,7 +90,8 @@ def _parser() -> Parser:
     add("--export_dir_base", metavar="DIR", help="default: export/manual in the model directory")
     add("--export_format", choices=["saved_model", "ctranslate2"], help="default: saved_model")
 
-    add = parser.add_argument_group("resources").add_argument
+    add_device_flag(resources := parser.add_argument_group("resources"))
+    add = resources.add_argument
     add(
         "--compute_type",
         choices=["float32", "bfloat16", "int8", "tf32", "float16"],

@@ -63,6 +63,7 @@ def run(args: Namespace, words: Sequence[str]) -> None:
             compute_type=args.compute_type,
             server=server,
             rank_timeout=args.cluster_timeout,
+            device=args.device,
         )
         path = args.checkpoint_path
         match args.run:

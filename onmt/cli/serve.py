@@ -7,7 +7,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from onmt.cli.console import Parser, at_least, console
+from onmt.cli.console import Parser, add_device_flag, at_least, console
 from onmt.errors import UserError
 from onmt.serving.limits import Limits
 from onmt.text.lines import read_lines
@@ -45,7 +45,12 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--port", type=_port, help="for gRPC; 0 takes a free one")
     add("--host", default="127.0.0.1", help="the address to listen at (default: loopback)")
     add("--token_file", metavar="FILE", help="requests must have this file's bearer token")
-    add("--compute_type", choices=["float32", "bfloat16", "int8"], help="default: the model's")
+    add_device_flag(parser)
+    add(
+        "--compute_type",
+        choices=["float32", "bfloat16", "int8", "tf32", "float16"],
+        help="default: the model's; tf32 and float16 need a GPU",
+    )
     add(
         "--intra_op_parallelism_threads",
         type=at_least(0),
@@ -103,8 +108,13 @@ def main(argv: Sequence[str] | None = None) -> None:
             logger.warning(
                 "Whoever reaches %s can use the model. Consider --token_file.", args.host
             )
-        options = {"compute_type": args.compute_type, "threads": args.intra_op_parallelism_threads}
-        versions = Versions(Path(args.model_base_path), functools.partial(Translator, **options))
+        load = functools.partial(
+            Translator,
+            device=args.device,
+            compute_type=args.compute_type,
+            threads=args.intra_op_parallelism_threads,
+        )
+        versions = Versions(Path(args.model_base_path), load)
         limits = Limits(**{name: getattr(args, name) for name in _LIMITS})
         addresses = Addresses(args.host, args.rest_api_port, args.port)
         service = Service(args.model_name, versions, limits, token)

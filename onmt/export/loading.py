@@ -35,21 +35,21 @@ class Loaded(NamedTuple):
             raise UserError(f"The export is damaged: {error}") from error
 
 
-def load(path: Path, config: Any, compute_type: str | None) -> Loaded:
+def load(path: Path, config: Any, compute_type: str | None, device: str | None) -> Loaded:
     """`path` may also be a folder of exports, for the newest, or a checkpoint's prefix."""
     if path.is_dir() and not ModelDirectory(path).latest():
         path = next(reversed(versions(path).values()), path)
     try:
         is_export = (path / FILE_NAME).exists() or (path / "assets.extra").exists()
-        return (_load_export if is_export else _load_checkpoint)(path, config, compute_type)
+        return (_load_export if is_export else _load_checkpoint)(path, config, compute_type, device)
     except rt.errors.OpError as error:
         raise UserError(f"{error}.") from None
 
 
-def _load_export(path: Path, config: Any, compute_type: str | None) -> Loaded:
+def _load_export(path: Path, config: Any, compute_type: str | None, device: str | None) -> Loaded:
     require_self_contained(path)
     extras = read_extras(path)
-    session = open_session(extras.asks_float16, config, compute_type, Path())
+    session = open_session(extras.asks_float16, config, compute_type, device, Path())
     signatures = dict(rt.saved_model.load(session, [SERVING], path).signature_def)
     needed = {DEFAULT_SIGNATURE, "search", "sample", *["score"] * extras.task.writes_text}
     if missing := needed - signatures.keys():
@@ -60,7 +60,9 @@ def _load_export(path: Path, config: Any, compute_type: str | None) -> Loaded:
     return Loaded(session, signatures, extras)
 
 
-def _load_checkpoint(path: Path, config: Any, compute_type: str | None) -> Loaded:
+def _load_checkpoint(
+    path: Path, config: Any, compute_type: str | None, device: str | None
+) -> Loaded:
     checkpoint = open_checkpoint(path)
     directory = ModelDirectory(checkpoint.prefix.parent)
     if not directory.description.is_file():
@@ -68,7 +70,7 @@ def _load_checkpoint(path: Path, config: Any, compute_type: str | None) -> Loade
     model = model_from_file(directory.description)
     settings = check(directory.settings(), model.data_keys())
     bind(model, settings.get("data", {}), directory)
-    session = open_session(model.asks_float16, config, compute_type, Path())
+    session = open_session(model.asks_float16, config, compute_type, device, Path())
     with session.graph.as_default(), reading(checkpoint.prefix):
         rt.set_random_seed(0)
         graph = ServingGraph(model, to_config(settings))

@@ -1,18 +1,21 @@
 """Backends, which give ops their kernels, and the choice among them."""
 
 import contextlib
+import importlib.util
 import logging
 import math
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
 import threadpoolctl
 
 from runtime.backends.reference import COMPUTE_TYPES, GPU_COMPUTE_TYPES, Backend
-from runtime.graph.errors import InvalidArgumentError
+from runtime.graph.errors import InvalidArgumentError, OpError
 
 KERNELS_VARIABLE = "ONMT_KERNELS"
+DEVICES = ("auto", "cpu", "cuda")
 
 logger = logging.getLogger(__name__)
 
@@ -26,10 +29,50 @@ def available_kernels() -> list[str]:
     return [*native.instruction_sets(), "numpy"]
 
 
-def uses_gpu() -> bool:
-    return os.environ.get(KERNELS_VARIABLE) == "cuda" and os.environ.get(
-        "CUDA_VISIBLE_DEVICES"
-    ) not in ("", "-1")
+def choose_device(device: str | None, compute_type: str | None, gpu_options: Any) -> str:
+    """Decides between "cpu" and "cuda".
+
+    Args:
+        device: Either of those, which stands. None follows ONMT_KERNELS, and else is the CPU.
+            "auto" follows that variable too, and else takes a GPU that can do the work.
+        compute_type: The precision that is asked for, if any.
+        gpu_options: A GPUOptions, or None if the session may not have a GPU.
+    """
+    if device not in (None, *DEVICES):
+        raise ValueError(f"device must be one of {DEVICES}, not {device!r}")
+    if device == "cpu" or gpu_options is None:
+        return "cpu"
+    if device == "cuda":
+        return "cuda"
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return "cpu"
+    if kernels := os.environ.get(KERNELS_VARIABLE):
+        return "cuda" if kernels == "cuda" else "cpu"
+    takes_gpu = device == "auto" and compute_type != "int8"
+    return "cuda" if takes_gpu and _has_working_gpu(compute_type, gpu_options) else "cpu"
+
+
+def _has_cupy() -> bool:
+    return importlib.util.find_spec("cupy") is not None
+
+
+def _has_working_gpu(compute_type: str | None, gpu_options: Any) -> bool:
+    if not _has_cupy():
+        if shutil.which("nvidia-smi"):
+            logger.info("NVIDIA's driver is installed. To use a GPU: pip install '.[gpu]'.")
+        return False
+    try:
+        _cuda_backend(compute_type or "float32", gpu_options)
+    except OpError as error:
+        logger.warning("The CPU computes. %s", error)
+        return False
+    return True
+
+
+def _cuda_backend(compute_type: str, gpu_options: Any) -> Backend:
+    from runtime.backends.cuda import CudaBackend, cupy_device
+
+    return CudaBackend(cupy_device.open_device(gpu_options), compute_type, gpu_options)
 
 
 def _chosen_kernels() -> str:
@@ -55,20 +98,22 @@ def available_cores() -> int:
 
 
 def create_backend(
-    threads: int = 0, compute_type: str = "float32", is_native: bool = True, gpu_options: Any = None
+    threads: int = 0,
+    compute_type: str = "float32",
+    is_native: bool = True,
+    gpu_options: Any = None,
+    device: str | None = None,
 ) -> Backend:
     """The fastest backend, or the one that the environment names. 0 threads means every core.
 
-    Without `gpu_options`, it is always the processor's.
+    Without `gpu_options`, it is always the CPU's. `device` is as for `choose_device`.
     """
     if compute_type not in COMPUTE_TYPES:
         raise ValueError(f"compute_type must be one of {COMPUTE_TYPES}, not {compute_type!r}")
-    if is_native and gpu_options is not None and uses_gpu():
-        from runtime.backends.cuda import CudaBackend, card
-
-        return CudaBackend(card.Card(gpu_options), compute_type)
+    if choose_device(device, compute_type, gpu_options if is_native else None) == "cuda":
+        return _cuda_backend(compute_type, gpu_options)
     if compute_type in GPU_COMPUTE_TYPES:
-        raise InvalidArgumentError(f"{compute_type} needs a GPU, and {KERNELS_VARIABLE}=cuda.")
+        raise InvalidArgumentError(f"{compute_type} needs a GPU, but the device is the CPU.")
     available, name = available_kernels(), _chosen_kernels() if is_native else "numpy"
     if name not in available:
         raise InvalidArgumentError(

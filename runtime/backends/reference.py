@@ -42,6 +42,9 @@ class Backend:
             memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
         return memory
 
+    def close(self) -> None:
+        """Gives back the memory that the session no longer needs."""
+
     def share_threads(self, runs: int) -> None:
         """Divides the threads among so many runs, which are going on at once."""
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from runtime.distributed.mpi import world
+from runtime.graph.errors import FailedPreconditionError
 from runtime.graph.opdef import Array
 
 
@@ -13,17 +14,28 @@ from runtime.graph.opdef import Array
 def _communicator() -> Any:
     from cupy.cuda import nccl
 
+    if not nccl.available:
+        raise FailedPreconditionError(
+            "Several GPUs need NCCL: pip install nvidia-nccl-cu12, or -cu13 for CUDA 13."
+        )
     ranks = world()
     name = ranks.start(lambda: ranks.broadcast(None if ranks.rank else nccl.get_unique_id()))()
-    return nccl.NcclCommunicator(ranks.size, name, ranks.rank)
+    try:
+        return nccl.NcclCommunicator(ranks.size, name, ranks.rank)
+    except nccl.NcclError as error:
+        raise FailedPreconditionError(
+            f"NCCL cannot connect the ranks ({error}). Each needs a GPU of its own. "
+            "NCCL_DEBUG=WARN shows more."
+        ) from None
 
 
 def add_up(x: Array) -> Array:
     """In place, and in turn with the GPU's other work."""
     from cupy.cuda import get_current_stream, nccl
 
+    communicator = _communicator()
     kind, stream = getattr(nccl, f"NCCL_{x.dtype.name.upper()}"), get_current_stream().ptr
-    _communicator().allReduce(x.data.ptr, x.data.ptr, x.size, kind, nccl.NCCL_SUM, stream)
+    communicator.allReduce(x.data.ptr, x.data.ptr, x.size, kind, nccl.NCCL_SUM, stream)
     return x
 
 

@@ -47,6 +47,7 @@ class Session:
     """Runs a graph. Several threads may share one session, and then share its cores too.
 
     With a `compute_type` of "bfloat16" or another, matrix products round their inputs to that.
+    `device` is "cpu", "cuda", or "auto" for a GPU if one works. By default, ONMT_KERNELS decides.
     With a cluster's `Server.target`, variables on `/job:ps` live on its parameter servers.
     The timelines that `config` asks for are written to `trace_dir`.
     """
@@ -59,6 +60,7 @@ class Session:
         *,
         compute_type: str = "float32",
         trace_dir: str | Path = ".",
+        device: str | None = None,
     ) -> None:
         config = ConfigProto() if config is None else config
         self._defaults = contextlib.ExitStack()
@@ -72,6 +74,7 @@ class Session:
             compute_type,
             self._optimizations.uses_native_kernels,
             config.gpu_options if config.device_count.get("GPU", 1) else None,
+            device,
         )
         log_idle_fields(config, self.backend.has_gpu)
         link = self._connection
@@ -213,7 +216,10 @@ class Session:
         self._closed = True
         self._defaults.close()
         self._prepared.clear()
+        for cell in self._cells.values():
+            cell.clear()  # Plans have reference cycles, which would hold the values for a while.
         self._cells.clear()
+        self.backend.close()
 
     def __enter__(self) -> Session:
         self._defaults.enter_context(self.graph.as_default())

@@ -45,6 +45,10 @@ class Cell:
         self.changed()
         return stored
 
+    def clear(self) -> None:
+        self._value = None
+        self.changed()
+
     def changed(self) -> None:
         """Must follow every change that is made to the value in place."""
         self._derived = {}

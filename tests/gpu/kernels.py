@@ -21,7 +21,7 @@ def compiled():
     parts, signatures = [Path(__file__).with_name("threads.h").read_text()], {}
     for number, source in enumerate(kernel_sources().values()):
         parts.append(f"namespace file{number} {{\n{source}")
-        for name, listed in re.findall(r"^KERNEL (\w+)\(([^)]*)\)", source, re.MULTILINE):
+        for name, listed in re.findall(r"^\w*KERNEL (\w+)\(([^)]*)\)", source, re.MULTILINE):
             types, names = zip(*re.findall(r"\s*(?:const )?([^,]*[ *])(\w+)", listed), strict=True)
             signatures[name] = [x.strip() for x in types]
             parts.append(
@@ -30,7 +30,8 @@ def compiled():
             )
         parts.append("}")
     with tempfile.TemporaryDirectory() as folder:
-        flags = "-std=c++17 -O1 -shared -fPIC -fcf-protection=none -Wl,-Bsymbolic -x c++ -"
+        flags = "-std=c++17 -O1 -fno-strict-aliasing -fcf-protection=none"
+        flags += " -shared -fPIC -Wl,-Bsymbolic -x c++ -"
         command = ["c++", *flags.split(), "-o", f"{folder}/kernels.so"]
         subprocess.run(command, input="\n".join(parts), text=True, check=True)
         library = ctypes.CDLL(f"{folder}/kernels.so")

@@ -1,10 +1,10 @@
-"""A device that refuses any array from the wrong side, and counts copies and waits."""
+"""A device that refuses any array from the wrong side, and counts its memory."""
 
 import contextlib
 import ctypes
 import functools
 import operator
-from collections import Counter
+import weakref
 
 import numpy as np
 
@@ -20,8 +20,9 @@ _WAITING = {"unique", "flatnonzero", "argwhere", "nonzero", "array_equal"}
 class DeviceArray:
     __array_ufunc__ = None  # So NumPy leaves operators to it, and refuses all else.
 
-    def __init__(self, device, values):
-        self._device, self.values = device, values
+    def __init__(self, device, values, base=None):
+        self._device, self.values, self.base = device, values, base
+        self._memory = device.memory.allocate(values.nbytes) if base is None else None
 
     def __array__(self, *_, **__):
         raise TypeError("the host was given an array of the device's")
@@ -71,27 +72,62 @@ class Namespace:
         value = getattr(self._target, name)
         if name in ("finfo", "iinfo") or isinstance(value, type | float):
             return value
-        self._device.used.add(name)
         return Namespace(self._device, value)
 
     def __call__(self, *arguments, **options):
         return self._device.call(self._target.__name__, self._target, *arguments, **options)
 
 
-class StrictDevice(Device):
-    name, memory, has_bfloat16 = "a strict device", 1 << 30, True
+class CountingPool:
+    """It keeps its peak, as a real pool does, but has no fragmentation."""
 
-    def __init__(self, options=None):
-        self.xp, self.counts, self.used = Namespace(self), Counter(), set()
+    def __init__(self, admit):
+        self._admit, self.used, self._total, self.times_shrunk = admit, 0, 0, 0
+
+    def malloc(self, size):
+        if (lacking := self.used + size - self._total) > 0:
+            self._admit(lacking)
+            self._total += lacking
+        self.used += size
+        weakref.finalize(block := Block(), self._free, size)
+        return block
+
+    def _free(self, size):
+        self.used -= size
+
+    def total_bytes(self):
+        return self._total
+
+    def free_all_blocks(self):
+        self.times_shrunk += self._total > self.used
+        self._total = self.used
+
+
+class Block:
+    pass
+
+
+class StrictDevice(Device):
+    name, has_bfloat16 = "a strict device", True
+
+    def __init__(self):
+        self._pools = []
+        super().__init__(capacity=1 << 30)
+        self.xp = Namespace(self)
         self._recorded, self._depth = None, 0
+
+    def make_pool(self, admit):
+        self._pools.append(CountingPool(admit))
+        return self._pools[-1]
 
     @contextlib.contextmanager
     def activated(self):
-        self._depth += 1
-        try:
-            yield
-        finally:
-            self._depth -= 1
+        with self.lock:
+            self._depth += 1
+            try:
+                yield
+            finally:
+                self._depth -= 1
 
     def call(self, name, function, *arguments, **options):
         assert "initial" not in options, "CuPy's reductions have no `initial`"
@@ -101,20 +137,21 @@ class StrictDevice(Device):
             getattr(x, "dtype", None) == np.bool_ for x in (key if type(key) is tuple else [key])
         )
         if name in _WAITING or any(masks):
-            self._crossing("waits")
+            self.download(DeviceArray(self, np.zeros(0)))  # It waits.
         run = functools.partial(function, *plain, **options)
         if name in _CHANGING:
             self._enqueue(run)
             return arguments[0]
         results = run()
-        if isinstance(results, list | tuple):
-            return [DeviceArray(self, x) for x in results]  # Views, or else made after a wait.
+        if isinstance(results, list | tuple):  # Views, or else made after a wait.
+            return [DeviceArray(self, x, _base_of(x, arguments)) for x in results]
         result = np.asarray(results)
+        base = _base_of(result, arguments)
         if name in ("empty", "empty_like"):
             result.fill(np.nan if result.dtype.kind == "f" else 0)
-        elif self._recorded is not None and not _is_view(result, plain):
+        elif self._recorded is not None and base is None:
             self._enqueue(lambda: np.copyto(result, run()))
-        return DeviceArray(self, result)
+        return DeviceArray(self, result, base)
 
     def _unwrapped(self, x):
         assert self._depth, "the device is not activated"
@@ -131,8 +168,7 @@ class StrictDevice(Device):
             self._recorded.append(work)
 
     def _crossing(self, kind):
-        assert self._recorded is None, f"a recording cannot have {kind}"
-        self.counts[kind] += 1
+        assert self._recorded is None, f"a capture cannot have {kind}"
 
     def write(self, target, values):
         self._crossing("uploads")
@@ -140,16 +176,15 @@ class StrictDevice(Device):
         assert target.flags.c_contiguous and values.flags.c_contiguous
         self._unwrapped(target)[...] = values
 
-    def download(self, x):
+    def download(self, x, pinned=False):
         self._crossing("waits")
         return self._unwrapped(x).copy()
 
     def address(self, x):
-        self._enqueue(lambda: x)  # A recording keeps its memory.
+        self._enqueue(lambda values=x.values: values)  # A graph keeps its memory.
         return x.values.ctypes.data
 
     def launch(self, kernel, blocks, threads, *arguments):
-        self.counts["launches"] += 1
         self._enqueue(kernels.bound(kernel, blocks, threads, self._unwrapped(arguments)))
 
     def gemm(self, flip_a, flip_b, m, n, k, alpha, *rest):
@@ -172,18 +207,22 @@ class StrictDevice(Device):
             result = work()
         finally:
             self._recorded = None
-        self.counts["recordings"] += 1
+        _, scratch = self._pools
+        times_shrunk = scratch.times_shrunk
 
         def replay():
-            self.counts["replays"] += 1
+            assert scratch.times_shrunk == times_shrunk, "this graph's memory has been freed"
             for step in recorded:
                 step()
 
         return replay, result
 
 
-def _is_view(result, arguments):
-    return any(isinstance(x, np.ndarray) and np.may_share_memory(result, x) for x in arguments)
+def _base_of(result, arguments):
+    for x in arguments:
+        if isinstance(x, DeviceArray) and np.may_share_memory(result, x.values):
+            return x if x.base is None else x.base
+    return None
 
 
 def _matrices(address, kind, pitch, stride, count, rows, columns):

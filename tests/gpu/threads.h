@@ -10,7 +10,12 @@
 #define __global__
 #define __device__
 #define __forceinline__ inline
+#define __launch_bounds__(...)
 #define __shared__ static
+
+struct alignas(16) float4 {
+    float x, y, z, w;
+};
 
 struct Dimensions {
     unsigned x, y;
@@ -20,7 +25,7 @@ static Dimensions threadIdx, blockIdx, blockDim, gridDim;
 struct Barrier {
     unsigned waiting, turn;
 };
-constexpr unsigned MAX_THREADS = 256, STACK_BYTES = 1 << 15;
+constexpr unsigned MAX_THREADS = 1024, STACK_BYTES = 1 << 15;
 static struct Thread {
     void *resume[5];
     bool is_started, is_done;

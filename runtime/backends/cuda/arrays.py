@@ -1,4 +1,6 @@
-"""Plain array ops whose reference kernels ask of CuPy what it lacks, or what cannot be recorded."""
+"""Plain array ops whose reference kernels ask of CuPy what it lacks, or what cannot be captured."""
+
+import weakref
 
 import numpy as np
 
@@ -26,8 +28,8 @@ def _broadcast_to(op: BroadcastTo, binding: Binding) -> Kernel:
     return broadcast_to
 
 
-@overrides(Concat, AppendRows, Stack, takes=_any_type)
-def _concat(op: Concat | AppendRows | Stack, binding: Binding) -> Kernel:
+@overrides(Concat, Stack, takes=_any_type)
+def _concat(op: Concat | Stack, binding: Binding) -> Kernel:
     """Part by part: for many parts, CuPy would first send a table of their addresses."""
 
     def concat(*parts: Array) -> Array:
@@ -43,6 +45,26 @@ def _concat(op: Concat | AppendRows | Stack, binding: Binding) -> Kernel:
         return out
 
     return concat
+
+
+@overrides(AppendRows, takes=_any_type)
+def _append_rows(op: AppendRows, binding: Binding) -> Kernel:
+    """In place, if the table is the newest view of its buffer. A full buffer doubles."""
+    # By the identity of each buffer: the one view that owns the room after it.
+    newest: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+
+    def append_rows(table: Array, rows: Array) -> Array:
+        if table.shape[1:] != rows.shape[1:]:
+            raise ValueError(f"cannot join the shapes {table.shape} and {rows.shape}")
+        buffer, count = table.base, len(table) + len(rows)
+        if newest.get(id(buffer)) is not table or len(buffer) < count:
+            buffer = binding.device.empty((2 * count, *table.shape[1:]), table.dtype)
+            buffer[: len(table)] = table
+        buffer[len(table) : count] = rows
+        newest[id(buffer)] = view = buffer[:count]
+        return view
+
+    return append_rows
 
 
 @overrides(Max, Min, takes=_any_type)

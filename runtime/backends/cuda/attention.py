@@ -12,13 +12,14 @@ from runtime.ops.attention import Attention, AttentionGrad, CachedAttention, Spa
 from runtime.ops.linear import as_rows
 from runtime.passes.program import Node
 
-MAX_HEAD_DEPTH, WARPS = 256, 4
+WARPS = 4  # In a block of `attend` and its gradient.
+MAX_CACHED_HEAD_DEPTH = 256
 
 
-def _fits(node: Node) -> bool:
+def _fits_registers(node: Node) -> bool:
     op: Any = node.definition
     depth = (node.inputs[0].shape.dims or [None])[-1]
-    return is_float32(node) and bool(depth and depth <= MAX_HEAD_DEPTH * op.heads)
+    return is_float32(node) and bool(depth and depth <= MAX_CACHED_HEAD_DEPTH * op.heads)
 
 
 def _rows(device: Device, x: Array, depth: int) -> tuple[Array, int]:
@@ -30,7 +31,7 @@ def _rows(device: Device, x: Array, depth: int) -> tuple[Array, int]:
     return x, x.strides[0] // x.itemsize
 
 
-@overrides(Attention, AttentionGrad, takes=_fits, is_needed=True)
+@overrides(Attention, AttentionGrad, is_needed=True)
 def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
     device = binding.device
 
@@ -47,14 +48,13 @@ def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
         if len(queries) and dy is None:
             device.launch("attend", *shape, *outs, *common)
         elif len(queries):
-            notes, dy = device.empty((op.heads, 2, rows[0])), device.checked(dy, q.shape)
-            device.launch("attend_gradient", *shape, *outs, notes, dy, *common)
+            device.launch("attend_gradient", *shape, *outs, device.checked(dy, q.shape), *common)
         return outs[0] if dy is None else outs
 
     return attention
 
 
-@overrides(CachedAttention, takes=_fits, is_needed=True)
+@overrides(CachedAttention, takes=_fits_registers, is_needed=True)
 def _cached_attention(op: CachedAttention, binding: Binding) -> Kernel:
     device = binding.device
 

@@ -1,16 +1,15 @@
 """The backend's core: where values live, and the table of kernels that override the reference."""
 
-import contextlib
 import functools
-import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from runtime.backends.cuda.device import Device
+from runtime.backends.cuda.placement import Placement
 from runtime.backends.cuda.replay import Replays
-from runtime.backends.cuda.sides import Sides
 from runtime.backends.reference import Backend, Kernel, Runner
 from runtime.graph import dtypes
 from runtime.graph.errors import InvalidArgumentError
@@ -60,19 +59,24 @@ def _declines(node: Node) -> bool:
 
 
 class CudaBackend(Backend):
-    """Runs take turns on one stream."""
+    """One session's use of a device. The runs of all sessions take turns on its stream.
+
+    `options` are a GPUOptions. Their memory fraction, if any, is the whole process's.
+    """
 
     has_gpu = True
 
-    def __init__(self, device: Device, compute_type: str) -> None:
+    def __init__(self, device: Device, compute_type: str, options: Any) -> None:
         super().__init__(threads=1)
-        if compute_type == "int8" or (
-            compute_type in ("bfloat16", "tf32") and not device.has_bfloat16
-        ):
+        needs_ampere = compute_type in ("bfloat16", "tf32")
+        if compute_type == "int8" or (needs_ampere and not device.has_bfloat16):
             raise InvalidArgumentError(f"{device.name} cannot compute in {compute_type} here.")
         self.name, self.compute_type, self.device = "cuda", compute_type, device
-        self._lock = threading.RLock()
+        if fraction := options.per_process_gpu_memory_fraction:
+            device.memory.limit = int(min(fraction, 1) * device.capacity)
+        self._pins_results = options.force_gpu_compatible
         self._on_device: set[Node] = set()
+        self._replays: weakref.WeakSet[Replays] = weakref.WeakSet()
 
     @property
     def hardware(self) -> str:
@@ -80,7 +84,7 @@ class CudaBackend(Backend):
 
     @property
     def memory(self) -> int:
-        return self.device.memory
+        return self.device.memory.limit
 
     def empty(self, shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
         return (self.device.xp if np.dtype(dtype).kind in "fiub" else np).empty(shape, dtype)
@@ -89,14 +93,13 @@ class CudaBackend(Backend):
         return x.copy()
 
     def store(self, old: Array, new: Array) -> Array:
-        """A variable keeps its address, which recorded steps rely on."""
+        """A variable keeps its address, which CUDA graphs rely on."""
         if new.dtype.kind != "f":
             return np.array(new)
-        with (
-            self._lock,
-            self.device.activated() if self._is_host(new) else contextlib.nullcontext(),
-        ):
-            old = self.device.empty(new.shape, new.dtype) if old is None else old
+        with self.device.activated():
+            if old is None:
+                with self.device.memory.persistent():
+                    old = self.device.empty(new.shape, new.dtype)
             if self._is_host(new):
                 self.device.write(old, np.asarray(new, order="C"))
             else:
@@ -108,9 +111,10 @@ class CudaBackend(Backend):
         return isinstance(x, np.ndarray | np.generic)
 
     def bind(self, program: Block) -> None:
-        with self._lock, self.device.activated():
-            self._on_device = Sides(program, self.device, _declines).on_device
+        with self.device.activated(), self.device.memory.persistent():
+            self._on_device = Placement(program, self.device, _declines).on_device
             super().bind(program)
+            self._on_device = set()
 
     def kernel(self, node: Node, preceding: list[Node], has_updates: bool) -> Kernel:
         if node not in self._on_device:
@@ -122,11 +126,19 @@ class CudaBackend(Backend):
         return functools.partial(node.definition.compute, self.device.xp)
 
     def runner(self, program: Block) -> Runner:
-        replays = Replays(program, self.device)
+        self._replays.add(replays := Replays(program, self.device))
 
         def run(function: Kernel, feeds: Sequence[Array], is_watched: bool) -> Sequence[Array]:
-            with self._lock, self.device.activated():
-                results = replays.run(function, feeds, is_watched)
-                return [x if self._is_host(x) else self.device.download(x) for x in results]
+            with self.device.activated():
+                return list(map(self._fetch, replays.run(function, feeds, is_watched)))
 
         return run
+
+    def _fetch(self, x: Array) -> Array:
+        return x if self._is_host(x) else self.device.download(x, self._pins_results)
+
+    def close(self) -> None:
+        with self.device.activated():
+            for replays in self._replays:
+                replays.drop_graphs()
+            self.device.memory.trim()

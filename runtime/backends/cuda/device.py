@@ -1,13 +1,15 @@
-"""All that the backend asks of a GPU. The tests have a strict device that needs no card."""
+"""All that the backend asks of a GPU. The tests have a strict device that needs none."""
 
 import contextlib
 import math
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from runtime.backends.cuda.memory import Memory, Pool
 from runtime.graph.opdef import Array
 
 T = TypeVar("T")
@@ -22,22 +24,30 @@ def kernel_sources() -> dict[str, str]:
 
 
 class Device:
-    """Its work runs in order, and only `download` waits for it."""
+    """One for each GPU and process. Its work runs in order, and only `download` waits for it."""
 
     name: str
-    memory: int  # The bytes that it may use.
     has_bfloat16: bool
     xp: Any  # The namespace of its arrays.
 
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity  # In bytes.
+        self.memory = Memory(self.make_pool, capacity)
+        self.lock = threading.RLock()
+
+    def make_pool(self, admit: Callable[[int], None]) -> Pool:
+        """The pool calls `admit` with the size of each block that it is about to allocate."""
+        raise NotImplementedError
+
     def activated(self) -> contextlib.AbstractContextManager[Any]:
-        """Everything else happens within this block."""
+        """Everything else happens within this block, which holds the lock."""
         raise NotImplementedError
 
     def write(self, target: Array, values: np.ndarray) -> None:
         """Both are contiguous, and alike in shape and type."""
         raise NotImplementedError
 
-    def download(self, x: Array) -> np.ndarray:
+    def download(self, x: Array, pinned: bool = False) -> np.ndarray:
         raise NotImplementedError
 
     def address(self, x: Array) -> int:
@@ -52,14 +62,11 @@ class Device:
         raise NotImplementedError
 
     def capture(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
-        """Records what `work` would do, and returns a function that does it, on the same memory.
+        """Captures `work` as a CUDA graph. Returns the function that replays it, and its result.
 
-        All recordings share their scratch memory: results last until another one runs.
+        The result is in scratch memory: it is valid from a replay until the next run.
         """
         raise NotImplementedError
-
-    def release(self) -> None:
-        """Frees that scratch memory, if no recording is left."""
 
     def upload(self, x: Array) -> Array:
         target = self.xp.empty(x.shape, x.dtype)
@@ -83,11 +90,14 @@ class Device:
         if count:
             self.launch(kernel, (-(-count // THREADS), 1), THREADS, count, *arguments)
 
-    def sum_rows(self, x: Array, group: int = 32) -> Array:
-        """Over all axes but the last, in a fixed order."""
+    def sum_rows(self, x: Array) -> Array:
+        """Over all axes but the last, in a fixed order. Many rows are first summed in groups."""
         x, rows, columns = self.contiguous(x), math.prod(x.shape[:-1]), x.shape[-1]
-        while True:
-            out = self.empty((max(-(-rows // group), 1), columns))
-            self.each("sum_rows", out.size, out, x, rows, columns, group)
-            if (rows := len(x := out)) == 1:
-                return out[0]
+        if rows > WARP:
+            group = math.isqrt(rows)
+            partial = self.empty((-(-rows // group), columns))
+            self.each("sum_rows", partial.size, partial, x, rows, columns, group)
+            x, rows = partial, len(partial)
+        out = self.empty((columns,))
+        self.each("sum_rows", columns, out, x, rows, columns, rows)
+        return out

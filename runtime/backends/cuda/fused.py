@@ -5,14 +5,13 @@ import math
 import numpy as np
 
 from runtime.backends.cuda.backend import Binding, overrides
-from runtime.backends.cuda.device import THREADS, WARP
+from runtime.backends.cuda.device import WARP
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array, OpDef
 from runtime.ops import recurrent
 from runtime.ops.elementwise import ReluGrad
 from runtime.ops.normalization import LayerNorm, LayerNormGrad
 from runtime.ops.random import Dropout, RandomKey, RandomUniform
-from runtime.ops.search import LogSoftmaxTopK, kept_count
 from runtime.ops.state import Cell
 from runtime.ops.updates import ApplyAdam
 
@@ -114,21 +113,6 @@ def _dropout(op: Dropout, binding: Binding) -> Kernel:
         return out
 
     return dropout
-
-
-@overrides(LogSoftmaxTopK)
-def _log_softmax_top_k(op: LogSoftmaxTopK, binding: Binding) -> Kernel:
-    device = binding.device
-
-    def log_softmax_top_k(logits: Array, k: Array) -> tuple[Array, Array]:
-        shape = *logits.shape[:-1], kept_count(k, logits)
-        outs = device.empty(shape), device.empty(shape, np.int32)
-        if logits.size:
-            arguments = *outs, device.contiguous(logits), logits.shape[-1], shape[-1]
-            device.launch("log_softmax_top_k", (math.prod(shape[:-1]), 1), THREADS, *arguments)
-        return outs
-
-    return log_softmax_top_k
 
 
 @overrides(ApplyAdam)

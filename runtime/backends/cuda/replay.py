@@ -1,4 +1,4 @@
-"""Records a training step as a CUDA graph, and replays it for batches of the same shapes.
+"""Captures a training step as a CUDA graph, and replays it for batches of the same shapes.
 
 The GPU's work follows from a run's *path*: the shapes of the arrays that the host sends it, and
 the sizes that the host gives its kernels. To find the path, only the host's ops that depend on the
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runtime.backends.cuda.device import Device
-from runtime.backends.cuda.sides import DOWNLOAD, UPLOAD
+from runtime.backends.cuda.placement import DOWNLOAD, UPLOAD
 from runtime.backends.reference import Kernel
 from runtime.control.scan import Scan
 from runtime.graph.opdef import Array, Effect
@@ -30,7 +30,7 @@ _ALIGNMENT = 256
 Path = tuple[Any, ...]
 
 
-class _Recording(NamedTuple):
+class _Graph(NamedTuple):
     replay: Callable[[], None]
     staging: Array
     results: Sequence[Array]
@@ -44,8 +44,9 @@ class Replays:
         self._staged: list[Array] = []
         self._deferred: list[Callable[[], Any]] = []
         self._remembered: dict[tuple[Path, Value], Array] = {}
-        self._recordings: dict[Path, _Recording | None] = {}
-        self._is_on = _can_be_recorded(program)
+        # None for a path that has run once, op by op.
+        self._graphs: dict[Path, _Graph | None] = {}
+        self._is_on = _can_be_captured(program)
         if self._is_on:
             self._find_host_steps(program)
 
@@ -92,26 +93,34 @@ class Replays:
             results = function(*feeds)
             return list(results[: self._count])
         found = self._follow(feeds, {})
-        if not found or found[0] not in self._recordings:
+        if not found or found[0] not in self._graphs:
             results = function(*feeds)
-            if len(self._recordings) < MAX_PATHS:
+            if len(self._graphs) < MAX_PATHS:
                 fixed = dict(zip(self._fixed, results[self._count :], strict=True))
-                self._recordings.setdefault(self._follow(feeds, fixed)[0], None)
+                self._graphs.setdefault(self._follow(feeds, fixed)[0], None)
             return list(results[: self._count])
         path, uploads, values = found
-        recording: _Recording | None = self._recordings[path]
-        if recording:
-            self._stage(uploads, recording.staging)
+        graph: _Graph | None = self._graphs[path]
+        if graph:
+            self._stage(uploads, graph.staging)
             for node in self._updates:
                 assert node.kernel
                 node.kernel(*(values.get(x, x.known) for x in node.inputs))
-        elif not (recording := self._record(function, feeds, uploads)):
-            self._device.release()
+        elif graph := self._capture(function, feeds, uploads):
+            self._graphs[path] = graph
+            self._device.memory.graph_owners.add(self)
+        else:
+            self._device.memory.reclaim()
+            self.drop_graphs()
             self._deferred.clear()
             return self._run(function, feeds, is_watched)
-        self._recordings[path] = recording
-        recording.replay()
-        return recording.results
+        graph.replay()
+        return graph.results
+
+    def drop_graphs(self) -> None:
+        """Each path then runs op by op again. Unlike a capture, that can free memory for itself."""
+        self._graphs.clear()
+        self._device.memory.graph_owners.discard(self)
 
     def _follow(self, feeds: Sequence[Array], fixed: dict[Value, Array]) -> Any:
         """The path, the arrays to send and the host's values. Or None, if it is a new path."""
@@ -139,25 +148,28 @@ class Replays:
                 )
         return path, uploads, values
 
-    def _record(
+    def _capture(
         self, function: Kernel, feeds: Sequence[Array], uploads: Sequence[Array]
-    ) -> _Recording | None:
-        staging = self._device.empty((_offsets(uploads)[-1],), np.uint8)
+    ) -> _Graph | None:
+        with self._device.memory.persistent():
+            staging = self._device.empty((_offsets(uploads)[-1],), np.uint8)
         self._stage(uploads, staging)
         self._staged = [
             staging[start : start + x.nbytes].view(x.dtype).reshape(x.shape)
             for start, x in zip(_offsets(uploads), uploads, strict=False)
         ]
         try:
-            replay, results = self._device.capture(lambda: function(*feeds)[: self._count])
-        except (RuntimeError, MemoryError, ValueError) as error:
-            logger.warning("Steps run op by op, since one could not be recorded: %s.", error)
+            with self._device.memory.capturing():
+                replay, results = self._device.capture(lambda: function(*feeds)[: self._count])
+        except MemoryError:
+            return None
+        except (RuntimeError, ValueError) as error:
+            logger.warning("Steps run op by op, since capturing a CUDA graph failed: %s.", error)
             self._is_on = False
-            self._recordings.clear()
             return None
         finally:
             self._staged = []
-        return _Recording(replay, staging, results)
+        return _Graph(replay, staging, results)
 
     def _stage(self, uploads: Sequence[Array], staging: Array) -> None:
         """All of a batch goes in one copy."""
@@ -174,7 +186,7 @@ def _offsets(arrays: Sequence[Array]) -> list[int]:
     return [0, *itertools.accumulate(-(-x.nbytes // _ALIGNMENT) * _ALIGNMENT for x in arrays)]
 
 
-def _can_be_recorded(program: Block) -> bool:
+def _can_be_captured(program: Block) -> bool:
     """It must be a training step in which the host never waits for the GPU, nor for a peer."""
     nodes = list(program.walk())
     updates = [x for x in nodes if x.definition.effect is Effect.WRITE]

@@ -68,6 +68,7 @@ def test_the_table_has_every_part():
     assert parts - used == {onmt.layers.Dense}  # Which has a test below.
 
 
+@pytest.mark.also_on_gpu
 @pytest.mark.parametrize("name", TABLE)
 def test_training_a_checkpoint_inference_and_export(project, name):
     config = lay_out(name)

@@ -8,10 +8,14 @@ import numpy as np
 import pytest
 
 import onmt
+import runtime as rt
 from onmt.data.corpus import Batch, pad
+from onmt.resources import narrow_to_rank
 from onmt.training.even_shapes import evened
 from onmt.training.update import Update
-from runtime.backends import KERNELS_VARIABLE
+from runtime.backends import KERNELS_VARIABLE, available_kernels
+from runtime.backends.cuda import cupy_device
+from tests.gpu.counting import in_use
 from tests.onmt.project import MODEL, TRANSFORMER, assert_same_weights, read_lines, write
 
 MODELS = pytest.mark.parametrize("model", [MODEL, TRANSFORMER], ids=["recurrent", "transformer"])
@@ -19,7 +23,7 @@ PLAIN = {"optimizer": "GradientDescentOptimizer", "learning_rate": 0.05}
 
 
 def on_host():
-    return mock.patch.dict("os.environ", {KERNELS_VARIABLE: ""})
+    return mock.patch.dict("os.environ", {KERNELS_VARIABLE: available_kernels()[0]})
 
 
 def without_dropout(model):
@@ -43,7 +47,7 @@ def test_it_trains_as_the_processor_does(project, gpu, model, flags, params, tol
     assert_same_weights(10, tolerance, moved=5 if "float16" in flags else 20)
     losses = [float(re.search(r"final step: (\S+)\.", x)[1]) for x in (log, other)]
     assert losses[0] == pytest.approx(losses[1], rel=10 * tolerance)
-    assert not gpu or gpu.counts["replays"] > gpu.counts["recordings"] > 0
+    assert gpu.counts["replays"] > gpu.counts["captures"] > 0
 
 
 @MODELS
@@ -54,16 +58,15 @@ def test_a_replayed_step_sends_its_batch_and_waits_for_its_loss(project, gpu, mo
     steps, call = [], Update.__call__
 
     def counted(*arguments):
-        before = Counter(gpu and gpu.counts)
+        before = Counter(gpu.counts)
         outcome = call(*arguments)
-        steps.append(Counter(gpu and gpu.counts) - before)
+        steps.append(Counter(gpu.counts) - before)
         return outcome
 
     monkeypatch.setattr(Update, "__call__", counted)
     project.train(**settings, params={"optimizer_params": {"epsilon": 1e-3}})
-    if gpu:
-        assert [x["waits"] for x in steps] == [1] * 8
-        assert {"uploads": 1, "replays": 1, "waits": 1} in steps
+    assert [x["waits"] for x in steps] == [1] * 8
+    assert {"uploads": 1, "replays": 1, "waits": 1} in steps
     monkeypatch.setattr("runtime.backends.cuda.replay.MAX_PATHS", 0)
     project.train(model_dir="alone", **settings, params={"optimizer_params": {"epsilon": 1e-3}})
     assert_same_weights(8, 1e-5)
@@ -87,11 +90,62 @@ def test_a_checkpoint_moves_between_the_processor_and_cuda(request, trained):
         assert results() == (texts, pytest.approx(scores, abs=1e-4))
 
 
-def test_running_out_of_memory_names_the_key(project, gpu, monkeypatch):
-    monkeypatch.setattr(
-        "runtime.backends.cuda.device.Device.sum_rows", mock.Mock(side_effect=MemoryError)
-    )
-    assert "Out of memory. Lower train.batch_size" in project.train(fails=True).error
+def test_running_out_of_memory_names_the_key(project, gpu):
+    gpu.memory.limit = in_use(gpu) + 600_000
+    error = project.train(fails=True, train={"batch_size": 600, "bucket_width": None}).error
+    assert "Out of memory. Lower train.batch_size" in error
+
+
+@pytest.mark.parametrize(
+    ("flags", "kernels", "expected"),
+    [
+        ([], "", True),
+        (["--device", "cpu"], "cuda", False),
+        (["--device", "cuda"], "numpy", True),
+        ([], "numpy", False),
+        (["--compute_type", "int8"], "", False),
+    ],
+)
+def test_commands_take_a_gpu_that_can_do_the_work(
+    trained, gpu, monkeypatch, flags, kernels, expected
+):
+    monkeypatch.setenv(KERNELS_VARIABLE, kernels)
+    monkeypatch.setattr("runtime.backends._has_cupy", lambda: True)
+    outcome = trained.infer("a b c\n", *flags)
+    assert outcome.lines == ["C B A"]
+    assert ("Using cuda kernels" in outcome.log) == expected
+
+
+def test_a_program_gets_a_gpu_only_if_it_asks(trained, gpu, monkeypatch):
+    monkeypatch.delenv(KERNELS_VARIABLE)
+    monkeypatch.setattr("runtime.backends._has_cupy", lambda: True)
+    for options, expected in [({}, False), ({"device": "auto"}, True), ({"device": "cuda"}, True)]:
+        gpu.counts.clear()
+        assert onmt.Translator("run", **options).translate("a b c").text == "C B A"
+        assert bool(gpu.counts) == expected
+    with pytest.raises(onmt.UserError, match="device is tpu, not one of auto, cpu, cuda"):
+        onmt.Translator("run", device="tpu")
+
+
+def test_auto_falls_back_to_the_cpu_and_says_why(trained, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    monkeypatch.delenv(KERNELS_VARIABLE, raising=False)
+    monkeypatch.setattr("runtime.backends._has_cupy", lambda: True)
+    broken = rt.errors.FailedPreconditionError("CUDA finds no GPU: the driver is too old.")
+    monkeypatch.setattr(cupy_device, "device_count", mock.Mock(side_effect=broken))
+    outcome = trained.infer("a b c\n")
+    assert outcome.lines == ["C B A"] and "The CPU computes. CUDA finds no GPU" in outcome.log
+    assert "driver is too old" in trained.infer("a\n", "--device", "cuda", fails=True).error
+
+
+@pytest.mark.parametrize(
+    ("visible", "listed", "expected"), [(4, "", "2"), (1, "", "0"), (8, "7,6,5,4", "5")]
+)
+def test_each_rank_takes_its_own_gpu(monkeypatch, visible, listed, expected):
+    monkeypatch.setattr(cupy_device, "device_count", lambda: visible)
+    config = rt.ConfigProto(gpu_options={"visible_device_list": listed})
+    narrow_to_rank(config, "cuda", mock.Mock(local_rank=2, threads=1))
+    assert config.gpu_options.visible_device_list == expected
 
 
 def test_batches_are_filled_up_to_few_shapes():

@@ -2,6 +2,8 @@
 
 import ctypes
 import importlib.metadata
+import sys
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -9,7 +11,9 @@ import pytest
 
 import runtime as rt
 from runtime.backends.cuda.device import kernel_sources
+from runtime.distributed import nccl
 from runtime.distributed.all_reduce import all_reduce
+from tests.gpu.strict import StrictDevice
 from tests.runtime.numerics import dense_gradients, placeholders, weighted_sum
 
 ON_HOST = rt.ConfigProto(device_count={"GPU": 0})
@@ -52,13 +56,49 @@ def spans(*lengths):
 
 
 @pytest.mark.parametrize(("causal", "rate"), [(False, 0.0), (True, 0.3)])
-@pytest.mark.parametrize("depth", [6, 80, 600])
+@pytest.mark.parametrize("depth", [6, 128, 600])
 def test_attention(gpu, causal, rate, depth):
     def attend(q, kv):
-        sides = spans(37, 0, 2, 5), spans(41, 3, 0, 6)
+        sides = spans(69, 0, 2, 5, 33), spans(41, 3, 0, 70, 33)
         return rt.nn.attention(q, *rt.split(kv, 2, -1), *sides, 2, causal, rate)
 
-    assert_agree(attend, (44, depth), (50, 2 * depth))
+    assert_agree(attend, (109, depth), (147, 2 * depth))
+
+
+@pytest.mark.parametrize("depth", [6, 160, 600])
+def test_attention_over_a_kv_cache(gpu, depth):
+    q, k, v = feeds = placeholders(
+        [random.normal(size=(n, depth)) for n in (5, 60, 60)], np.float32
+    )
+    context = rt.nn.cached_attention(q, k, v, rt.constant(random.integers(60, size=(5, 41))), 2)
+    found, wanted = (rt.Session(config=x).run(context, feeds) for x in (None, ON_HOST))
+    np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+def test_softmax_over_padded_rows(gpu):
+    assert_agree(lambda x: rt.nn.masked_softmax(x, rt.constant([70, 0, 33])), (3, 4, 70))
+
+
+def test_the_loss_over_a_large_vocabulary(gpu):
+    labels = rt.constant([0, 9000, 77])
+    shapes = (3, 5), (9001, 5), (9001,)
+    assert_agree(lambda *xs: rt.nn.cross_entropy_loss(*xs, labels, smoothing=0.1), *shapes)
+
+
+def test_the_kv_cache_grows_in_place_and_keeps_its_earlier_values(gpu, monkeypatch):
+    row = rt.placeholder(rt.float32, [1, 7])
+
+    def step(i, table, _):
+        longer = rt.append_rows(table, row * rt.cast(i, rt.float32))
+        return i + 1, longer, table
+
+    shapes = [rt.TensorShape(x) for x in ([], [None, 7], [None, 7])]
+    _, table, earlier = rt.while_loop(lambda i, *_: i < 100, step, (1, row, row), shapes)
+    branch = rt.append_rows(earlier, -row)
+    monkeypatch.setattr(gpu, "empty", empty := mock.Mock(wraps=gpu.empty))
+    found = rt.Session().run([table, branch], {row: np.ones((1, 7))})
+    assert [x[:, 0].tolist() for x in found] == [[1, *range(1, 100)], [1, *range(1, 99), -1]]
+    assert empty.call_count < 10
 
 
 def test_normalization_dropout_and_a_loop(gpu):
@@ -75,8 +115,8 @@ def test_normalization_dropout_and_a_loop(gpu):
     ("compute_type", "tolerance"),
     [("float32", 2e-4), ("tf32", 1e-2), ("float16", 1e-2), ("bfloat16", 5e-2)],
 )
-def test_products_and_the_loss_in_each_precision(gpu, compute_type, tolerance, monkeypatch):
-    monkeypatch.setattr("runtime.backends.cuda.products.CHUNK_ROWS", 8)
+def test_matmul_and_the_loss_in_each_precision(gpu, compute_type, tolerance, monkeypatch):
+    monkeypatch.setattr("runtime.backends.cuda.matmul.CHUNK_ROWS", 8)
     labels, scales = (
         rt.constant(random.integers(301, size=21)),
         rt.constant(random.random(21), rt.float32),
@@ -99,6 +139,9 @@ def test_top_k_puts_the_earlier_of_equals_first(gpu):
     values, places = rt.Session().run(rt.nn.log_softmax_top_k(x, 5), {x: logits})
     assert places.tolist() == np.argsort(-logits, kind="stable")[:, :5].tolist()
     assert values[1].tolist() == [0, *[-np.inf] * 4]
+    for k in (5, 100):
+        places = rt.Session().run(rt.nn.top_k(x, k).indices, {x: logits})
+        assert places.tolist() == np.argsort(-logits, kind="stable")[:, :k].tolist()
 
 
 def test_ops_go_to_the_gpu_unless_they_ask_for_the_host(gpu):
@@ -110,16 +153,16 @@ def test_ops_go_to_the_gpu_unless_they_ask_for_the_host(gpu):
     session = rt.Session()
     assert [x.device_type for x in session.list_devices()] == ["GPU", "CPU"]
     assert session.run(host, {x: [1, 2]}).tolist() == [1, 4]
-    assert not (gpu and gpu.counts)
+    assert not gpu.counts
     assert session.run(rt.as_string(rt.cast(device, rt.int32)), {x: [1, 2]}).tolist() == [
         b"2",
         b"6",
     ]
-    assert not gpu or gpu.counts == {"uploads": 2, "waits": 1}
+    assert gpu.counts == {"uploads": 2, "waits": 1}
 
 
 def test_the_strict_device_refuses_the_wrong_side(gpu):
-    if not gpu:
+    if not isinstance(gpu, StrictDevice):
         pytest.skip("is about the stand-in")
     with gpu.activated():
         x = gpu.upload(host := np.ones(2))
@@ -128,7 +171,7 @@ def test_the_strict_device_refuses_the_wrong_side(gpu):
                 mix()
 
 
-def test_without_a_visible_card_the_processor_computes(gpu, monkeypatch):
+def test_without_a_visible_gpu_the_processor_computes(gpu, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert not rt.Session().backend.has_gpu
     with pytest.raises(rt.errors.InvalidArgumentError, match="float16 needs a GPU"):
@@ -149,11 +192,30 @@ def test_gradients_reach_nccl_without_leaving_the_gpu(gpu, monkeypatch):
     step, session = optimizer.apply_gradients(all_reduce(pairs)), rt.Session()
     session.run(rt.global_variables_initializer())
     session.run(step)
-    assert not (gpu and gpu.counts["waits"])
+    assert not gpu.counts["waits"]
     assert [x.tolist() for x in session.run([table[3], w])] == [[0, -1], [-1, 0]]
 
 
-@pytest.mark.parametrize("fault", [None, "recording", "late read"])
+def test_nccl_runs_in_turn_with_other_work(gpu, monkeypatch):
+    """On one rank, since NCCL refuses to share a GPU."""
+    if isinstance(gpu, StrictDevice):
+        pytest.skip("needs a real GPU")
+    ranks = mock.Mock(rank=0, size=1, start=lambda f: f, broadcast=lambda x: x, joined=lambda x: x)
+    monkeypatch.setattr(nccl, "world", lambda: ranks)
+    with gpu.activated():
+        for dtype in (np.float32, np.int32):
+            rows = nccl.joined(gpu.xp, gpu.upload(np.array([[1, 2], [3, 4]], dtype)) * 2)
+            assert gpu.download(rows).tolist() == [[2, 4], [6, 8]]
+
+
+def test_a_missing_nccl_names_its_package(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", mock.Mock())
+    monkeypatch.setitem(sys.modules, "cupy.cuda", mock.Mock(nccl=SimpleNamespace(available=False)))
+    with pytest.raises(rt.errors.FailedPreconditionError, match="pip install nvidia-nccl"):
+        nccl.add_up(np.ones(1))
+
+
+@pytest.mark.parametrize("fault", [None, "capture", "late read"])
 def test_replays_follow_a_counter_on_the_host(gpu, monkeypatch, fault):
     monkeypatch.setattr("runtime.backends.cuda.replay.MIN_NODES", 1)
     n, w, total = rt.Variable(0), rt.Variable([1.0, 2.0, 4.0]), rt.Variable(0.0)
@@ -162,12 +224,11 @@ def test_replays_follow_a_counter_on_the_host(gpu, monkeypatch, fault):
         step = total.assign_add(rt.cast(rt.shape(w[: n % 3 + 1])[0], rt.float32) * w[0]).op
     results = []
     for session in (rt.Session(), rt.Session(config=ON_HOST)):
-        if fault == "recording" and session.backend.has_gpu:
-            device = session.backend.device
-            device.capture = lambda work, capture=device.capture: [capture(work), int("late")]
+        if fault == "capture" and session.backend.has_gpu:
+            monkeypatch.setattr(gpu, "capture", lambda work, f=gpu.capture: [f(work), int("late")])
         session.run(rt.global_variables_initializer())
         results.append(
             [(session.run([step, counting]), session.run([n, total])) for _ in range(10)]
         )
     assert results[0] == results[1]
-    assert not gpu or bool(gpu.counts["replays"]) == (not fault)
+    assert bool(gpu.counts["replays"]) == (not fault)

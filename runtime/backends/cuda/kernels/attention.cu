@@ -1,169 +1,277 @@
-// Multi-head attention. A warp takes one query, or one key, of one head. Its lanes score 32
-// partners at a time, and then share out the depth to add up those partners' weighted rows.
+// Multi-head attention. A block takes one head of one sequence, in tiles of 32 queries by 32 keys
+// that pass through shared memory. A thread holds one key's column of 8 queries' rows.
 // No weight is stored and no sum is atomic.
 
-constexpr int PER_LANE = 8; // So a head may have a depth of 256.
+constexpr int TILE = WARP, WARPS = 4, OWN = TILE / WARPS;
+constexpr int CHUNK = 2 * WARP; // Of the depth, at a time.
+constexpr int SKEW = 4;         // Puts the same column of neighbouring rows in different banks.
 
-// One head's columns of a table.
-struct Rows {
-    const float *first;
-    Index pitch;
-    __device__ const float *operator[](Index row) const { return first + row * pitch; }
+// Left alone, the compiler takes so many registers that only two blocks run at a time.
+#define TILED_KERNEL KERNEL __launch_bounds__(WARPS *WARP, 4)
+
+typedef float Column[OWN];
+
+struct Shared {
+    alignas(16) float left[TILE][CHUNK + SKEW], right[TILE][CHUNK + SKEW];
 };
 
-HELPER float dot(const float *a, const float *b, int depth) {
-    float sum = 0.0f;
-    for (int i = 0; i < depth; i++)
-        sum += a[i] * b[i];
-    return sum;
+// One head's columns of `count` rows of a table.
+template <typename T> struct Rows {
+    T *first;
+    Index pitch, count;
+    __device__ Rows from(Index row) const { return {first + row * pitch, pitch, count - row}; }
+};
+typedef Rows<const float> Input;
+typedef Rows<float> Output;
+
+HELPER int own_row() { return threadIdx.x / WARP * OWN; }
+HELPER float4 four(const float &x) { return reinterpret_cast<const float4 &>(x); }
+
+// What lies outside the rows is zero.
+HELPER void load(float (&tile)[TILE][CHUNK + SKEW], Input rows, int start, int depth) {
+    constexpr int STEP = WARPS * WARP / CHUNK;
+    int row = threadIdx.x / CHUNK, column = threadIdx.x % CHUNK;
+    int count = start + column < depth ? smaller(TILE, rows.count) : 0;
+    const float *source = rows.first + row * rows.pitch + start + column;
+#pragma unroll
+    for (int i = 0; i < TILE; i += STEP, source += STEP * rows.pitch)
+        tile[row + i][column] = row + i < count ? *source : 0.0f;
 }
 
-// out = the sum over i < count of weight(i) * row(i).
-template <typename Weight, typename Row>
-HELPER void weighted_sum(float *out, int depth, Index count, Weight weight, Row row) {
-    float sums[PER_LANE] = {};
-    for (Index first = 0; first < count; first += WARP) {
-        float own = first + lane() < count ? weight(first + lane()) : 0.0f;
-        for (int i = 0; i < WARP && first + i < count; i++) {
-            float factor = __shfl_sync(ALL_LANES, own, i);
-            const float *values = row(first + i);
+// The first tile of a·bᵀ.
+HELPER void dots(Column &out, Shared &shared, Input a, Input b, int depth) {
 #pragma unroll
-            for (int part = 0; part < PER_LANE; part++)
-                if (part * WARP + lane() < depth)
-                    sums[part] += factor * values[part * WARP + lane()];
+    for (int r = 0; r < OWN; r++)
+        out[r] = 0.0f;
+    for (int start = 0; start < depth; start += CHUNK) {
+        __syncthreads();
+        load(shared.left, a, start, depth);
+        load(shared.right, b, start, depth);
+        __syncthreads();
+        int width = own_row() < a.count ? smaller(CHUNK, depth - start) : 0;
+        for (int c = 0; c < width; c += 4) {
+            float4 y = four(shared.right[lane()][c]);
+#pragma unroll
+            for (int r = 0; r < OWN; r++) {
+                float4 x = four(shared.left[own_row() + r][c]);
+                out[r] = fmaf(x.w, y.w, fmaf(x.z, y.z, fmaf(x.y, y.y, fmaf(x.x, y.x, out[r]))));
+            }
         }
     }
+}
+
+// Writes, or `adds`, weights·b to the first tile of `out`; or weightsᵀ·b, if it `transposes`.
+// An element of `out` always falls to the same thread.
+HELPER void mix(Output out, bool adds, Shared &shared, const Column &weights, bool transposes,
+                Input b, int depth) {
+    for (int start = 0; start < depth; start += CHUNK) {
+        __syncthreads();
 #pragma unroll
-    for (int part = 0; part < PER_LANE; part++)
-        if (part * WARP + lane() < depth)
-            out[part * WARP + lane()] = sums[part];
-}
-
-template <typename Score> HELPER float log_sum_exp(Index count, Score score) {
-    float most = LOWEST, sum = 0.0f;
-    for (Index i = lane(); i < count; i += WARP) {
-        float x = score(i), larger = fmaxf(most, x);
-        sum = sum * expf(most - larger) + expf(x - larger);
-        most = larger;
+        for (int r = 0; r < OWN; r++)
+            (transposes ? shared.left[lane()][own_row() + r] : shared.left[own_row() + r][lane()]) =
+                weights[r];
+        load(shared.right, b, start, depth);
+        __syncthreads();
+        float sums[OWN][2] = {};
+        int count = own_row() < out.count ? smaller(TILE, b.count) : 0;
+        for (int j = 0; j < count; j += 4)
+#pragma unroll
+            for (int half = 0; half < 2; half++) {
+                int c = half * WARP + lane();
+                float4 y = {shared.right[j][c], shared.right[j + 1][c], shared.right[j + 2][c],
+                            shared.right[j + 3][c]};
+#pragma unroll
+                for (int r = 0; r < OWN; r++) {
+                    float4 x = four(shared.left[own_row() + r][j]);
+                    float &sum = sums[r][half];
+                    sum = fmaf(x.w, y.w, fmaf(x.z, y.z, fmaf(x.y, y.y, fmaf(x.x, y.x, sum))));
+                }
+            }
+#pragma unroll
+        for (int r = 0; r < OWN; r++)
+#pragma unroll
+            for (int half = 0; half < 2; half++) {
+                int row = own_row() + r, c = start + half * WARP + lane();
+                if (row < out.count && c < depth) {
+                    float &target = out.first[row * out.pitch + c];
+                    target = adds ? target + sums[r][half] : sums[r][half];
+                }
+            }
     }
-    float overall = over_warp(most, Larger());
-    return overall + logf(over_warp(sum * expf(most - overall), Add()));
 }
 
-// The sequence and the head of this block. Spans are pairs of a first row and a length.
-struct Head {
-    Index q_first, queries, k_first, keys, column;
-    Index mask_first, mask_pitch; // Dropout counts through [sequences, heads, keys, queries].
-    Rows q, k, v;
-    int depth;
+// This block's sequence, from a table of first rows and lengths. One that does not fit is empty.
+struct Span {
+    Index first, length;
+
+    __device__ Span(const Index *spans, Index rows)
+        : first(spans[2 * blockIdx.x]), length(spans[2 * blockIdx.x + 1]) {
+        if (first < 0 || length < 0 || length > rows - first)
+            first = length = 0;
+    }
+    template <typename T> __device__ Rows<T> of(T *table, Index pitch, Index depth) const {
+        return {table + first * pitch + blockIdx.y * depth, pitch, length};
+    }
+};
+
+HELPER Index longest(const Index *spans) {
+    Index length = 1;
+    for (Index i = lane(); i < gridDim.x; i += WARP)
+        length = Larger()(length, spans[2 * i + 1]);
+    return over_warp(length, Larger());
+}
+
+// For the tile at query i and key j: which of this thread's entries count, and their dropout.
+struct Mask {
+    Index queries, keys;
     bool causal;
     float rate;
     Key key;
+    Index first = 0, pitch = 0; // Dropout counts through [sequences, heads, keys, queries].
 
-    __device__ Head(Rows q_table, Rows k_table, Rows v_table, const Index *q_spans,
-                    const Index *k_spans, Index q_rows, Index k_rows, int depth, bool causal,
-                    float rate, const Index *key)
-        : depth(depth), causal(causal), rate(rate), key(*key) {
-        q_first = q_spans[2 * blockIdx.x], queries = q_spans[2 * blockIdx.x + 1];
-        k_first = k_spans[2 * blockIdx.x], keys = k_spans[2 * blockIdx.x + 1];
-        if (q_first < 0 || queries < 0 || queries > q_rows - q_first)
-            q_first = queries = 0;
-        if (k_first < 0 || keys < 0 || keys > k_rows - k_first)
-            k_first = keys = 0;
-        column = (Index)blockIdx.y * depth;
-        q = {q_table[q_first] + column, q_table.pitch};
-        k = {k_table[k_first] + column, k_table.pitch};
-        v = {v_table[k_first] + column, v_table.pitch};
-        mask_pitch = rate != 0.0f ? longest(q_spans) : 0;
-        mask_first = ((Index)blockIdx.x * gridDim.y + blockIdx.y) * mask_pitch;
-        mask_first *= rate != 0.0f ? longest(k_spans) : 0;
+    __device__ Mask(Span q, Span k, const Index *q_spans, const Index *k_spans, bool causal,
+                    float rate, Key key)
+        : queries(q.length), keys(k.length), causal(causal), rate(rate), key(key) {
+        if (rate != 0.0f) {
+            pitch = longest(q_spans);
+            first = ((Index)blockIdx.x * gridDim.y + blockIdx.y) * pitch * longest(k_spans);
+        }
     }
-    __device__ static Index longest(const Index *spans) {
-        Index length = 1;
-        for (Index i = lane(); i < gridDim.x; i += WARP)
-            length = Larger()(length, spans[2 * i + 1]);
-        return over_warp(length, Larger());
+    __device__ Index keys_seen(Index i) const { return causal ? smaller(keys, i + TILE) : keys; }
+    __device__ bool shows(Index i, Index j, int r) const {
+        i += own_row() + r, j += lane();
+        return i < queries && j < keys && !(causal && j > i);
     }
-    __device__ float scale() const { return 1.0f / sqrtf(depth); }
-    __device__ Index visible(Index i) const { return causal && i + 1 < keys ? i + 1 : keys; }
-    __device__ float score(Index i, Index j) const { return dot(q[i], k[j], depth) * scale(); }
-    __device__ float kept(Index i, Index j) const {
-        return kept_at(key, mask_first + j * mask_pitch + i, rate);
+    __device__ float kept(Index i, Index j, int r) const {
+        return kept_at(key, first + (j + lane()) * pitch + i + own_row() + r, rate);
     }
 };
 
-KERNEL attend(float *out, const float *q, const float *k, const float *v, const Index *q_spans,
-              const Index *k_spans, const Index *key, Index q_pitch, Index k_pitch, Index v_pitch,
-              Index q_rows, Index k_rows, Index depth, Index causal, double rate) {
-    Head head({q, q_pitch}, {k, k_pitch}, {v, v_pitch}, q_spans, k_spans, q_rows, k_rows, depth,
-              causal, rate, key);
-    for (Index i = threadIdx.x / WARP; i < head.queries; i += blockDim.x / WARP) {
-        float total = log_sum_exp(head.visible(i), [&](Index j) { return head.score(i, j); });
-        weighted_sum(
-            out + (head.q_first + i) * gridDim.y * depth + head.column, depth, head.visible(i),
-            [&](Index j) { return expf(head.score(i, j) - total) * head.kept(i, j); },
-            [&](Index j) { return head.v[j]; });
+// A first pass over the keys finds each query's normalizer. If they fill only one tile, the second
+// pass finds its scores still in the registers.
+TILED_KERNEL attend(float *out_table, const float *q_table, const float *k_table,
+                    const float *v_table, const Index *q_spans, const Index *k_spans,
+                    const Index *key, Index q_pitch, Index k_pitch, Index v_pitch, Index q_rows,
+                    Index k_rows, Index depth, Index causal, double rate) {
+    __shared__ Shared shared;
+    Span queries(q_spans, q_rows), keys(k_spans, k_rows);
+    Mask mask(queries, keys, q_spans, k_spans, causal, rate, *key);
+    Input q = queries.of(q_table, q_pitch, depth);
+    Input k = keys.of(k_table, k_pitch, depth), v = keys.of(v_table, v_pitch, depth);
+    Output out = queries.of(out_table, gridDim.y * depth, depth);
+    float scale = 1.0f / sqrtf(depth);
+
+    for (Index i = 0; i < q.count; i += TILE) {
+        Index end = Larger()(mask.keys_seen(i), 1ll); // Without keys, it still writes zeros.
+        Column scores, totals, weights;
+        LogSumExp partial[OWN];
+        for (Index j = 0; j < end; j += TILE) {
+            dots(scores, shared, q.from(i), k.from(j), depth);
+#pragma unroll
+            for (int r = 0; r < OWN; r++)
+                if (mask.shows(i, j, r))
+                    partial[r].add(scores[r] * scale);
+        }
+#pragma unroll
+        for (int r = 0; r < OWN; r++)
+            totals[r] = partial[r].of_warp();
+        for (Index j = 0; j < end; j += TILE) {
+            if (end > TILE)
+                dots(scores, shared, q.from(i), k.from(j), depth);
+#pragma unroll
+            for (int r = 0; r < OWN; r++) {
+                float weight = expf(scores[r] * scale - totals[r]) * mask.kept(i, j, r);
+                weights[r] = mask.shows(i, j, r) ? weight : 0.0f;
+            }
+            mix(out.from(i), j > 0, shared, weights, false, v.from(j), depth);
+        }
     }
 }
 
-// `notes` has room for two numbers for each query of each head.
-KERNEL attend_gradient(float *dq, float *dk, float *dv, float *notes, const float *dy_table,
-                       const float *q, const float *k, const float *v, const Index *q_spans,
-                       const Index *k_spans, const Index *key, Index q_pitch, Index k_pitch,
-                       Index v_pitch, Index q_rows, Index k_rows, Index depth, Index causal,
-                       double rate) {
-    Head head({q, q_pitch}, {k, k_pitch}, {v, v_pitch}, q_spans, k_spans, q_rows, k_rows, depth,
-              causal, rate, key);
-    Index width = gridDim.y * depth, warp = threadIdx.x / WARP, warps = blockDim.x / WARP;
-    Rows dy = {dy_table + head.q_first * width + head.column, width};
-    float *totals = notes + 2 * blockIdx.y * q_rows + head.q_first, *means = totals + q_rows;
-    auto weight = [&](Index i, Index j, float total) {
-        return j < head.visible(i) ? expf(head.score(i, j) - total) : 0.0f;
-    };
-    auto dweight = [&](Index i, Index j) { return dot(dy[i], head.v[j], depth) * head.kept(i, j); };
-    auto dscore = [&](Index i, Index j, float total, float mean) {
-        return weight(i, j, total) * (dweight(i, j) - mean) * head.scale();
-    };
+// The first pass also finds each query's mean of the weights' gradients, under those weights.
+TILED_KERNEL attend_gradient(float *dq_table, float *dk_table, float *dv_table,
+                             const float *dy_table, const float *q_table, const float *k_table,
+                             const float *v_table, const Index *q_spans, const Index *k_spans,
+                             const Index *key, Index q_pitch, Index k_pitch, Index v_pitch,
+                             Index q_rows, Index k_rows, Index depth, Index causal, double rate) {
+    __shared__ Shared shared;
+    Span queries(q_spans, q_rows), keys(k_spans, k_rows);
+    Mask mask(queries, keys, q_spans, k_spans, causal, rate, *key);
+    Index width = gridDim.y * depth;
+    Input q = queries.of(q_table, q_pitch, depth), dy = queries.of(dy_table, width, depth);
+    Input k = keys.of(k_table, k_pitch, depth), v = keys.of(v_table, v_pitch, depth);
+    Output dq = queries.of(dq_table, width, depth);
+    Output dk = keys.of(dk_table, width, depth), dv = keys.of(dv_table, width, depth);
+    float scale = 1.0f / sqrtf(depth);
 
-    for (Index i = warp; i < head.queries; i += warps) {
-        float total = log_sum_exp(head.visible(i), [&](Index j) { return head.score(i, j); });
-        float mean = 0.0f;
-        for (Index j = lane(); j < head.visible(i); j += WARP)
-            mean += weight(i, j, total) * dweight(i, j);
-        mean = over_warp(mean, Add());
-        if (!lane())
-            totals[i] = total, means[i] = mean;
-        weighted_sum(
-            dq + (head.q_first + i) * width + head.column, depth, head.visible(i),
-            [&](Index j) { return dscore(i, j, total, mean); }, [&](Index j) { return head.k[j]; });
-    }
-    __syncthreads();
-    for (Index j = warp; j < head.keys; j += warps) {
-        Index at = (head.k_first + j) * width + head.column;
-        weighted_sum(
-            dk + at, depth, head.queries,
-            [&](Index i) { return dscore(i, j, totals[i], means[i]); },
-            [&](Index i) { return head.q[i]; });
-        weighted_sum(
-            dv + at, depth, head.queries,
-            [&](Index i) { return weight(i, j, totals[i]) * head.kept(i, j); },
-            [&](Index i) { return dy[i]; });
+    // The first tile of queries visits every key, even if it is empty, and so starts all the sums.
+    for (Index i = 0; i == 0 || i < q.count; i += TILE) {
+        Index end = Larger()(i ? mask.keys_seen(i) : k.count, 1ll);
+        Column scores, dweights, totals, means = {}, weights, dscores;
+        LogSumExp partial[OWN];
+        for (Index j = 0; j < end; j += TILE) {
+            dots(scores, shared, q.from(i), k.from(j), depth);
+            dots(dweights, shared, dy.from(i), v.from(j), depth);
+#pragma unroll
+            for (int r = 0; r < OWN; r++)
+                if (mask.shows(i, j, r)) {
+                    means[r] *= partial[r].add(scores[r] * scale);
+                    float term = expf(scores[r] * scale - partial[r].most);
+                    means[r] += term * dweights[r] * mask.kept(i, j, r);
+                }
+        }
+#pragma unroll
+        for (int r = 0; r < OWN; r++) {
+            totals[r] = partial[r].of_warp();
+            means[r] = over_warp(means[r] * expf(partial[r].most - totals[r]), Add());
+        }
+        for (Index j = 0; j < end; j += TILE) {
+            if (end > TILE) {
+                dots(scores, shared, q.from(i), k.from(j), depth);
+                dots(dweights, shared, dy.from(i), v.from(j), depth);
+            }
+#pragma unroll
+            for (int r = 0; r < OWN; r++) {
+                float weight = expf(scores[r] * scale - totals[r]), kept = mask.kept(i, j, r);
+                bool shows = mask.shows(i, j, r);
+                weights[r] = shows ? weight * kept : 0.0f;
+                dscores[r] = shows ? weight * (dweights[r] * kept - means[r]) * scale : 0.0f;
+            }
+            mix(dq.from(i), j > 0, shared, dscores, false, k.from(j), depth);
+            mix(dk.from(j), i > 0, shared, dscores, true, q.from(i), depth);
+            mix(dv.from(j), i > 0, shared, weights, true, dy.from(i), depth);
+        }
     }
 }
 
-// Each query attends to its own `time` rows of the caches.
+constexpr int PER_LANE = 8; // So a head in the KV cache may have a depth of 256.
+
+// A warp takes one head of one query, which attends to its own `time` rows of the KV cache.
 KERNEL attend_cached(Index threads, float *out, const float *q, const float *k, const float *v,
                      const Index *rows, Index cache_rows, Index time, Index heads, Index depth) {
     if (thread_index() >= threads)
         return;
-    Index warp = thread_index() / WARP;
-    auto at = [&](Index j) {
-        Index row = rows[warp / heads * time + j];
-        return ((row >= 0 && row < cache_rows ? row : 0) * heads + warp % heads) * depth;
-    };
-    auto score = [&](Index j) { return dot(q + warp * depth, k + at(j), depth) / sqrtf(depth); };
-    float total = log_sum_exp(time, score);
-    weighted_sum(
-        out + warp * depth, depth, time, [&](Index j) { return expf(score(j) - total); },
-        [&](Index j) { return v + at(j); });
+    Index warp = thread_index() / WARP, head = warp % heads;
+    q += warp * depth, out += warp * depth, rows += warp / heads * time;
+    float sums[PER_LANE] = {}, scale = 1.0f / sqrtf(depth);
+    LogSumExp total;
+    for (Index j = 0; j < time; j++) {
+        Index first = ((rows[j] >= 0 && rows[j] < cache_rows ? rows[j] : 0) * heads + head) * depth;
+        float score = 0.0f, values[PER_LANE] = {};
+#pragma unroll
+        for (int part = 0, c = lane(); part < PER_LANE; part++, c += WARP)
+            if (c < depth) {
+                score += q[c] * k[first + c];
+                values[part] = v[first + c];
+            }
+        score = over_warp(score, Add()) * scale;
+        float shrink = total.add(score), weight = expf(score - total.most);
+#pragma unroll
+        for (int part = 0; part < PER_LANE; part++)
+            sums[part] = sums[part] * shrink + weight * values[part];
+    }
+#pragma unroll
+    for (int part = 0, c = lane(); part < PER_LANE; part++, c += WARP)
+        if (c < depth)
+            out[c] = time ? sums[part] / total.sum : 0.0f;
 }

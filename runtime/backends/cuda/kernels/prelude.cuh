@@ -16,6 +16,7 @@ constexpr float LOWEST = -3.402823466e38f;
 
 HELPER Index thread_index() { return (Index)blockIdx.x * blockDim.x + threadIdx.x; }
 HELPER int lane() { return threadIdx.x % WARP; }
+HELPER Index smaller(Index a, Index b) { return a < b ? a : b; }
 HELPER float sigmoid(float x) { return 1.0f / (1.0f + expf(-x)); }
 
 struct Add {
@@ -46,6 +47,27 @@ template <typename T, typename Join> HELPER T over_block(T x, Join join) {
     return x;
 }
 
+// The sum of exp(x) over the numbers seen so far, as sum * exp(most), which cannot overflow.
+struct LogSumExp {
+    float most = LOWEST, sum = 0.0f;
+
+    // Returns the factor that the earlier terms have shrunk by.
+    __device__ float add(float x) {
+        float larger = fmaxf(most, x), shrink = expf(most - larger);
+        sum = sum * shrink + expf(x - larger);
+        most = larger;
+        return shrink;
+    }
+    __device__ float of_warp() const {
+        float overall = over_warp(most, Larger());
+        return overall + logf(over_warp(sum * expf(most - overall), Add()));
+    }
+    __device__ float of_block() const {
+        float overall = over_block(most, Larger());
+        return overall + logf(over_block(sum * expf(most - overall), Add()));
+    }
+};
+
 // In [0, 1): the same hash as the reference kernels'.
 HELPER float uniform_at(Key key, Index index) {
     unsigned bits = (unsigned)index;
@@ -61,4 +83,25 @@ HELPER float uniform_at(Key key, Index index) {
 // What dropout multiplies an element by.
 HELPER float kept_at(Key key, Index index, float rate) {
     return rate == 0.0f ? 1.0f : uniform_at(key, index) >= rate ? 1.0f / (1.0f - rate) : 0.0f;
+}
+
+HELPER unsigned short as_bfloat16(float x) {
+    unsigned bits = __float_as_uint(x);
+    return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+// It saturates, so a loss scale that is too large clips a gradient and does not destroy it.
+HELPER unsigned short as_float16(float x) {
+    x = x > 65504.0f ? 65504.0f : x < -65504.0f ? -65504.0f : x;
+    unsigned short bits;
+#ifdef __CUDA_ARCH__
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+#else
+    bits = half_bits(x);
+#endif
+    return bits;
+}
+
+HELPER unsigned short rounded(float x, bool is_bfloat16) {
+    return is_bfloat16 ? as_bfloat16(x) : as_float16(x);
 }

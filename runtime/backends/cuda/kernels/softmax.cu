@@ -1,59 +1,99 @@
-// Softmax over a vocabulary. A block takes one row.
+// Softmax and top-k. A warp takes a row of attention scores, and a block a row of logits.
 
-HELPER float log_sum_exp(const float *logits, Index classes) {
+// Each length stands for `group` consecutive rows. Past it, the weights are zero.
+KERNEL masked_softmax(Index threads, float *out, const float *scores, const int *lengths,
+                      Index width, Index group) {
+    if (thread_index() >= threads)
+        return;
+    Index row = thread_index() / WARP, length = smaller(lengths[row / group], width);
+    scores += row * width, out += row * width;
     float most = LOWEST, sum = 0.0f;
-    for (Index i = threadIdx.x; i < classes; i += blockDim.x)
-        most = fmaxf(most, logits[i]);
-    most = over_block(most, Larger());
-    for (Index i = threadIdx.x; i < classes; i += blockDim.x)
-        sum += expf(logits[i] - most);
-    return most + logf(over_block(sum, Add()));
+    for (Index i = lane(); i < length; i += WARP)
+        most = fmaxf(most, scores[i]);
+    most = over_warp(most, Larger());
+    for (Index i = lane(); i < length; i += WARP)
+        sum += expf(scores[i] - most);
+    sum = over_warp(sum, Add());
+    for (Index i = lane(); i < width; i += WARP)
+        out[i] = i < length ? expf(scores[i] - most) / sum : 0.0f;
 }
 
-// The targets are `on` for the label and `off` elsewhere. With `scales`, each loss is scaled,
-// and the logits become their gradient.
-KERNEL cross_entropy(float *losses, float *logits, const float *bias, const Index *labels,
-                     const float *scales, Index classes, double on, double off) {
+KERNEL softmax_gradient(Index threads, float *dx, const float *y, const float *dy, Index width) {
+    if (thread_index() >= threads)
+        return;
+    Index first = thread_index() / WARP * width;
+    float mean = 0.0f;
+    for (Index i = first + lane(); i < first + width; i += WARP)
+        mean += y[i] * dy[i];
+    mean = over_warp(mean, Add());
+    for (Index i = first + lane(); i < first + width; i += WARP)
+        dx[i] = y[i] * (dy[i] - mean);
+}
+
+// The targets are `on` for the label and `off` elsewhere. With `scales`, each loss is scaled, and
+// the logits' gradient goes to `narrow` in 16 bits or else takes their place. Rows are `pitch`
+// apart.
+KERNEL cross_entropy(float *losses, float *logits, unsigned short *narrow, const float *bias,
+                     const Index *labels, const float *scales, Index classes, Index pitch,
+                     Index is_bfloat16, double on, double off) {
     Index row = blockIdx.x, label = labels[row];
-    logits += row * classes;
+    logits += row * pitch;
+    LogSumExp partial;
+#pragma unroll 4
     for (Index i = threadIdx.x; i < classes; i += blockDim.x)
-        logits[i] += bias[i];
-    float total = log_sum_exp(logits, classes), loss = 0.0f;
-    float scale = scales ? scales[row] : 1.0f;
+        partial.add(logits[i] + bias[i]);
+    float total = partial.of_block(), loss = 0.0f, scale = scales ? scales[row] : 1.0f;
+    float on_label = on, elsewhere = off;
+#pragma unroll 4
     for (Index i = threadIdx.x; i < classes; i += blockDim.x) {
-        float log_prob = logits[i] - total, target = i == label ? on : off;
+        float log_prob = logits[i] + bias[i] - total, target = i == label ? on_label : elsewhere;
         if (target != 0.0f)
             loss -= target * log_prob;
-        if (scales)
-            logits[i] = (expf(log_prob) - target) * scale;
+        float gradient = (expf(log_prob) - target) * scale;
+        if (narrow)
+            narrow[row * pitch + i] = rounded(gradient, is_bfloat16);
+        else if (scales)
+            logits[i] = gradient;
     }
     loss = over_block(loss, Add());
     if (!threadIdx.x)
         losses[row] = loss * scale;
 }
 
-// A number that is larger for a larger logit and, among equal ones, for an earlier place.
-HELPER Key rank_of(float logit, Index place) {
-    unsigned bits = __float_as_uint(logit + 0.0f);
-    return (Key)(bits >> 31 ? ~bits : bits | 0x80000000u) << 32 | (unsigned)~place;
+// A number that is larger for a larger x and, among equal ones, for an earlier place. NaN is last.
+HELPER Key rank_of(float x, Index place) {
+    unsigned bits = __float_as_uint(x + 0.0f);
+    return (Key)(x != x ? 0 : bits >> 31 ? ~bits : bits | 0x80000000u) << 32 | (unsigned)~place;
 }
 
-KERNEL log_softmax_top_k(float *values, int *places, const float *logits, Index classes, Index k) {
+// If it `normalizes`, the values are log-probabilities.
+KERNEL top_k(float *values, int *places, const float *x, Index width, Index k, Index normalizes) {
     Index row = blockIdx.x;
-    logits += row * classes;
-    float total = log_sum_exp(logits, classes);
-    Key last = 0;
+    x += row * width;
+    float total = 0.0f;
+    if (normalizes) {
+        LogSumExp partial;
+#pragma unroll 4
+        for (Index i = threadIdx.x; i < width; i += blockDim.x)
+            partial.add(x[i]);
+        total = partial.of_block();
+    }
+    // Each thread offers the best of its entries that is left. Only a winner has to look again.
+    Key last = ~0ull, offer = last;
     for (Index found = 0; found < k; found++) {
-        Key best = 0;
-        for (Index i = threadIdx.x; i < classes; i += blockDim.x) {
-            Key rank = rank_of(logits[i], i);
-            if ((!found || rank < last) && rank > best)
-                best = rank;
+        if (offer == last) {
+            offer = 0;
+#pragma unroll 8
+            for (Index i = threadIdx.x; i < width; i += blockDim.x) {
+                Key rank = rank_of(x[i], i);
+                if (rank < last && rank > offer)
+                    offer = rank;
+            }
         }
-        last = over_block(best, Larger());
+        last = over_block(offer, Larger());
         if (!threadIdx.x) {
             places[row * k + found] = ~(unsigned)last;
-            values[row * k + found] = logits[~(unsigned)last] - total;
+            values[row * k + found] = x[~(unsigned)last] - total;
         }
     }
 }

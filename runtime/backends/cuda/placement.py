@@ -43,7 +43,7 @@ def fits_device(value: Value) -> bool:
     return value.dtype is dtypes.resource or value.dtype.kind in "fiub"
 
 
-class Sides:
+class Placement:
     """`on_device` has the nodes that run there. `declines` tells of those that cannot."""
 
     def __init__(self, program: Block, device: Device, declines: Callable[[Node], bool]) -> None:
