@@ -6,6 +6,7 @@ import functools
 import logging
 import secrets
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +27,13 @@ from onmt.errors import UserError, require_part
 from onmt.evaluation.evaluator import Evaluator
 from onmt.evaluation.summaries import EvaluationBoard
 from onmt.export.exporting import FORMATS, export
-from onmt.inference.files import PathLike, open_results, to_score, to_translate
+from onmt.inference.files import PathLike, open_results, protected_files, to_score, to_translate
 from onmt.inference.printing import print_scores, print_translations
 from onmt.inference.scoring import Scoring
 from onmt.inference.translation import Translating
 from onmt.models import Model
 from onmt.resources import advising_on_memory, batches_side_by_side, narrow_to_rank, open_session
+from onmt.text.lines import refuse_to_overwrite
 from onmt.training.job import Job, Result
 from runtime.distributed.mpi import World, ending_all_ranks
 
@@ -101,10 +103,13 @@ class Runner:
         *,
         features_file: Paths | None = None,
         labels_file: PathLike | None = None,
+        predictions_file: PathLike | None = None,
     ) -> dict[str, float]:
         """Returns `global_step`, `loss` and the other metrics, on the evaluation files or these.
 
-        Only an evaluation of `model_dir`, on the configured files, is written to it.
+        Translations go to `predictions_file`. Without one, those that the settings ask for go to
+        `eval/` beside the checkpoint. Only an evaluation of `model_dir`, on the configured files,
+        is shown in TensorBoard.
         """
         if self._model.examples.labels_inputter and (features_file is None) != (
             labels_file is None
@@ -119,10 +124,19 @@ class Runner:
             and len(prefixes) == 1
             and directory.path == Path(config.model_dir or "/")
         )
+        if predictions_file:
+            config = replace(config, eval=replace(config.eval, save_eval_predictions=True))
+            refuse_to_overwrite(predictions_file, protected_files(model, config.data, prefixes))
         with self._session() as session:
             evaluator = self._evaluator(model, config, features_file, labels_file)
             step = restore(session, model, prefixes)
-            metrics = evaluator(session, step, directory.predictions_file(step) if is_own else None)
+            # Other files, or an ensemble, must not replace what the training has saved.
+            tags = [Path(x).name for x in listed(features_file)[:1]]
+            tags += ["ensemble"] if len(prefixes) > 1 else []
+            path = predictions_file or directory.predictions_file(step, *tags)
+            metrics = evaluator(
+                session, step, Path(path), must_save=bool(is_own or predictions_file)
+            )
         if is_own:
             with contextlib.closing(
                 EvaluationBoard(directory.path, evaluator.own_metrics)
@@ -213,27 +227,25 @@ class Runner:
             return self._job(None if world.rank else checkpoint_path, evaluates).as_rank(world)
 
     def _job(self, checkpoint_path: Paths | None, evaluates: bool) -> Job:
-        settings = self._configure(self._given)
+        settings = self._checked(self._given)
         model, config = self._model, to_config(settings)
         require_training_keys(config, model.auto_config())
         directory = ModelDirectory(required(config.model_dir or None, "model_dir"))
         lender = checkpoint_path and find_checkpoint(_only(checkpoint_path, "--checkpoint_path"))
+        trained = ModelDirectory(lender.parent) if lender and not directory.latest() else directory
+        bind(model, settings.get("data", {}), trained, is_training=True)
         evaluator = functools.partial(self._evaluator, model, config) if evaluates else None
         return Job(
             model, settings, config, directory, self._seed, lender or None, self._session, evaluator
         )
 
-    def _configure(
-        self, given: Mapping[str, Any], trained: ModelDirectory | None = None
-    ) -> dict[str, Any]:
-        """Checks the settings, and gives the model the files that they name."""
+    def _checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
         settings = check(merge_over_defaults(self._automatic, given), self._model.data_keys())
         logger.info("Using parameters:\n%s", to_yaml(settings))
         for key in self._model.idle_keys():
             section, name = key.split(".")
             if settings.get(section, {}).get(name) not in (None, 0, 1):
                 logger.warning("%s has no effect on this kind of model.", key)
-        bind(self._model, settings.get("data", {}), trained)
         return settings
 
     def _load(self, checkpoint_path: Paths | None) -> tuple[Model, list[Path], Config]:
@@ -242,8 +254,8 @@ class Runner:
         prefixes = [find_checkpoint(path) for path in paths]
         first, others = ModelDirectory(prefixes[0].parent), prefixes[1:]
         twin = copy.deepcopy(self._model) if others else self._model
-        settings = self._configure(merge_over_defaults(first.settings(), self._given), first)
-        data = settings.get("data", {})
+        settings = self._checked(merge_over_defaults(first.settings(), self._given))
+        bind(self._model, data := settings.get("data", {}), first)
         model = joined(self._model, twin, others, data) if others else self._model
         return model, prefixes, to_config(settings)
 

@@ -4,8 +4,10 @@ The layout is TensorFlow's, whose tools can inspect one. The ops are ours, so it
 An asset is a text file whose lines fill a variable of strings; no op ever opens a file.
 """
 
+import codecs
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +20,7 @@ from runtime.graph.graph import Graph
 from runtime.graph.tensor import Tensor
 from runtime.io.attributes import decode_shape, encode_shape
 from runtime.io.bundle import BundleReader, write_bundle
-from runtime.io.files import replacing
+from runtime.io.files import write_file
 from runtime.io.graph_def import import_graph_def, to_graph_def
 from runtime.ops.sources import placeholder
 from runtime.ops.state import Assign, VariableHandle
@@ -52,6 +54,10 @@ def _info(x: Tensor) -> dict[str, Any]:
     }
 
 
+def variables_prefix(directory: Path) -> Path:
+    return directory / "variables" / "variables"
+
+
 def save(
     export_dir: str | Path,
     signatures: Mapping[str, Signature],
@@ -78,21 +84,30 @@ def save(
     model = SavedModel(saved_model_schema_version=1, meta_graphs=[meta_graph])
     for folder in ("variables", "assets"):
         (directory / folder).mkdir(parents=True, exist_ok=True)
-    write_bundle(directory / "variables" / "variables", values)
+    write_bundle(variables_prefix(directory), values)
     files = {f"assets/{name}": content for name, content in assets.values()}
     for name, content in (files | {FILE_NAME: model.SerializeToString()}).items():
-        with replacing(directory / name) as file:
-            file.write(content)
+        write_file(directory / name, content)
 
 
 def load(sess: Session, tags: Sequence[str], export_dir: str | Path) -> Any:
     """Fills the session's graph, which must be empty, and its variables. Returns a MetaGraphDef."""
     directory = Path(export_dir)
-    require_self_contained(directory)
-    meta_graph = _read_meta_graph(directory / FILE_NAME, tags)
+    meta_graph = read_meta_graph(directory, tags)
+    restore(sess, meta_graph, directory)
+    return meta_graph
+
+
+def restore(
+    sess: Session,
+    meta_graph: Any,
+    directory: Path,
+    check: Callable[[str, np.ndarray], np.ndarray] = lambda _, value: value,
+) -> None:
+    """The second half of `load`. Each stored value passes through `check`, with its name."""
     if sess.graph.operations:
         raise ValueError("a SavedModel needs a session whose graph is empty")
-    bundle = BundleReader(directory / "variables" / "variables")
+    bundle = BundleReader(variables_prefix(directory))
     assets = {x.tensor_info.name.removesuffix(":0"): x.filename for x in meta_graph.asset_file_def}
     with sess.graph.as_default():
         try:
@@ -102,7 +117,10 @@ def load(sess: Session, tags: Sequence[str], export_dir: str | Path) -> Any:
         for op in sess.graph.get_operations():
             if isinstance(variable := op.definition, VariableHandle):
                 name, fed = variable.variable, placeholder(variable.dtype, variable.shape)
-                value = _lines(directory, assets[name]) if name in assets else bundle.read(name)
+                if name in assets:
+                    value: Any = _lines(directory, assets[name])
+                else:
+                    value = check(name, bundle.read(name))
                 try:
                     sess.run(Assign()(op.outputs[0], fed).op, {fed: value})
                 except (TypeError, ValueError):
@@ -114,10 +132,9 @@ def load(sess: Session, tags: Sequence[str], export_dir: str | Path) -> Any:
                 raise DataLossError(
                     f"{directory / FILE_NAME} is damaged: {key} is not in its graph"
                 )
-    return meta_graph
 
 
-def require_self_contained(directory: Path) -> None:
+def _require_self_contained(directory: Path) -> None:
     """Refuses links that lead out of the folder, and pipes or devices, which could block."""
     for path in directory.rglob("*"):
         is_inside = Path(os.path.realpath(path)).is_relative_to(directory.resolve())
@@ -134,7 +151,10 @@ def _describes(info: Any, graph: Graph) -> bool:
     return x.dtype.as_datatype_enum == info.dtype and x.shape.is_compatible_with(shape)
 
 
-def _read_meta_graph(path: Path, tags: Sequence[str]) -> Any:
+def read_meta_graph(directory: Path, tags: Sequence[str]) -> Any:
+    """The MetaGraphDef, if the folder is safe to read and of a format that this version knows."""
+    _require_self_contained(directory)
+    path = directory / FILE_NAME
     try:
         graphs = SavedModel.FromString(path.read_bytes()).meta_graphs
     except FileNotFoundError:
@@ -147,7 +167,10 @@ def _read_meta_graph(path: Path, tags: Sequence[str]) -> Any:
     version = graph.meta_info_def.meta_graph_version
     if not version.startswith(_VERSION_PREFIX):
         raise InvalidArgumentError(f"{path} holds TensorFlow's ops. Export its checkpoint again")
-    if version != f"{_VERSION_PREFIX}{FORMAT_VERSION}":
+    number = version.removeprefix(_VERSION_PREFIX)
+    if not re.fullmatch("[1-9][0-9]{0,8}", number):
+        raise DataLossError(f"{path} is damaged: no release has written the format {number[:20]}")
+    if int(number) > FORMAT_VERSION:
         raise InvalidArgumentError(f"{path} was written by a newer version. Upgrade to open it")
     return graph
 
@@ -156,4 +179,6 @@ def _lines(directory: Path, name: str) -> list[bytes]:
     path = directory / "assets" / name
     if Path(name).name != name or not os.path.isfile(path):
         raise NotFoundError(f"{directory} has no asset named {name}")
-    return [line.removesuffix(b"\r") for line in path.read_bytes().removesuffix(b"\n").split(b"\n")]
+    lines = path.read_bytes().removeprefix(codecs.BOM_UTF8).removesuffix(b"\n").split(b"\n")
+    # A CR belongs to its line, unless the whole file has been given Windows' line endings.
+    return [line.removesuffix(b"\r") for line in lines] if lines[0].endswith(b"\r") else lines

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from onmt.checkpoints.checkpoint import Checkpoint, weight_names
+from onmt.checkpoints.checkpoint import Checkpoint, require_finite, weight_names
 from onmt.checkpoints.deriving import derive, tensors_of
 from onmt.checkpoints.directory import ModelDirectory, open_checkpoint, reading
 from onmt.errors import UserError
@@ -14,20 +14,19 @@ from onmt.errors import UserError
 logger = logging.getLogger(__name__)
 
 
-def average_last(
-    model_dir: str | Path, output_dir: str | Path, count: int, trained_only: bool = False
-) -> Path:
-    """Weights and slots get the mean. Counters, and all else, come from the last checkpoint."""
+def average_last(model_dir: str | Path, output_dir: str | Path, count: int) -> Path:
+    """Weights and slots get the mean. Counters, and all else, come from the last checkpoint.
+
+    Step 0, which no training has touched, is left out unless there is no other.
+    """
     prefixes = ModelDirectory(model_dir).checkpoints()[-count:]
     if not prefixes:
         raise UserError(f"There is no checkpoint in {model_dir}. Give a model's directory.")
-    checkpoints = [x for x in map(open_checkpoint, prefixes) if x.step or not trained_only]
-    newest = checkpoints[-1]
+    *older, newest = map(open_checkpoint, prefixes)
+    checkpoints = [*(x for x in older if x.step), newest]
     for checkpoint in [x for x in checkpoints if _identity(x) != _identity(newest)]:
         logger.warning("Leaving out %s: its format or its model differs.", checkpoint.prefix)
         checkpoints.remove(checkpoint)
-    if len(checkpoints) > 1 and not checkpoints[0].step:
-        logger.warning("%s is from before any training, and is included.", checkpoints[0].prefix)
     logger.info("Averaging %d checkpoints...", len(checkpoints))
     for checkpoint in checkpoints:
         logger.info("Loading checkpoint %s", checkpoint.prefix)
@@ -49,5 +48,5 @@ def _means(checkpoints: Sequence[Checkpoint]) -> Iterator[tuple[str, np.ndarray]
         holders = [x for x in older if name in x.bundle.shapes]
         for checkpoint in holders:
             with reading(checkpoint.prefix):
-                total += checkpoint.bundle.read(name)
+                total += require_finite(name, checkpoint.bundle.read(name), checkpoint.prefix)
         yield name, (total / (1 + len(holders))).astype(tensor.dtype)

@@ -8,6 +8,7 @@ from typing import Any
 from onmt.checkpoints.description import catalog_model, catalog_name, model_from_file
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.compat.checkpoints import recorded_vocabularies
+from onmt.compat.subclasses import uncalled_overrides
 from onmt.errors import UserError
 from onmt.models import Model
 
@@ -47,7 +48,25 @@ def load_model(
     return model_from_file(path)
 
 
-def bind(model: Model, data: Mapping[str, Any], trained: ModelDirectory | None = None) -> None:
-    """`data` is that section, checked. What it leaves open comes from the `trained` directory."""
-    recorded = recorded_vocabularies(trained.path, model) if trained else {}
-    model.initialize({**recorded, **data}, trained.assets if trained else None)
+def bind(
+    model: Model,
+    data: Mapping[str, Any],
+    trained: ModelDirectory | None = None,
+    is_training: bool = False,
+) -> None:
+    """Gives the model the files that `data`, a checked section of the settings, names.
+
+    `trained` is the directory whose weights it will get. Outside training, that also supplies
+    what `data` leaves open.
+    """
+    for fault in uncalled_overrides(model):
+        # What was trained here never used those methods, and so runs as it did.
+        if not (trained and trained.settings()):
+            raise UserError(fault)
+        logger.warning("%s", fault)
+    if trained and not is_training:
+        model.initialize({**recorded_vocabularies(trained.path, model), **data}, trained.assets)
+    else:
+        model.initialize(data)
+    if trained:
+        trained.prefer_own_vocabularies(model)

@@ -18,7 +18,7 @@ from runtime.io.bundle import BundleReader, write_bundle
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD_TENSOR = "onmt/record"
 _STEP_TENSOR = "global_step"
 AVERAGE_SUFFIX = "/ExponentialMovingAverage"
@@ -32,6 +32,9 @@ class Record:
     seed: int
     epoch: int
     batch: int
+    corpus: str | None = (
+        None  # The fingerprint of the data that `batch` counts in. Since version 2.
+    )
 
     def as_tensor(self) -> np.ndarray:
         text = json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
@@ -47,6 +50,16 @@ def weight_names(names: Collection[str]) -> list[str]:
         and name.rpartition("/")[0] not in names
         and not name.startswith((RECORD_TENSOR, OPTIMIZER_SCOPE))
     ]
+
+
+def require_finite(name: str, tensor: np.ndarray, source: Path) -> np.ndarray:
+    """A search would hide such a weight: it would write empty lines or, in int8, fluent ones."""
+    if tensor.dtype.kind == "f" and not np.isfinite(tensor).all():
+        raise UserError(
+            f"{source} is damaged: {name} has a value that is not finite (NaN or infinity). "
+            "Use an earlier checkpoint."
+        )
+    return tensor
 
 
 def fingerprints(model: Model) -> dict[str, str]:
@@ -76,7 +89,6 @@ class Checkpoint:
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix
         self.bundle = BundleReader(prefix)
-        self.step = int(self.bundle.read(_STEP_TENSOR))
         self.record = None
         if RECORD_TENSOR in self.bundle.shapes:
             fields = json.loads(self.bundle.read(RECORD_TENSOR).tobytes())
@@ -85,6 +97,7 @@ class Checkpoint:
                     f"{prefix} was written by a newer version of onmt. Upgrade to open it."
                 )
             self.record = Record(**fields)
+        self.step = int(self.bundle.read(_STEP_TENSOR))
 
     def verify(self) -> None:
         """Reads every tensor, which raises DataLossError if one is damaged."""
@@ -94,7 +107,7 @@ class Checkpoint:
     def weights(self, model: Model) -> Iterator[tuple[str, np.ndarray]]:
         """The weights to use, by path: their moving averages, where it has those."""
         tensors = self._fitted(model, is_whole=True)
-        return ((name, _to_use(tensors, name)) for name in model.weights())
+        return ((name, self._to_use(tensors, name)) for name in model.weights())
 
     def restore(self, session: rt.Session, model: Model) -> None:
         variables = model.weights()
@@ -108,7 +121,7 @@ class Checkpoint:
         tensors = self._fitted(model, is_whole=True)
         for name, variable in (model.weights() | {x.op.name: x for x in state}).items():
             if name in tensors.shapes:
-                variable.load(tensors.read(name), session)
+                variable.load(require_finite(name, tensors.read(name), self.prefix), session)
         return {variable for variable in state if variable.op.name not in tensors.shapes}
 
     def lend(self, session: rt.Session, model: Model) -> set[rt.Variable]:
@@ -123,7 +136,7 @@ class Checkpoint:
         if spare:
             logger.warning("This model has no use for these weights: %s.", ", ".join(spare))
         for name in weights.keys() - missing:
-            weights[name].load(_to_use(tensors, name), session)
+            weights[name].load(self._to_use(tensors, name), session)
         return {weights[name] for name in missing}
 
     def _fitted(self, model: Model, is_whole: bool) -> BundleReader | OriginalTensors:
@@ -185,7 +198,8 @@ class Checkpoint:
                     "with, or start anew without it."
                 )
 
-
-def _to_use(tensors: BundleReader | OriginalTensors, name: str) -> np.ndarray:
-    stored = name + AVERAGE_SUFFIX if name + AVERAGE_SUFFIX in tensors.shapes else name
-    return tensors.read(stored).astype(np.float32, copy=False)
+    def _to_use(self, tensors: BundleReader | OriginalTensors, name: str) -> np.ndarray:
+        stored = name + AVERAGE_SUFFIX if name + AVERAGE_SUFFIX in tensors.shapes else name
+        with np.errstate(over="ignore"):
+            tensor = tensors.read(stored).astype(np.float32, copy=False)
+        return require_finite(stored, tensor, self.prefix)

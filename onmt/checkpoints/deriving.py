@@ -6,25 +6,25 @@ from pathlib import Path
 
 import numpy as np
 
-from onmt.checkpoints.checkpoint import Checkpoint
-from onmt.checkpoints.directory import ModelDirectory, open_checkpoint, reading
+from onmt.checkpoints.checkpoint import Checkpoint, require_finite, weight_names
+from onmt.checkpoints.directory import BEST, ModelDirectory, open_checkpoint, reading
 from onmt.compat.checkpoints import WORD_LIST_SUFFIX
 from onmt.errors import UserError
 from runtime.io.bundle import write_bundle
-from runtime.io.checkpoint_state import delete_checkpoint, record_checkpoints
-from runtime.io.files import replacing
+from runtime.io.checkpoint_state import record_checkpoints
+from runtime.io.files import publishing, write_file
 
 logger = logging.getLogger(__name__)
-
-# The folders in which a training keeps its last checkpoints' mean, and early stopping its best.
-AVERAGE, BEST = "avg", "best"
 
 
 def tensors_of(checkpoint: Checkpoint) -> Iterator[tuple[str, np.ndarray]]:
     """One at a time, under their stored names."""
+    weights = set(weight_names(checkpoint.bundle.shapes))
     for name in checkpoint.bundle.shapes:
         with reading(checkpoint.prefix):
             tensor = checkpoint.bundle.read(name)
+        if name in weights:
+            require_finite(name, tensor, checkpoint.prefix)
         yield name, tensor
 
 
@@ -49,24 +49,23 @@ def derive(
     files = {output.path / path.relative_to(origin.path): data for path, data in files.items()}
     prefix = output.path / f"model.ckpt-{source.step}"
     with output.locked():
-        older = [x for x in output.checkpoints() if x != prefix]
         is_inside = output.path.resolve().parent == origin.path.resolve()
         if keeps_older and _is_early_stoppings(output):
             raise UserError(f"{output.path} belongs to early stopping. Write somewhere else.")
         if held := _foreign_content(source, output, files, is_inside):
             raise UserError(f"{output.path} holds {held}. Move it away, or write somewhere else.")
         logger.info("Saving new checkpoint to %s", output.path)
-        write_bundle(prefix, tensors)
-        for path, content in files.items():
-            path.parent.mkdir(exist_ok=True)
-            with replacing(path) as file:
-                file.write(content)
-        for path in output.tokenizer_files() - files.keys():
-            path.unlink()
-        record_checkpoints(output.path, [*older, prefix] if keeps_older else [prefix])
-        for old in () if keeps_older else older:
-            if old.parent == output.path:
-                delete_checkpoint(old)
+        older = [x for x in output.checkpoints() if x != prefix and keeps_older]
+        obsolete = [*output.tokenizer_files(), *([] if keeps_older else output.checkpoint_files())]
+        holds_origin = origin.path.resolve().is_relative_to(output.path.resolve())
+        with publishing(output.path, ["*.index", "checkpoint"], obsolete, holds_origin) as staging:
+            write_bundle(staging / prefix.name, tensors)
+            for path, content in files.items():
+                staged = staging / path.relative_to(output.path)
+                staged.parent.mkdir(exist_ok=True)
+                write_file(staged, content)
+            kept = [staging / x.name if x.parent == output.path else x for x in (*older, prefix)]
+            record_checkpoints(staging, kept)
     return prefix
 
 
@@ -88,7 +87,9 @@ def _foreign_content(
         return "another model" if is_other_model and output.description.exists() else None
     faults = {
         "a training of its own": any(output.path.glob("events.out.tfevents.*")),
-        "a model with other vocabularies": any(differs(x) for x in files if x.suffix == ".txt"),
+        "a model with other vocabularies": any(
+            differs(x) for x in files if x.suffix == ".txt" and x.exists()
+        ),
     }
     if not is_inside:
         tokenizers = output.tokenizer_files().union(

@@ -1,9 +1,7 @@
 """A model directory: checkpoints, and all else that is needed to use them."""
 
 import contextlib
-import fcntl
 import logging
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,12 +16,20 @@ from onmt.errors import UserError
 from onmt.inputters.text import TextInputter
 from onmt.models import Model
 from onmt.text.tokenizers import OpenNMTTokenizer
+from onmt.text.vocabulary import Vocabulary, read_entries
 from runtime.io.bundle import index_path
 from runtime.io.checkpoint_state import delete_checkpoint, list_checkpoints, record_checkpoints
-from runtime.io.files import replacing
+from runtime.io.files import PARTIAL, clear_partial, locking, write_file
 from runtime.saved_model import FILE_NAME
 
 logger = logging.getLogger(__name__)
+
+# The folders in which a training keeps its last checkpoints' mean, and early stopping its best.
+AVERAGE, BEST = "avg", "best"
+
+# A file of a checkpoint's name with this suffix says: delete that checkpoint unless it is listed.
+# So rewriting the list is the one step that commits both a new checkpoint and the deletions.
+_MARK = f".listing{PARTIAL}"
 
 
 class ModelDirectory:
@@ -58,15 +64,25 @@ class ModelDirectory:
 
     def model_files(self) -> list[Path]:
         """Those that the model cannot do without."""
-        weights = [*self.path.glob("*.index"), *self.path.glob("*.data-*")]
-        return [self.path / "checkpoint", self.description, *self.assets.glob("*"), *weights]
+        described = self.path / "checkpoint", self.description, *self.assets.glob("*")
+        return [*described, *self.checkpoint_files()]
+
+    def checkpoint_files(self) -> list[Path]:
+        return [*self.path.glob("*.index"), *self.path.glob("*.data-*")]
 
     def vocabulary_file(self, key: str) -> Path:
         return self.assets / f"{Path(key).name}.txt"
 
-    def predictions_file(self, step: int) -> Path:
-        (self.path / "eval").mkdir(parents=True, exist_ok=True)
-        return self.path / "eval" / f"predictions.txt.{step}"
+    def prefer_own_vocabularies(self, model: Model) -> None:
+        """Gives the model our copy of each vocabulary that it has but for white space and marks."""
+        for inputter in model.examples.texts:
+            path, given = self.vocabulary_file(inputter.vocabulary_file_key), inputter.vocabulary
+            tokens = given.trimmed()
+            if tokens != given.tokens and path.is_file() and tokens == tuple(read_entries(path)):
+                inputter.use(Vocabulary(tokens, given.path))
+
+    def predictions_file(self, step: int, *tags: str) -> Path:
+        return self.path / "eval" / ".".join(["predictions", *tags, "txt", str(step)])
 
     def tokenizer_file(self, prefix: str) -> Path:
         return self.assets / TOKENIZER_FILE.format(prefix)
@@ -79,23 +95,23 @@ class ModelDirectory:
         """Creates the directory, and keeps other trainings out of it."""
         if not self.path.is_dir():
             logger.info("Creating model directory %s", self.path)
-            self.path.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self.path, os.O_RDONLY)
-        try:
+        with contextlib.ExitStack() as stack:
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                stack.enter_context(locking(self.path, waits=False))
             except BlockingIOError:
                 raise UserError(
                     f"Another training is running in {self.path}. "
                     "Stop it, or use another model_dir."
                 ) from None
-            except OSError as error:  # Some network file systems have no locks.
-                logger.warning(
-                    "Cannot lock %s against a second training: %s.", self.path, error.strerror
-                )
             yield
-        finally:
-            os.close(descriptor)
+
+    def clear_leftovers(self) -> None:
+        """Those of a training that was killed. The caller must hold the lock."""
+        self._delete_marked()
+        for name in ("checkpoint", "model[._]*", "projector_config.pbtxt", AVERAGE, BEST):
+            clear_partial(self.path, name)
+        for folder in (self.assets, self.path / "eval", self.path / "projector"):
+            clear_partial(folder)
 
     def describe(self, model: Model, settings: Mapping[str, Any]) -> None:
         """Stores the model's description, its vocabularies and tokenizers, and the settings."""
@@ -122,8 +138,7 @@ class ModelDirectory:
                 files = {kept: older, **files}
             files[self.description] = description
         for path, content in files.items():
-            with replacing(path) as file:
-                file.write(content)
+            write_file(path, content)
 
     def _tokenizer_files(
         self, prefix: str, leaf: TextInputter, is_given: bool
@@ -157,18 +172,28 @@ class ModelDirectory:
         """Writes a checkpoint, and only then deletes all but the last `keep`."""
         logger.info("Saving checkpoints for %d into %s.", step, self.path / "model.ckpt")
         prefix = self.path / f"model.ckpt-{step}"
+        older = [x for x in self.checkpoints() if x != prefix]
+        kept = [*older, prefix][-(keep or 0) :]
         try:
+            if older and not list_checkpoints(self.path):
+                record_checkpoints(self.path, older)
+            for each in (prefix, *(x for x in older if x not in kept and x.parent == self.path)):
+                Path(f"{each}{_MARK}").touch()
             write_checkpoint(prefix, session, variables, record)
-            prefixes = [p for p in self.checkpoints() if p != prefix] + [prefix]
-            kept = prefixes[-keep:] if keep else prefixes
             record_checkpoints(self.path, kept)
         except OSError as error:
             raise UserError(
                 f"Cannot save {prefix}: {error.strerror}. The earlier checkpoints are whole."
             ) from None
-        for old in prefixes[: -len(kept)]:
-            if old.parent == self.path:
-                delete_checkpoint(old)
+        finally:
+            self._delete_marked()
+
+    def _delete_marked(self) -> None:
+        listed = list_checkpoints(self.path)
+        for mark in self.path.glob(f"*{_MARK}"):
+            if (prefix := mark.with_name(mark.name.removesuffix(_MARK))) not in listed:
+                delete_checkpoint(prefix)
+            mark.unlink()
 
 
 def find_checkpoint(path: str | Path) -> Path:

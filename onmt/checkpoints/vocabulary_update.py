@@ -16,6 +16,7 @@ from onmt.compat.names import stored_tensors
 from onmt.errors import UserError
 from onmt.inputters.text import Embedder, TextInputter
 from onmt.models import Model
+from onmt.text.lines import split_words
 from onmt.text.tokenizers import WholeLine
 from onmt.text.vocabulary import UNKNOWN, Vocabulary, load_vocabulary
 
@@ -105,6 +106,7 @@ def _old_vocabularies(
             raise UserError(
                 f"{directory.path} does not have its vocabularies. Give --{flag}_vocab."
             )
+    directory.prefer_own_vocabularies(model)
     return {x.vocabulary_file_key: x.vocabulary for x in model.examples.texts}
 
 
@@ -112,13 +114,13 @@ def _updated(old: Vocabulary, path: str | None, merges: bool, reader: TextInputt
     if not path:
         return old
     new = load_vocabulary(path)
-    takes_spaces = isinstance(reader.own_tokenizer, WholeLine)
-    for number, token in enumerate(new.tokens, 1):
-        if " " in token and not takes_spaces and token not in old.tokens:
-            raise UserError(
-                f"{path}:{number}: the entry has a space. Give a vocabulary, with one token on "
-                "each line, as onmt-build-vocab writes it."
-            )
+    # A few tokens, such as placeholders, have spaces. Most lines of a corpus do.
+    phrases = [i for i, token in enumerate(new.tokens, 1) if len(split_words(token)) > 1]
+    if 2 * len(phrases) > len(new.tokens) and not isinstance(reader.own_tokenizer, WholeLine):
+        raise UserError(
+            f"{path}:{phrases[0]}: the entry has a space. Give a vocabulary, with one token on "
+            "each line, as onmt-build-vocab writes it."
+        )
     return Vocabulary(list(dict.fromkeys(old.tokens + new.tokens)), path) if merges else new
 
 

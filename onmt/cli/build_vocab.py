@@ -1,14 +1,15 @@
 """Builds a vocabulary from text: <blank>, <s>, </s>, then the words by falling count."""
 
-import itertools
+import contextlib
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from onmt.cli.console import Parser, at_least, console
 from onmt.cli.tokenizing import add_tokenizer_flags, chosen_tokenizer
 from onmt.text.counting import build_vocabulary, listed_tokens, words_in
-from onmt.text.lines import open_output, refuse_to_overwrite
+from onmt.text.lines import open_binary_output, open_output, refuse_to_overwrite
 from onmt.text.subwords import DEFAULT_SIZE, learn_subwords
 from onmt.text.tokenizers import OpenNMTTokenizer
 
@@ -36,7 +37,11 @@ def _parse(argv: Sequence[str] | None) -> Namespace:
         help="pad until lines + 1 is a multiple of this",
     )
     add("--without_sequence_tokens", action="store_true", help="leave out <s> and </s>")
-    add("--from_vocab", metavar="FILE", help="start from this vocabulary, counting each entry once")
+    add(
+        "--from_vocab",
+        metavar="FILE",
+        help="start from this vocabulary, whose lines may have counts",
+    )
     add(
         "--from_format",
         choices=["default", "sentencepiece"],
@@ -64,8 +69,8 @@ def _parse(argv: Sequence[str] | None) -> Namespace:
     return args
 
 
-def _learn_subwords(args: Namespace) -> list[str]:
-    """Writes the model, and returns its pieces. `args` then name the vocabulary's file."""
+def _learn_subwords(args: Namespace, outputs: contextlib.ExitStack) -> list[str]:
+    """Writes the model, and returns its tokens. `args` then name the vocabulary's file."""
     name = args.save_vocab.removesuffix(".model")
     if name.endswith((".vocab", ".txt", ".gz")):
         model_path = Path(name).with_suffix(".model")
@@ -74,26 +79,30 @@ def _learn_subwords(args: Namespace) -> list[str]:
     for path in (model_path, args.save_vocab):
         refuse_to_overwrite(path, args.data)
     model, pieces = learn_subwords(args.data, args.size, args.sentencepiece)
-    model_path.write_bytes(model)
+    file = outputs.enter_context(open_binary_output(model_path))
+    file.write(model)
+    file.flush()  # A full disk shows before the vocabulary is replaced.
     args.size = 0
     return pieces
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = _parse(argv)
-    with console():
+    with console(), contextlib.ExitStack() as outputs:
         if args.sentencepiece is None:
             is_sentencepiece = args.from_format == "sentencepiece"
-            listed = listed_tokens(args.from_vocab, is_sentencepiece) if args.from_vocab else []
+            counts = (
+                listed_tokens(args.from_vocab, is_sentencepiece) if args.from_vocab else Counter()
+            )
             tokenizer = chosen_tokenizer(args)
             if args.tokenizer_config and isinstance(tokenizer, OpenNMTTokenizer):
                 own = args.tokenizer_config, *tokenizer.files().values()
                 refuse_to_overwrite(args.save_vocab, own)
-            words = itertools.chain(listed, words_in(args.data, tokenizer))
+            counts.update(words_in(args.data, tokenizer))
         else:
-            words = itertools.chain(_learn_subwords(args))
+            counts = Counter(_learn_subwords(args, outputs))
         vocabulary = build_vocabulary(
-            words,
+            counts,
             args.size,
             args.min_frequency,
             args.size_multiple,

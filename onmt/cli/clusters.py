@@ -16,6 +16,10 @@ logger = logging.getLogger(__name__)
 
 # Keeps the libraries under MPI from opening ports for ranks that share a machine.
 _SHARED_MEMORY_ONLY = {"UCX_TLS": "self,sm", "OMPI_MCA_btl": "self,vader"}
+# Open MPI 4 and 5 would bind each of two ranks to one core. The ranks divide the cores themselves.
+_UNBOUND = dict.fromkeys(
+    ["OMPI_MCA_hwloc_base_binding_policy", "PRTE_MCA_hwloc_default_binding_policy"], "none"
+)
 
 
 def start_ranks(count: int, words: Sequence[str]) -> None:
@@ -31,7 +35,7 @@ def start_ranks(count: int, words: Sequence[str]) -> None:
         )
         return
     command = [sys.executable, "-m", "onmt.cli.main", *words, "--num_gpus", "1", "--horovod"]
-    environment = _SHARED_MEMORY_ONLY | dict(os.environ)
+    environment = _SHARED_MEMORY_ONLY | _UNBOUND | dict(os.environ)
     os.execve(launcher, [launcher, "-n", str(count), *command], environment)
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import errno
 import io
 import logging
 import os
@@ -11,6 +12,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from onmt.errors import UserError
+
+_WRITE_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class Parser(argparse.ArgumentParser):
@@ -65,8 +68,7 @@ def console(log_level: str = "INFO", expected: tuple[type[Exception], ...] = ())
         yield
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader has left, as `head` does. Python would complain when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()  # The reader has left, as `head` does.
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except explained as error:
@@ -75,4 +77,13 @@ def console(log_level: str = "INFO", expected: tuple[type[Exception], ...] = ())
         message = str(error)
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."
+        elif isinstance(error, OSError) and error.errno in _WRITE_ERRORS:
+            # Every other file that we write gives its name to the error.
+            message = f"Cannot write to standard output: {error.strerror}."
+            _discard_output()
         sys.exit(f"Error: {message}")
+
+
+def _discard_output() -> None:
+    """Or else Python would complain when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

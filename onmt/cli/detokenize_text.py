@@ -1,15 +1,17 @@
 """Joins the tokens of standard input into text, line for line."""
 
+import re
 from collections.abc import Sequence
 
 from onmt.cli.console import Parser
 from onmt.cli.tokenizing import filter_lines
-from onmt.text.lines import split_words
 from onmt.text.tokenizers import Tokenizer
+
+_TOKEN = re.compile(r"(?:｟[^｟｠]*｠|\S)+")  # A placeholder may hold spaces.
 
 
 def _detokenize(tokenizer: Tokenizer, delimiter: str, line: str) -> str:
-    return tokenizer.detokenize(split_words(line.replace(delimiter, " ")))
+    return tokenizer.detokenize(_TOKEN.findall(line.replace(delimiter, " ")))
 
 
 def main(argv: Sequence[str] | None = None) -> None:

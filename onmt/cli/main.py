@@ -12,7 +12,7 @@ RUN_TYPES = ["train_and_eval", "train", "eval", "infer", "score", "export"]
 _RUNS_OF_FLAGS = {
     "features_file": ["eval", "infer", "score"],
     "labels_file": ["eval"],
-    "predictions_file": ["infer", "score"],
+    "predictions_file": ["eval", "infer", "score"],
     "export_dir_base": ["export"],
     "export_format": ["export"],
     "compute_type": RUN_TYPES[:-1],  # An export has float32 weights, and any type can run it.
@@ -82,7 +82,7 @@ def _parser() -> Parser:
     add(
         "--predictions_file",
         metavar="FILE",
-        help="infer: where to write (default: stdout); score: what to score",
+        help="infer and eval: where to write (infer's default: stdout); score: what to score",
     )
     add("--log_prediction_time", action="store_true", help="log the speed of infer")
 

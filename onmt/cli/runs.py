@@ -48,7 +48,7 @@ def run(args: Namespace, words: Sequence[str]) -> None:
             logger.warning("--num_gpus has no effect: only training uses several devices.")
         stack.enter_context(ending_all_ranks() if args.horovod else contextlib.nullcontext())
         config = _config(args)
-        if args.run == "infer" and args.predictions_file:
+        if args.run in ("eval", "infer") and args.predictions_file:
             read = [*args.config, args.model, args.session_config]
             refuse_to_overwrite(args.predictions_file, filter(None, read))
         runner = Runner(
@@ -73,7 +73,11 @@ def run(args: Namespace, words: Sequence[str]) -> None:
                 runner.train_and_evaluate(path)
             case "eval":
                 files = {"features_file": args.features_file, "labels_file": args.labels_file}
-                print(json.dumps(runner.evaluate(path, **files)))
+                print(
+                    json.dumps(
+                        runner.evaluate(path, **files, predictions_file=args.predictions_file)
+                    )
+                )
             case "infer":
                 runner.infer(
                     args.features_file,

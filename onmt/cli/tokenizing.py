@@ -46,5 +46,5 @@ def filter_lines(
     with console():
         tokenizer = chosen_tokenizer(args)
         for number, raw in enumerate(sys.stdin.buffer, 1):
-            line = decode_line(raw, "<stdin>", number).strip()
+            line = decode_line(raw, "<stdin>", number)
             print(change(tokenizer, args.delimiter, line), flush=True)

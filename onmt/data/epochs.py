@@ -19,6 +19,11 @@ class Position(NamedTuple):
     epoch: int = 0
     batch: int = 0
 
+    @property
+    def last_epoch(self) -> int:
+        """That of the batch before this one."""
+        return self.epoch if self.batch else self.epoch - 1
+
 
 class Epochs:
     def __init__(self, mixture: Mixture, train: Train, seed: int, batch_size: int) -> None:

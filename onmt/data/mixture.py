@@ -1,5 +1,6 @@
 """The corpora to train on, filtered, as one list of lines from which each epoch draws."""
 
+import hashlib
 import itertools
 import logging
 from collections.abc import Iterator, Sequence
@@ -27,9 +28,13 @@ class Mixture:
         self._shares = [len(lines) for lines in self._kept]
         if weights:
             self._shares = [max(round(w / sum(weights) * sum(self._shares)), 1) for w in weights]
-        self.checksums = [file.checksum for corpus in corpora for file in corpus.files]
         widths = [corpus.widths for corpus in corpora]
         self.widths = np.concatenate(widths) if len(widths) > 1 else widths[0]
+        # Two runs agree on what a place in the data means only if they agree on this.
+        checksums = [file.checksum for corpus in corpora for file in corpus.files]
+        digest = hashlib.sha256(repr((checksums, self._shares)).encode())
+        digest.update(self.widths.astype("<i2").tobytes())
+        self.fingerprint = digest.hexdigest()
 
     def lines(self, seed: int, epoch: int) -> np.ndarray:
         """The lines of an epoch, counted through all corpora, in their order."""

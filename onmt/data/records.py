@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from onmt.data.change_guard import ChangeGuard
 from onmt.data.text_file import as_lengths
 from onmt.errors import UserError
 from runtime.graph.errors import DataLossError
@@ -47,6 +48,7 @@ class RecordFile:
             raise UserError(f"Cannot read {path}: records must be in an ordinary file.")
         self.path, self._descriptor = path, os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
+        self._guard = None if limit else ChangeGuard(path, self._descriptor)
         self.depth: int | None = None
         self.checksum = 0
         self._offsets, lengths = array.array("q", [0]), array.array("q")
@@ -68,7 +70,11 @@ class RecordFile:
         return len(self.lengths)
 
     def words(self, lines: Iterable[int]) -> list[np.ndarray]:
-        return [self._frames(line) for line in lines]
+        try:
+            return [self._frames(line) for line in lines]
+        finally:  # A change explains any other error.
+            if self._guard:
+                self._guard.check()
 
     def _frames(self, index: int) -> np.ndarray:
         shape, values, _ = self._read(index)

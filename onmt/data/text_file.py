@@ -10,8 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from onmt.data.change_guard import ChangeGuard
 from onmt.text.lines import decode_line, is_compressed, read_raw_lines
 from onmt.text.tokenizers import SPACES, Tokenizer
+from runtime.io.files import naming
 
 # Lengths take two bytes each. A longer line, which no run accepts, counts as this long.
 _LONGEST = 30_000
@@ -32,14 +34,16 @@ class TextFile:
         # What cannot be read again from any position, such as a pipe, is copied.
         is_copied = is_compressed(path) or not os.path.isfile(path)
         self._file = tempfile.TemporaryFile() if is_copied else open(path, "rb")  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.raw.close)
+        self._guard = None if is_copied else ChangeGuard(path, self._file.fileno())
         is_small = not is_copied and os.path.getsize(path) < 2**31
         self._offsets, lengths = array.array("I" if is_small else "q", [0]), array.array("h")
         self.checksum = 0
-        for lines in self._read_through(is_copied):
-            self.checksum = zlib.crc32("\n".join([*lines, ""]).encode(), self.checksum)
-            lengths.frombytes(as_lengths(tokenizer.count_all(lines)).tobytes())
-        self._file.flush()
+        with naming(tempfile.gettempdir() if is_copied else path):
+            for lines in self._read_through(is_copied):
+                self.checksum = zlib.crc32("\n".join([*lines, ""]).encode(), self.checksum)
+                lengths.frombytes(as_lengths(tokenizer.count_all(lines)).tobytes())
+            self._file.flush()
         self.lengths = np.frombuffer(lengths, np.int16)
 
     def _read_through(self, is_copied: bool) -> Iterator[list[str]]:
@@ -57,10 +61,13 @@ class TextFile:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def text(self, line: int) -> str:
-        """A line, counted from 0."""
-        start, end = self._offsets[line], self._offsets[line + 1]
-        return decode_line(os.pread(self._file.fileno(), end - start, start), self.path, line + 1)
+    def texts(self, lines: Iterable[int]) -> list[str]:
+        """Some lines, counted from 0."""
+        descriptor, offsets = self._file.fileno(), self._offsets
+        read = [(i, os.pread(descriptor, offsets[i + 1] - offsets[i], offsets[i])) for i in lines]
+        if self._guard:
+            self._guard.check()
+        return [decode_line(raw, self.path, i + 1) for i, raw in read]
 
     def words(self, lines: Iterable[int]) -> list[list[str]]:
-        return self._tokenizer.tokenize_all([self.text(line) for line in lines])
+        return self._tokenizer.tokenize_all(self.texts(lines))

@@ -15,7 +15,7 @@ from onmt.inference.in_order import map_lines
 from onmt.inference.scoring import Scoring
 from onmt.inference.translation import Translating
 from onmt.models.model import Model, Task
-from onmt.text.lines import open_output, split_words
+from onmt.text.lines import open_output, single_spaced
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Evaluator:
             if model.task is Task.LANGUAGE:
                 raise UserError(
                     "A language model is evaluated by its perplexity. Remove "
-                    "eval.external_evaluators and eval.save_eval_predictions."
+                    "eval.external_evaluators, eval.save_eval_predictions and --predictions_file."
                 )
             self._translating = Translating(model, config, has_prefixes=False, seed=0)
 
@@ -53,9 +53,12 @@ class Evaluator:
         return [*self.own_metrics, *(name for names in each for name in names)]
 
     def __call__(
-        self, session: rt.Session, step: int, predictions_file: Path | None
+        self, session: rt.Session, step: int, predictions_file: Path, must_save: bool = True
     ) -> dict[str, float]:
-        """The loss is a mean over the whole corpus, so the batch size does not change it."""
+        """The loss is a mean over the whole corpus, so the batch size does not change it.
+
+        Unless it `must_save` them, predictions that cannot be written are only a warning.
+        """
         logger.info("Starting evaluation at %s", _now())
         total, count = 0.0, 0
         for _, losses, _ in self._scoring(session, self._corpus, self._section):
@@ -65,30 +68,41 @@ class Evaluator:
         if "perplexity" in self.own_metrics:
             metrics["perplexity"] = math.exp(min(metrics["loss"], 700))
         if self._translating:
-            metrics |= self._measure(session, self._translating, predictions_file)
+            predictions, measures = self._measure(session, self._translating)
+            metrics |= measures
+            if self._scorers or self._section.save_eval_predictions:
+                self._save(predictions, predictions_file, must_save)
         logger.info("Finished evaluation at %s", _now())
         values = ", ".join(f"{name} = {metrics[name]:.10g}" for name in sorted(metrics))
         logger.info("Saving dict for global step %d: %s", step, values)
         return metrics
 
     def _measure(
-        self, session: rt.Session, translating: Translating, path: Path | None
-    ) -> dict[str, float]:
+        self, session: rt.Session, translating: Translating
+    ) -> tuple[list[str], dict[str, float]]:
         found = map_lines(
             lambda x: translating.translate(session, x, 0), self._sources, self._section
         )
         tokens, target = [best[0].words for best in found], self._corpus.files[-1]
         predictions = list(map(translating.tokenizer.detokenize, tokens))
-        if path and (self._scorers or self._section.save_eval_predictions):
-            with open_output(path, [file.path for file in self._corpus.files]) as file:
-                file.writelines(f"{line}\n" for line in predictions)
-            logger.info("Evaluation predictions saved to %s", path)
         assert isinstance(target, TextFile)
-        references = [" ".join(split_words(target.text(i))) for i in range(len(target))]
+        references = list(map(single_spaced, target.texts(range(len(target)))))
         metrics = self._model.metrics(tokens, target.words(range(len(target))))
         for name in self._scorers:
             metrics |= SCORERS[name](predictions, references)
-        return metrics
+        return predictions, metrics
+
+    def _save(self, predictions: list[str], path: Path, must_save: bool) -> None:
+        try:
+            path.parent.mkdir(exist_ok=True)
+            with open_output(path, [file.path for file in self._corpus.files]) as file:
+                file.writelines(f"{line}\n" for line in predictions)
+        except (OSError, UserError) as error:
+            if must_save:
+                raise
+            logger.warning("The predictions are not saved. Give --predictions_file. (%s)", error)
+        else:
+            logger.info("Evaluation predictions saved to %s", path)
 
 
 def _now() -> str:

@@ -2,12 +2,13 @@
 
 import json
 import logging
+import math
 from pathlib import Path
 
 from onmt.config.schema import EarlyStopping
 from onmt.errors import UserError
 from onmt.text.lines import read_lines
-from runtime.io.files import replacing
+from runtime.io.files import write_file
 
 logger = logging.getLogger(__name__)
 
@@ -17,6 +18,7 @@ class History:
 
     def __init__(self, path: Path, step: int) -> None:
         self._path = path
+        path.parent.mkdir(parents=True, exist_ok=True)
         self.read(step)
 
     def read(self, step: int) -> None:
@@ -36,16 +38,19 @@ class History:
                 "compare with the older results. To compare afresh, delete %s.",
                 self._path,
             )
-        with replacing(path) as file:
-            file.write(own)
+        write_file(path, own)
 
     def at(self, step: int) -> dict[str, float] | None:
         return next((x for x in self.entries if x["global_step"] == step), None)
 
     def add(self, metrics: dict[str, float]) -> None:
         self.entries.append(metrics)
-        with replacing(self._path) as file:
-            file.writelines(f"{json.dumps(entry)}\n".encode() for entry in self.entries)
+        write_file(self._path, "".join(f"{json.dumps(x)}\n" for x in self.entries).encode())
+
+    @property
+    def last_added(self) -> float:
+        """As a Unix time, so that a resumed training keeps the rhythm of its evaluations."""
+        return self._path.stat().st_mtime if self.entries and self._path.exists() else -math.inf
 
     def is_best(self, metrics: dict[str, float], name: str) -> bool:
         return all(_merit(metrics, name) > merit for merit in self._merits(name))

@@ -1,7 +1,10 @@
 """The exports that a training makes of its evaluated checkpoints."""
 
-import shutil
+from pathlib import Path
 
+import numpy as np
+
+import runtime as rt
 from onmt.checkpoints.checkpoint import Checkpoint
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.config.schema import Config, listed
@@ -9,6 +12,9 @@ from onmt.evaluation.metrics import spelled
 from onmt.export.exporting import export, versions
 from onmt.export.signatures import Decoding
 from onmt.models import Model
+from runtime.io.bundle import BundleReader
+from runtime.io.files import clear_partial, locking, remove_folder
+from runtime.saved_model import variables_prefix
 
 _FOLDERS = {"last": "latest", "final": "final", "best": "best"}
 KEPT = 5
@@ -24,9 +30,23 @@ class Exporters:
             Decoding.of(model.task, config)  # Wrong settings show before any training.
 
     def __call__(self, name: str, checkpoint: Checkpoint) -> None:
-        """Exports the checkpoint, if the exporter of that name is wanted."""
-        if name in self._names:
-            base = self._directory.path / "export" / _FOLDERS[name]
+        """Exports the checkpoint, if the exporter of that name is wanted and has not done so."""
+        if name not in self._names:
+            return
+        base = self._directory.path / "export" / _FOLDERS[name]
+        newest = next(reversed(versions(base).values()), None)
+        if not (newest and self._holds(newest, checkpoint)):
             export(self._model, checkpoint, self._config, base)
+        with locking(base, waits=True):
+            clear_partial(base, "[0-9]*")
             for old in list(versions(base).values())[:-KEPT]:
-                shutil.rmtree(old)
+                remove_folder(old)
+
+    def _holds(self, folder: Path, checkpoint: Checkpoint) -> bool:
+        try:
+            stored = BundleReader(variables_prefix(folder))
+            return stored.read("global_step") == checkpoint.step and all(
+                np.array_equal(stored.read(name), x) for name, x in checkpoint.weights(self._model)
+            )
+        except rt.errors.OpError:
+            return False

@@ -3,8 +3,6 @@
 import contextlib
 import itertools
 import logging
-import os
-import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +18,7 @@ from onmt.export.extras import write_extras
 from onmt.export.inputs import Table
 from onmt.export.signatures import Decoding, ServingGraph
 from onmt.models import Model
+from runtime.io.files import clear_partial, locking, publishing
 
 logger = logging.getLogger(__name__)
 
@@ -80,11 +79,8 @@ def versions(base: Path) -> dict[int, Path]:
 @contextlib.contextmanager
 def _new_version(base: Path) -> Iterator[tuple[Path, Path]]:
     """A folder to fill, which takes the second name once it is whole, so no server sees it half."""
-    version = max([int(time.time()), *(number + 1 for number in versions(base))])
-    partial, directory = base / f"temp-{version}-{os.getpid()}", base / str(version)
-    partial.mkdir(parents=True)
-    try:
-        yield partial, directory
-        partial.rename(directory)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+    with locking(base, waits=True):
+        clear_partial(base, "[0-9]*")
+        directory = base / str(max([int(time.time()), *(number + 1 for number in versions(base))]))
+        with publishing(directory) as staging:
+            yield staging, directory

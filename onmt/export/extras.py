@@ -20,7 +20,7 @@ from onmt.text.tokenizers import (
     Tokenizer,
     WholeLine,
 )
-from runtime.io.files import replacing
+from runtime.io.files import write_file
 
 logger = logging.getLogger(__name__)
 
@@ -85,8 +85,7 @@ def write_extras(directory: Path, model: Model, decoding: Decoding) -> None:
         files[folder / "model_description.py"] = description
     folder.mkdir()
     for path, content in files.items():
-        with replacing(path) as file:
-            file.write(content)
+        write_file(path, content)
 
 
 def read_extras(directory: Path) -> Extras:

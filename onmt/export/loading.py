@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import runtime as rt
 from onmt.checkpoints.binding import bind
+from onmt.checkpoints.checkpoint import require_finite
 from onmt.checkpoints.description import model_from_file
 from onmt.checkpoints.directory import ModelDirectory, open_checkpoint, reading
 from onmt.config.checking import check, to_config
@@ -14,7 +15,7 @@ from onmt.export.exporting import versions
 from onmt.export.extras import Extras, read_extras
 from onmt.export.signatures import Decoding, ServingGraph
 from onmt.resources import open_session
-from runtime.saved_model import DEFAULT_SIGNATURE, FILE_NAME, SERVING, require_self_contained
+from runtime.saved_model import DEFAULT_SIGNATURE, FILE_NAME, SERVING, read_meta_graph, restore
 
 
 class Loaded(NamedTuple):
@@ -47,10 +48,11 @@ def load(path: Path, config: Any, compute_type: str | None, device: str | None) 
 
 
 def _load_export(path: Path, config: Any, compute_type: str | None, device: str | None) -> Loaded:
-    require_self_contained(path)
+    meta_graph = read_meta_graph(path, [SERVING])  # First, since it has the format's version.
     extras = read_extras(path)
     session = open_session(extras.asks_float16, config, compute_type, device, Path())
-    signatures = dict(rt.saved_model.load(session, [SERVING], path).signature_def)
+    restore(session, meta_graph, path, lambda name, x: require_finite(name, x, path))
+    signatures = dict(meta_graph.signature_def)
     needed = {DEFAULT_SIGNATURE, "search", "sample", *["score"] * extras.task.writes_text}
     if missing := needed - signatures.keys():
         raise UserError(f"{path / FILE_NAME} lacks the signature {min(missing)}.")

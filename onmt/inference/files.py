@@ -66,10 +66,15 @@ def open_results(
     if path is None or path == "-":
         return contextlib.nullcontext(sys.stdout)
     files = [name for x in inputs for name in _named([x])]
-    files += data.corpora
+    return open_output(path, files + protected_files(model, data, prefixes), streams=True)
+
+
+def protected_files(model: Model, data: Data, prefixes: Sequence[Path]) -> list[PathLike]:
+    """The corpora, and the model's own files."""
+    files: list[PathLike] = list(data.corpora)
     files += (x for prefix in prefixes for x in ModelDirectory(prefix.parent).model_files())
     for inputter in model.examples.texts:
         files.append(inputter.vocabulary.path)
         if isinstance(inputter.tokenizer, OpenNMTTokenizer):
             files += inputter.tokenizer.files().values()
-    return open_output(path, files)
+    return files

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from onmt.errors import UserError
-from onmt.text.tokenizers import SPACER, SPACES, Tokenizer
+from onmt.text.sentence_pieces import SPACER
+from onmt.text.tokenizers import SPACES, Tokenizer
 from onmt.text.vocabulary import UNKNOWN, Vocabulary
 
 # Words, each a list of subword tokens.

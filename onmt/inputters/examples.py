@@ -75,6 +75,7 @@ class ExampleInputter(rt.layers.Module):
 
     def check_vocabularies(self) -> None:
         for own in self.embedders:
+            own.vocabulary.refuse_counts()
             if own.vocabulary.tokens != own.owner.vocabulary.tokens:
                 raise UserError(
                     f"The model shares its embeddings, but {own.owner.vocabulary.path} and "

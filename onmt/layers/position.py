@@ -1,8 +1,11 @@
 """Position encoders, which tell a layer without recurrence where each word stands."""
 
 import copy
+import inspect
 import math
 import operator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +23,29 @@ class PositionEncoder(rt.layers.Module):
 
     def __call__(self, x: rt.Tensor, positions: rt.Tensor) -> rt.Tensor:
         """`positions` count from 1, and run along axis 1 of `x`, or else there is one for all."""
-        encoding = self.encode(positions, x.depth)
+        encoding = self._encoding(positions, x.depth)
         if self.reducer:
             return self.reducer([x, rt.broadcast_to(encoding, rt.shape(x))])
         return x + encoding
 
     def encode(self, positions: rt.Tensor, depth: int) -> rt.Tensor:
-        """[positions, depth]"""
-        raise NotImplementedError
+        """[positions, depth]. If it takes `dtype`, as in OpenNMT-tf, both have a batch's axis."""
+        raise UserError(f"{type(self).__name__} must define encode(positions, depth).")
+
+    def _encoding(self, positions: rt.Tensor, depth: int) -> rt.Tensor:
+        encode: Callable[..., Any] = self.encode
+        if "dtype" not in inspect.signature(encode).parameters:
+            encoding: rt.Tensor = encode(positions, depth)
+            return encoding
+        try:
+            with self.variable_scope():
+                batch = rt.convert_to_tensor(encode(positions[None], depth, dtype=rt.float32))
+            return rt.reshape(rt.ensure_shape(batch, [None, None, depth]), [-1, depth])
+        except (TypeError, ValueError) as error:
+            raise UserError(
+                f"{type(self).__name__}.encode must turn positions [batch, time] into "
+                f"[batch, time, {depth}]: {error}"
+            ) from error
 
 
 class SinusoidalPositionEncoder(PositionEncoder):

@@ -1,5 +1,6 @@
 """What the models that write text share: a decoder, which is taught and then stepped."""
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from onmt.layers.output import OutputLayer
 from onmt.layers.sequences import Sequences
 from onmt.models.model import Losses, Model, Source
 from onmt.models.teaching import Teaching
+from onmt.search.beam import BeamSearch
 from onmt.search.candidates import Sampler
 
 
@@ -35,6 +37,10 @@ class Generator(Model):
     def start(self, source: Source, training: bool = False) -> DecoderState:
         """The decoder's state before the first word."""
         raise NotImplementedError
+
+    def for_text(self, beam: BeamSearch) -> BeamSearch:
+        """The same search, which never writes <blank> or <s>."""
+        return dataclasses.replace(beam, banned=self.target.vocabulary.control_ids)
 
     def shifted(self, target: Sequences) -> tuple[Sequences, Sequences]:
         """The words that the decoder reads, and those that should follow them."""

@@ -49,7 +49,7 @@ class LanguageModel(Generator):
     ) -> Hypotheses:
         """Each hypothesis is the whole prompt, and its continuation, which alone is scored."""
         (prompt,) = source
-        found = beam(
+        found = self.for_text(beam)(
             self.step, self.start(source), rt.size_of(prompt.values, 0), Prefix(prompt, True)
         )
         first = rt.broadcast_to(prompt.values[:, :1, None], rt.shape(found.lengths[..., None]))

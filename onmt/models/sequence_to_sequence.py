@@ -92,4 +92,4 @@ class SequenceToSequence(Generator):
         self, source: Source, beam: BeamSearch, prefix: Sequences | None = None
     ) -> Hypotheses:
         batch = rt.size_of(source[0].values, 0)
-        return beam(self.step, self.start(source), batch, prefix and Prefix(prefix))
+        return self.for_text(beam)(self.step, self.start(source), batch, prefix and Prefix(prefix))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import runtime as rt
 from onmt.decoders.decoder import DecoderState
 from onmt.layers.sequences import Sequences
-from onmt.search.candidates import Candidates, Integer, Real, Sampler, best_words, force
+from onmt.search.candidates import Ban, Candidates, Integer, Real, Sampler, best_words, force
 from onmt.text.vocabulary import END_ID, START_ID
 
 # From the last words [sentences, hypotheses]: the next ones' logits, and the attention.
@@ -58,6 +58,7 @@ class BeamSearch:
     maximum_iterations: Integer
     minimum_length: Integer = 0
     sampler: Sampler | None = None
+    banned: tuple[int, ...] = ()  # Ids that it never chooses.
 
     def __call__(
         self,
@@ -150,8 +151,8 @@ class BeamSearch:
     def _candidates(self, logits: rt.Tensor, length: rt.Tensor) -> Candidates:
         may_end = length > self.minimum_length if self.minimum_length != 0 else None
         if self.sampler:
-            return self.sampler(logits, may_end)
-        return best_words(logits, 2 * self.width, may_end)
+            return self.sampler(logits, may_end, self.banned)
+        return best_words(logits, 2 * self.width, Ban(self.banned, may_end))
 
     def _best_continuations(
         self, candidates: Candidates, scores: rt.Tensor

@@ -1,6 +1,8 @@
 """The words that a search may continue each hypothesis with: the best, a sample or a forced one."""
 
+import functools
 import math
+import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,17 +23,27 @@ class Candidates(NamedTuple):
     log_probs: rt.Tensor
     words: rt.Tensor
 
-    def ending_only_if(self, may_end: rt.Tensor | None) -> "Candidates":
-        if may_end is None:
+    def without(self, ban: "Ban") -> "Candidates":
+        masks = [rt.equal(self.words, word) for word in ban.words]
+        if ban.may_end is not None:
+            masks.append(rt.equal(self.words, END_ID) & ~ban.may_end)
+        if not masks:
             return self
-        is_early = rt.equal(self.words, END_ID) & ~may_end
-        return self._replace(log_probs=rt.where(is_early, -math.inf, self.log_probs))
+        is_banned = functools.reduce(operator.or_, masks)
+        return self._replace(log_probs=rt.where(is_banned, -math.inf, self.log_probs))
 
 
-def best_words(logits: rt.Tensor, count: Integer, may_end: rt.Tensor | None) -> Candidates:
+class Ban(NamedTuple):
+    """The words that may not come next: some always, and </s> unless it `may_end`."""
+
+    words: tuple[int, ...] = ()
+    may_end: rt.Tensor | None = None
+
+
+def best_words(logits: rt.Tensor, count: Integer, ban: Ban) -> Candidates:
     """Includes the `count` best that are allowed."""
-    spare = may_end is not None
-    return Candidates(*rt.nn.log_softmax_top_k(logits, count + spare)).ending_only_if(may_end)
+    spare = len(ban.words) + (ban.may_end is not None)
+    return Candidates(*rt.nn.log_softmax_top_k(logits, count + spare)).without(ban)
 
 
 @dataclass(frozen=True)
@@ -41,17 +53,20 @@ class Sampler:
     top_k: Integer
     temperature: Real
 
-    def __call__(self, logits: rt.Tensor, may_end: rt.Tensor | None) -> Candidates:
+    def __call__(
+        self, logits: rt.Tensor, may_end: rt.Tensor | None, banned: tuple[int, ...] = ()
+    ) -> Candidates:
+        ban = Ban(banned, may_end)
+
         def among_best() -> Candidates:
-            # While </s> is ruled out, the spare candidate stands in for it if it is among the best.
-            options = best_words(logits, self.top_k, may_end)
+            options = best_words(logits, self.top_k, ban)
             log_probs, order = rt.nn.top_k(options.log_probs, self.top_k)
             return self._draw(Candidates(log_probs, _pick(options.words, order)))
 
         def among_all() -> Candidates:
             words = rt.broadcast_to(rt.range(logits.depth), rt.shape(logits))
             options = Candidates(logits - _log_normalizer(logits), words)
-            return self._draw(options.ending_only_if(may_end))
+            return self._draw(options.without(ban))
 
         if isinstance(self.top_k, rt.Tensor):
             return Candidates(*rt.cond(self.top_k > 0, among_best, among_all))

@@ -2,20 +2,24 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from onmt.errors import UserError
 from onmt.text.lines import read_lines
 from onmt.text.tokenizers import Tokenizer
 from onmt.text.vocabulary import (
+    COUNTED_TOKEN,
     END,
     PADDING,
+    SCORED_PIECE,
     START,
     UNKNOWN,
     Vocabulary,
+    has_counts,
+    has_scores,
     read_entries,
-    sentencepiece_token,
+    read_exact_lines,
 )
 
 
@@ -24,20 +28,33 @@ def words_in(paths: Iterable[str | Path], tokenizer: Tokenizer) -> Iterable[str]
     return itertools.chain.from_iterable(map(tokenizer.tokenize, lines))
 
 
-def listed_tokens(path: str | Path, is_sentencepiece: bool) -> Iterable[str]:
-    """The tokens of an existing vocabulary."""
-    for number, entry in enumerate(read_entries(path), 1):
-        piece = sentencepiece_token(entry)
-        if is_sentencepiece and piece is None:
+def listed_tokens(path: str | Path, is_sentencepiece: bool) -> Counter[str]:
+    """The tokens of an existing vocabulary. Each counts once, unless the file has counts."""
+    entries = read_exact_lines(path) if is_sentencepiece else read_entries(path)
+    if is_sentencepiece:
+        return Counter(_pieces(entries, path))
+    if has_scores(entries):
+        raise UserError(f"{path}:1: this has a score. Add --from_format sentencepiece.")
+    if not has_counts(entries):
+        return Counter(filter(None, entries))
+    counts: Counter[str] = Counter()
+    for match in filter(None, map(COUNTED_TOKEN.fullmatch, entries)):
+        counts[match[1]] += int(match[2])
+    return counts
+
+
+def _pieces(entries: Iterable[str], path: str | Path) -> Iterator[str]:
+    """A piece that is a line break spans two lines. No text has it, so it is left out."""
+    for number, entry in enumerate(entries, 1):
+        match = SCORED_PIECE.fullmatch(entry.rstrip(" \r"))
+        if entry and not match:
             raise UserError(f"{path}:{number}: expected a token, a tab and a score.")
-        if piece and not is_sentencepiece:
-            raise UserError(f"{path}:{number}: this has a score. Add --from_format sentencepiece.")
-        if entry:
-            yield piece or entry
+        if match and match[1]:
+            yield match[1]
 
 
 def build_vocabulary(
-    words: Iterable[str],
+    counts: Counter[str],
     size: int = 0,
     min_frequency: int = 1,
     size_multiple: int = 1,
@@ -48,7 +65,7 @@ def build_vocabulary(
     `size` limits the lines, special tokens included; 0 is no limit.
     """
     special = [PADDING, START, END] if sequence_tokens else [PADDING]
-    counts = Counter(words)
+    counts = counts.copy()
     for token in (*special, UNKNOWN):
         del counts[token]
     if not counts:

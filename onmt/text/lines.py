@@ -1,13 +1,18 @@
 """The one reader and writer of text files, and the one rule that splits a line into words."""
 
+import contextlib
 import gzip
+import io
 import os
+import shutil
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from onmt.errors import UserError
+
+BYTE_ORDER_MARK = "\ufeff"
 
 
 def is_compressed(path: str | Path) -> bool:
@@ -26,11 +31,16 @@ def read_raw_lines(path: str | Path) -> Iterator[bytes]:
 
 
 def decode_line(raw: bytes, path: str | Path, number: int) -> str:
-    """The text of line `number`, counted from 1, without its ending."""
+    """The text of line `number`, counted from 1, without a byte order mark and its ending."""
+    return decode_exactly(raw, path, number).removeprefix(BYTE_ORDER_MARK).rstrip("\r")
+
+
+def decode_exactly(raw: bytes, path: str | Path, number: int) -> str:
+    """The same, with all but its LF."""
     if number == 1 and not raw.endswith(b"\n") and raw.count(b"\r") > 1:
         raise UserError(f"{path}:1: its lines end in CR alone. Save it with LF or CRLF endings.")
     try:
-        return raw.decode().removeprefix("\ufeff").rstrip("\r\n")  # Faster than utf-8-sig.
+        return raw.decode().removesuffix("\n")
     except UnicodeDecodeError:
         raise UserError(
             f"{path}:{number}: this is not UTF-8 text. Save the file as UTF-8."
@@ -46,6 +56,10 @@ def split_words(line: str) -> list[str]:
     return line.split()
 
 
+def single_spaced(line: str) -> str:
+    return " ".join(split_words(line))
+
+
 def refuse_to_overwrite(output: str | Path, inputs: Iterable[str | Path]) -> None:
     files = filter(os.path.isfile, inputs) if os.path.isfile(output) else ()
     if any(os.path.samefile(output, path) for path in files):
@@ -54,12 +68,36 @@ def refuse_to_overwrite(output: str | Path, inputs: Iterable[str | Path]) -> Non
         )
 
 
-def open_output(path: str | Path, inputs: Iterable[str | Path]) -> TextIO:
-    """Opens a text file to write, in the form that its name promises, unless it is an input."""
+@contextlib.contextmanager
+def open_output(
+    path: str | Path, inputs: Iterable[str | Path], streams: bool = False
+) -> Iterator[TextIO]:
+    """Opens a text file to write, in the form that its name promises, unless it is an input.
+
+    An older file stays whole until the block ends, unless the new one `streams` line by line.
+    """
     refuse_to_overwrite(path, inputs)
-    try:
-        if is_compressed(path):
-            return gzip.open(path, "wt", encoding="utf-8", newline="\n")
-        return open(path, "w", encoding="utf-8", newline="\n")
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+    with open_binary_output(path, streams) as raw:
+        file = gzip.GzipFile(path, "wb", fileobj=raw) if is_compressed(path) else raw
+        with io.TextIOWrapper(file, "utf-8", newline="\n") as text:
+            yield text
+
+
+@contextlib.contextmanager
+def open_binary_output(path: str | Path, streams: bool = False) -> Iterator[BinaryIO]:
+    from runtime.io.files import naming, replacing
+
+    exists, target = os.path.exists(path), os.path.realpath(path) if os.path.islink(path) else path
+    is_device = exists and (not os.path.isfile(path) or str(path).startswith("/dev/"))
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(naming(path))
+        try:
+            if streams or is_device:
+                file: BinaryIO = stack.enter_context(open(path, "wb"))
+            else:
+                file = stack.enter_context(replacing(target))
+        except OSError as error:
+            raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+        if exists and not (streams or is_device):
+            shutil.copymode(path, file.name)
+        yield file

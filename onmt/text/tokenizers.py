@@ -10,11 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from onmt.errors import UserError
-from onmt.text.lines import split_words
+from onmt.text.lines import single_spaced, split_words
+from onmt.text.sentence_pieces import (
+    BYTE_PIECES,
+    SPACER,
+    SentencePieces,
+    decode_bytes,
+    has_byte_fallback,
+    load_processor,
+)
 
 logger = logging.getLogger(__name__)
-
-SPACER = "▁"
 
 
 class Tokenizer:
@@ -79,14 +85,14 @@ class OpenNMTTokenizer(Tokenizer):
         return {k: Path(str(v)) for k, v in self.params.items() if str(k).endswith("path") and v}
 
     @functools.cached_property
-    def engine(self) -> Tokenizer:
+    def engine(self) -> Tokenizer | SentencePieces:
         for key, path in self.files().items():
             if not os.path.isfile(path):
                 raise UserError(f"The tokenization's {key} is {path}, but there is no such file.")
         model = self.params.get("sp_model_path")
         plain = {"mode": "none", "sp_model_path": model, "spacer_annotate": True}
         if model and "mode" in self.params and self.params | plain == plain == plain | self.params:
-            return _SentencePiece(Path(model))
+            return SentencePieces(Path(model), substitutes="spacer_annotate" in self.params)
         if self.params.keys() == {"sp_model_path"}:
             logger.warning("Without `mode: none`, subwords are not marked, and cannot be joined.")
         return _Pyonmttok(self.params)
@@ -96,48 +102,13 @@ class OpenNMTTokenizer(Tokenizer):
 
     def detokenize(self, tokens: Sequence[str]) -> str:
         # An escaped byte could otherwise put the lines of a file out of step.
-        return self.engine.detokenize(tokens).replace("\n", " ")
+        return self.engine.detokenize(tokens).replace("\n", " ").replace("\r", " ")
 
     def tokenize_all(self, lines: Sequence[str]) -> list[list[str]]:
         return self.engine.tokenize_all(lines)
 
     def count_all(self, lines: Sequence[str]) -> list[int]:
         return self.engine.count_all(lines)
-
-
-def _single_spaced(line: str) -> str:
-    return " ".join(split_words(line))
-
-
-class _SentencePiece(Tokenizer):
-    def __init__(self, model: Path) -> None:
-        import sentencepiece
-
-        try:
-            self._processor = sentencepiece.SentencePieceProcessor(model_file=str(model))
-        except (OSError, RuntimeError, ValueError):
-            raise UserError(
-                f"{model} is not a SentencePiece model. "
-                "Name the .model file that `onmt-build-vocab --sentencepiece` wrote."
-            ) from None
-
-    def tokenize(self, line: str) -> list[str]:
-        return list(self._processor.encode(_single_spaced(line), out_type=str))
-
-    def detokenize(self, tokens: Sequence[str]) -> str:
-        return str(self._processor.decode_pieces(list(tokens))) if tokens else ""
-
-    def tokenize_all(self, lines: Sequence[str]) -> list[list[str]]:
-        return self._encode(lines, str, threads=1)  # A batch's, while the cores are at work.
-
-    def count_all(self, lines: Sequence[str]) -> list[int]:
-        from runtime.backends import available_cores
-
-        return list(map(len, self._encode(lines, int, available_cores())))
-
-    def _encode(self, lines: Sequence[str], kind: type, threads: int) -> list[Any]:
-        spaced = list(map(_single_spaced, lines))
-        return list(self._processor.encode(spaced, out_type=kind, num_threads=threads))
 
 
 class _Pyonmttok(Tokenizer):
@@ -168,16 +139,20 @@ class _Pyonmttok(Tokenizer):
             raise UserError(f"The tokenizer has {fault}") from None
         except (ValueError, RuntimeError) as error:
             raise UserError(f"The tokenization's options are refused: {error}.") from None
+        model = options.get("sp_model_path")
+        self._has_bytes = model and has_byte_fallback(load_processor(Path(model)))
 
     def tokenize(self, line: str) -> list[str]:
         try:
-            tokens, _ = self._tokenizer.tokenize(_single_spaced(line))
+            tokens, _ = self._tokenizer.tokenize(single_spaced(line))
         except (ValueError, RuntimeError) as error:
             raise UserError(f"Cannot tokenize `{line[:60]}`: {error}.") from None
         return list(tokens)
 
     def detokenize(self, tokens: Sequence[str]) -> str:
-        return str(self._tokenizer.detokenize(list(tokens)))
+        text = str(self._tokenizer.detokenize(list(tokens)))
+        # The Tokenizer leaves SentencePiece's bytes as they are spelt.
+        return BYTE_PIECES.sub(lambda x: decode_bytes(x[0]), text) if self._has_bytes else text
 
 
 SPACES = SpaceTokenizer()

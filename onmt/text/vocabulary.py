@@ -2,20 +2,26 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from onmt.errors import UserError
-from onmt.text.lines import read_lines
+from onmt.text.lines import BYTE_ORDER_MARK, decode_exactly, read_raw_lines
 
 PADDING, START, END, UNKNOWN = "<blank>", "<s>", "</s>", "<unk>"
 START_ID, END_ID = 1, 2
 
-_SCORED_PIECE = re.compile(r"(.+)\t-?[\d.]+(?:e[-+]?\d+)?")
+# What an editor may leave around an entry.
+_STRAY = " \t\r"
+# A line of SentencePiece's `.vocab` file. A piece may itself be a tab.
+SCORED_PIECE = re.compile(r"(.*)\t-?(?:[\d.]+(?:e[-+]?\d+)?|inf|nan)")
+# A line of subword-nmt's, fairseq's or OpenNMT-py's vocabulary.
+COUNTED_TOKEN = re.compile(r"(\S+)[ \t]+([0-9]{1,18})(?: #fairseq:overwrite)?")
 
 
 class Vocabulary:
-    """The listed tokens, and after them one id for every unknown word."""
+    """The listed tokens, and after them one id for every unknown token."""
 
     def __init__(self, tokens: Sequence[str], path: str | Path = "") -> None:
         self.path = path
@@ -34,7 +40,14 @@ class Vocabulary:
 
     @property
     def text(self) -> str:
-        return "".join(f"{token}\n" for token in self.tokens)
+        """The content of its file."""
+        text = "".join(f"{token}\n" for token in self.tokens)
+        return BYTE_ORDER_MARK + text if text.startswith(BYTE_ORDER_MARK) else text
+
+    @property
+    def control_ids(self) -> tuple[int, ...]:
+        """Those of <blank> and <s>, which stand for no text."""
+        return tuple(self._ids[token] for token in (PADDING, START) if token in self._ids)
 
     def encode(self, words: Iterable[str]) -> list[int]:
         return [self._ids.get(word, self.unknown_id) for word in words]
@@ -42,11 +55,25 @@ class Vocabulary:
     def decode(self, ids: Iterable[int]) -> list[str]:
         return [self._words[index] for index in ids]
 
+    def trimmed(self) -> tuple[str, ...]:
+        """The tokens less byte order marks, outer white space and blank last ones."""
+        tokens = [token.removeprefix(BYTE_ORDER_MARK).strip(_STRAY) for token in self.tokens]
+        while tokens and not tokens[-1]:
+            tokens.pop()
+        return tuple(tokens)
+
     def require_sequence_tokens(self) -> None:
         if self.tokens[START_ID : END_ID + 1] != (START, END):
             raise UserError(
                 f"{self.path} must have {START} on line 2 and {END} on line 3. "
                 f"`onmt-build-vocab --from_vocab {self.path} --save_vocab NEW` adds them."
+            )
+
+    def refuse_counts(self) -> None:
+        if has_counts(self.tokens):
+            raise UserError(
+                f"{self.path}:1: each line has a token and a count. Convert the file: "
+                f"`onmt-build-vocab --from_vocab {self.path} --save_vocab NEW`."
             )
 
 
@@ -59,23 +86,44 @@ class Labels(Vocabulary):
         self._ids = {label: index for index, label in enumerate(tokens)}
 
 
+def read_exact_lines(path: str | Path) -> list[str]:
+    """A vocabulary's lines, in any format, less the marks of how the file was saved.
+
+    Those are a byte order mark at its start, blank lines at its end, and the white space that ends
+    its first line, such as a CR, wherever else it ends one.
+    """
+    lines = [decode_exactly(raw, path, i) for i, raw in enumerate(read_raw_lines(path), 1)]
+    if lines:
+        lines[0] = lines[0].removeprefix(BYTE_ORDER_MARK)
+        first = lines[0].rstrip(_STRAY)
+        ending = lines[0].removeprefix(first) if first else ""
+        lines = [line.removesuffix(ending) for line in lines]
+    while lines and not lines[-1].strip(" "):
+        lines.pop()
+    return lines
+
+
 def read_entries(path: str | Path) -> list[str]:
-    """The lines of a vocabulary in any format, less the spaces around each and empty last ones."""
-    entries = [line.strip(" \t") for line in read_lines(path)]
-    while entries and not entries[-1]:
-        entries.pop()
-    return entries
+    """The exact lines. White space around one is dropped, unless the entry depends on it."""
+    lines = read_exact_lines(path)
+    stripped = [line.strip(_STRAY) for line in lines]
+    counts = Counter(stripped)
+    return [x if x and counts[x] == 1 else line for line, x in zip(lines, stripped, strict=True)]
 
 
-def sentencepiece_token(entry: str) -> str | None:
-    """The token of a line of SentencePiece's `.vocab` file; None for any other line."""
-    match = _SCORED_PIECE.fullmatch(entry)
-    return match[1] if match else None
+def has_counts(entries: Sequence[str]) -> bool:
+    return bool(entries) and all(COUNTED_TOKEN.fullmatch(x) for x in entries if x)
+
+
+def has_scores(entries: Sequence[str]) -> bool:
+    is_scored = bool(entries) and all(map(SCORED_PIECE.fullmatch, entries[:3]))
+    # Counts after a tab look like scores, but no score is positive.
+    return is_scored and not (has_counts(entries) and any(x[-2:] != "\t0" for x in entries))
 
 
 def load_vocabulary(path: str | Path) -> Vocabulary:
     entries = read_entries(path)
-    if entries and all(map(sentencepiece_token, entries[:3])):
+    if has_scores(entries):
         raise UserError(
             f"{path}:1: a token, a tab and a score is SentencePiece's format. Convert the file: "
             f"`onmt-build-vocab --from_vocab {path} --from_format sentencepiece --save_vocab NEW`."
@@ -86,7 +134,6 @@ def load_vocabulary(path: str | Path) -> Vocabulary:
             raise UserError(f"{path}:{number}: the entry is empty. Each line must hold one token.")
         if lines.setdefault(token, number) != number:
             raise UserError(
-                f"{path}:{number}: {token} is already on line {lines[token]}. "
-                "List each token once. A CR, a byte-order mark or an outer space is no difference."
+                f"{path}:{number}: {token} is already on line {lines[token]}. List each token once."
             )
     return Vocabulary(entries, path)

@@ -155,5 +155,7 @@ def _work_or_wait(
     if not (ticket := server.ask("take")):
         _goes_on(server)
         return False
-    server.ask("hand_in", update(session, list(map(mixture.batch, ticket.lines)), ticket.step))
+    with server.at_most_once(ticket.step):
+        outcome = update(session, list(map(mixture.batch, ticket.lines)), ticket.step)
+    server.ask("hand_in", outcome)
     return True

@@ -10,7 +10,7 @@ from onmt.evaluation.summaries import write_scalars
 from onmt.models import Model
 from onmt.training.progress import Speed, Work
 from runtime.io.events import FileWriter
-from runtime.io.files import replacing
+from runtime.io.files import write_file
 from runtime.protos import ProjectorConfig
 
 # The projector is slow with more, and a vocabulary starts with its most frequent words.
@@ -64,5 +64,4 @@ def project_embeddings(directory: Path, session: rt.Session, model: Model) -> No
         )
     files["projector_config.pbtxt"] = text_format.MessageToString(config).encode()
     for name, content in files.items():
-        with replacing(directory / name) as file:
-            file.write(content)
+        write_file(directory / name, content)

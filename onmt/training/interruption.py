@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -13,12 +14,13 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def deferring_signals() -> Iterator[list[int]]:
     """Yields a list that gains the first SIGINT or SIGTERM, which is raised again after the block.
 
-    A second signal acts at once.
+    A second signal acts at once. One that the process ignores stays ignored.
     """
     received: list[int] = []
     is_main = threading.current_thread() is threading.main_thread()
-    previous = {
-        n: signal.getsignal(n) for n in _SIGNALS if is_main and signal.getsignal(n) is not None
+    handlers = {number: signal.getsignal(number) for number in _SIGNALS if is_main}
+    previous: dict[int, Any] = {
+        k: x for k, x in handlers.items() if x not in (None, signal.SIG_IGN)
     }
 
     def restore() -> None:
@@ -37,3 +39,5 @@ def deferring_signals() -> Iterator[list[int]]:
         restore()
     if received:
         signal.raise_signal(received[0])
+        if previous[received[0]] == signal.SIG_DFL:  # A container's first process survives it.
+            sys.exit(128 + received[0])

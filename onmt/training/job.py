@@ -2,15 +2,14 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import runtime as rt
 from onmt.checkpoints.averaging import average_last
-from onmt.checkpoints.deriving import AVERAGE
-from onmt.checkpoints.directory import ModelDirectory
+from onmt.checkpoints.directory import AVERAGE, ModelDirectory
 from onmt.config.schema import Config
 from onmt.data.mixture import Mixture
 from onmt.evaluation.evaluator import Evaluator
@@ -22,6 +21,7 @@ from onmt.training.trainer import Course, Trainer
 from onmt.training.validation import Validation
 from runtime.distributed.mpi import World
 from runtime.io.bundle import index_path
+from runtime.io.checkpoint_state import list_checkpoints
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Job:
 
     def alone(self, replicas: int) -> Result:
         mixture = self._mixture()
-        with self.directory.locked(), self.open_session() as session:
+        with self._own_directory(), self.open_session() as session:
             return self._lead(Trainer(session, self._course, replicas), mixture)
 
     def as_rank(self, world: World) -> Result:
@@ -54,7 +54,7 @@ class Job:
                 synchronous.follow(session, self.model, self.config, mixture, world)
                 return Result(self.directory.path)
             logger.info("Training on %s.", ", ".join(world.names))
-            with self.directory.locked():
+            with self._own_directory():
                 return self._lead(synchronous.Leader(session, self._course, world), mixture)
 
     def as_task(self, server: rt.train.Server) -> Result:
@@ -72,7 +72,7 @@ class Job:
     def _as_chief(self, server: rt.train.Server) -> Result:
         mixture = self._mixture()
         with (
-            self.directory.locked(),
+            self._own_directory(),
             self.open_session(server.target) as session,
             self.open_session(graph=session.graph) as local,
         ):
@@ -81,6 +81,12 @@ class Job:
     @property
     def _course(self) -> Course:
         return Course(self.model, self.config, self.directory, self.seed)
+
+    @contextlib.contextmanager
+    def _own_directory(self) -> Iterator[None]:
+        with self.directory.locked():
+            self.directory.clear_leftovers()
+            yield
 
     def _mixture(self) -> Mixture:
         return open_mixture(self.model, self.config, self.settings["data"])
@@ -102,8 +108,9 @@ class Job:
             trainer.start(self.settings, self.lender)
             metrics = trainer.run(mixture, validation)
         path, count = self.directory.path, self.config.train.average_last_checkpoints
-        if not (count and trainer.step):
+        if trainer.is_interrupted or not (count and trainer.step):
             return Result(path, metrics)
-        if not index_path(path / AVERAGE / f"model.ckpt-{trainer.step}").exists():
-            average_last(path, path / AVERAGE, count, trained_only=True)
+        average = path / AVERAGE / f"model.ckpt-{trainer.step}"
+        if average not in list_checkpoints(path / AVERAGE) or not index_path(average).exists():
+            average_last(path, path / AVERAGE, count)
         return Result(path / AVERAGE, metrics)

@@ -24,8 +24,15 @@ class Work(NamedTuple):
     seconds: float
 
 
-# Called after each step, with its number and its loss.
-Report = Callable[[int, float, Work], None]
+class Status(NamedTuple):
+    step: int
+    epoch: int  # From 1.
+    loss: float
+    learning_rate: float
+
+
+# Called after each step.
+Report = Callable[[Status, Work], None]
 
 
 class Speed:
@@ -42,14 +49,14 @@ class Speed:
 
 
 class LogLines:
-    """The lines that OpenNMT-tf logs."""
+    """The lines that OpenNMT-tf logs, and one with the epoch and the learning rate."""
 
     def __init__(self, every: int) -> None:
         self._every, self._speed = every, Speed()
         self._logged_at: float | None = None
 
-    def __call__(self, step: int, loss: float, work: Work) -> None:
-        speed, now = self._speed, time.monotonic()
+    def __call__(self, status: Status, work: Work) -> None:
+        step, loss, speed, now = status.step, status.loss, self._speed, time.monotonic()
         speed.add(work)
         if self._logged_at is None:
             logger.info("loss = %.8g, step = %d", loss, step)
@@ -60,6 +67,7 @@ class LogLines:
             logger.info("global_step/sec: %g", speed.steps / speed.seconds)
         else:
             return
+        logger.info("epoch = %d, learning_rate = %.6g", status.epoch, status.learning_rate)
         self._logged_at, self._speed = now, Speed()
 
 
@@ -76,10 +84,12 @@ def showing_progress(first: int, last: int | None, every: int) -> Iterator[Repor
     bar = tqdm(initial=first, total=last, bar_format=layout, dynamic_ncols=True, smoothing=0.02)
     speed = Speed()
 
-    def report(step: int, loss: float, work: Work) -> None:
+    def report(status: Status, work: Work) -> None:
         speed.add(work)
         bar.set_postfix_str(
-            f"loss {loss:.3f}, {speed.target_words / speed.seconds:,.0f} words/s", refresh=False
+            f"epoch {status.epoch}, loss {status.loss:.3f}, lr {status.learning_rate:.2g}, "
+            f"{speed.target_words / speed.seconds:,.0f} words/s",
+            refresh=False,
         )
         bar.update()
 

@@ -37,7 +37,7 @@ class Terms(NamedTuple):
             "model": repr(shapes).encode(),
             "vocabularies": repr(fingerprints(model)).encode(),
             "params": repr((config.params, update.batches)).encode(),
-            "training files": repr(mixture.checksums).encode() + mixture.widths.tobytes(),
+            "training files": mixture.fingerprint.encode(),
         }
         digests = {key: hashlib.sha256(x).hexdigest() for key, x in common.items()}
         return cls(seed, update.batch_size, digests)

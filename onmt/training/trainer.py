@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import runtime as rt
 from onmt.checkpoints.checkpoint import Checkpoint, Record, fingerprints
-from onmt.checkpoints.deriving import AVERAGE, BEST
-from onmt.checkpoints.directory import ModelDirectory, open_checkpoint, reading
+from onmt.checkpoints.directory import AVERAGE, BEST, ModelDirectory, open_checkpoint, reading
 from onmt.config.schema import Config
+from onmt.data.change_guard import FileChanged
 from onmt.data.epochs import Epochs, Position
 from onmt.data.mixture import Mixture
 from onmt.errors import UserError
@@ -22,7 +22,7 @@ from onmt.models import Model
 from onmt.training import starting
 from onmt.training.board import Board, project_embeddings
 from onmt.training.interruption import deferring_signals
-from onmt.training.progress import showing_progress
+from onmt.training.progress import Status, showing_progress
 from onmt.training.update import Outcome, Update
 from onmt.training.validation import Validation
 from runtime.distributed.mpi import World
@@ -46,6 +46,8 @@ class Trainer:
 
     # Whether the weights have had exactly the steps up to `step`, so that they can be saved.
     _is_settled = True
+    # Whether a signal stopped the training, and the host program's handler then returned.
+    is_interrupted = False
 
     def __init__(
         self, session: rt.Session, course: Course, replicas: int, world: World | None = None
@@ -66,6 +68,7 @@ class Trainer:
             seed = record.seed if record else secrets.randbits(32)
         self._seed = seed
         self._position = Position(record.epoch, record.batch) if record else Position()
+        self._corpus = record.corpus if record else None
         self.step = self._saved_step = self._resumed.step if self._resumed else 0
         self._saved_at = time.monotonic()
 
@@ -101,18 +104,25 @@ class Trainer:
     def run(self, mixture: Mixture, validation: Validation | None) -> dict[str, float] | None:
         """Trains to the end. Returns the metrics there, if it took a step and has a validation."""
         first = self.step
-        if validation and first and validation.is_due(first, is_saved=False):
+        self._follow_corpus(mixture)
+        period = self._train.save_checkpoints_steps
+        if validation and first and validation.is_due(first, bool(period and first % period == 0)):
             self._validate(validation)  # In case the last run ended between saving and evaluating.
         if limit := self._limit():
             logger.warning("Nothing to train: the checkpoint is %s. Raise it to train on.", limit)
         elif not (validation and validation.says_stop()):
             self._take_steps(mixture, validation)
-        if validation and self.step:
-            self._validate(validation)
-        if not validation or self.step == first:
+        if self.is_interrupted or not (validation and self.step):
             return None
+        self._validate(validation)
         validation.export("final", open_checkpoint(self._directory.path))
-        return validation.history.at(self.step)
+        return validation.history.at(self.step) if self.step > first else None
+
+    def _follow_corpus(self, mixture: Mixture) -> None:
+        if self._corpus not in (None, mixture.fingerprint) and self._position.batch:
+            logger.warning("The training data has changed, so its epoch starts from the beginning.")
+            self._position = Position(self._position.epoch)
+        self._corpus = mixture.fingerprint
 
     def _take_steps(self, mixture: Mixture, validation: Validation | None) -> None:
         train, every = self._train, self._train.save_summary_steps
@@ -129,13 +139,16 @@ class Trainer:
             for loss, scalars, work in self._steps(mixture, epochs, signals):
                 working += (seconds := time.perf_counter() - began)
                 waiting += max(seconds - work.seconds, 0)
-                report(self.step, loss, work := work._replace(seconds=seconds))
+                work = work._replace(seconds=seconds)
+                rate = scalars["optim/learning_rate"]
+                report(Status(self.step, self._position.last_epoch + 1, loss, rate), work)
                 board.add(self.step, scalars, work)
                 if self._is_settled and (signals or self._limit() or self._pause(validation)):
                     break
                 began = time.perf_counter()
             if self.step != self._saved_step:
                 self._save()
+        self.is_interrupted = bool(signals) and not self._limit()
         logger.info(
             "Percent of the time spent waiting for input: %.2f", 100 * waiting / (working or 1)
         )
@@ -143,9 +156,13 @@ class Trainer:
 
     def _steps(self, mixture: Mixture, epochs: Epochs, signals: Sequence[int]) -> Iterator[Outcome]:
         """Advances `step` and the position before each outcome."""
-        for batches, position in self._grouped(epochs.batches(self._position)):
-            self.step, self._position = self.step + 1, position
-            yield self._update(self._session, batches, self.step)
+        try:
+            for batches, position in self._grouped(epochs.batches(self._position)):
+                self.step, self._position = self.step + 1, position
+                yield self._update(self._session, batches, self.step)
+        except FileChanged:
+            self._save()
+            raise
 
     def _grouped(
         self, stream: Iterator[tuple[Any, Position]]
@@ -193,10 +210,11 @@ class Trainer:
         variables = [update.global_step, *self._model.weights().values()]
         if self.step:  # Before the first one, there is no other state worth saving.
             variables += update.state
-        record = Record(fingerprints(self._model), self._seed, *self._position)
+        record = Record(fingerprints(self._model), self._seed, *self._position, self._corpus)
         keep = train.keep_checkpoint_max and max(
             train.keep_checkpoint_max, train.average_last_checkpoints
         )
-        self._directory.save(self.step, self._session, variables, record, keep)
+        # First, so that a kill leaves no last checkpoint without it.
         project_embeddings(self._directory.path, self._session, self._model)
+        self._directory.save(self.step, self._session, variables, record, keep)
         self._saved_step, self._saved_at = self.step, time.monotonic()

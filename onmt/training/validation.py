@@ -2,13 +2,12 @@
 
 import dataclasses
 import logging
-import math
 import time
 
 import runtime as rt
 from onmt.checkpoints.checkpoint import Checkpoint
-from onmt.checkpoints.deriving import BEST, derive, tensors_of
-from onmt.checkpoints.directory import ModelDirectory
+from onmt.checkpoints.deriving import derive, tensors_of
+from onmt.checkpoints.directory import BEST, ModelDirectory
 from onmt.config.schema import Eval
 from onmt.evaluation.evaluator import Evaluator
 from onmt.evaluation.history import History
@@ -37,19 +36,16 @@ class Validation:
             metric = spelled(rule.metric, evaluator.metrics, "eval.early_stopping.metric")
             self._rule = dataclasses.replace(rule, metric=metric)
         self.history = History(directory.path / "eval" / "metrics.jsonl", step)
-        self._board, self._evaluated_at = (
-            EvaluationBoard(directory.path, evaluator.own_metrics),
-            -math.inf,
-        )
+        self._board = EvaluationBoard(directory.path, evaluator.own_metrics)
 
     def is_due(self, step: int, is_saved: bool) -> bool:
         if self._section.steps:
             return step % self._section.steps == 0
-        return is_saved and time.monotonic() - self._evaluated_at >= self._section.eval_delay
+        return is_saved and abs(time.time() - self.history.last_added) >= self._section.eval_delay
 
     def __call__(self, session: rt.Session, checkpoint: Checkpoint) -> None:
         """Evaluates the session's weights, which the checkpoint must hold."""
-        self._evaluated_at, step = time.monotonic(), checkpoint.step
+        step = checkpoint.step
         metrics = self._evaluator(session, step, self._directory.predictions_file(step))
         self.history.note_corpus(self._evaluator.checksums)
         if self._rule and self.history.is_best(metrics, self._rule.metric):

@@ -1,16 +1,12 @@
 """Backends, which give ops their kernels, and the choice among them."""
 
-import contextlib
 import importlib.util
 import logging
-import math
 import os
 import shutil
-from pathlib import Path
 from typing import Any
 
-import threadpoolctl
-
+from runtime.backends.limits import available_cores
 from runtime.backends.reference import COMPUTE_TYPES, GPU_COMPUTE_TYPES, Backend
 from runtime.graph.errors import InvalidArgumentError, OpError
 
@@ -86,17 +82,6 @@ def has_fast_bfloat16() -> bool:
     return _chosen_kernels().endswith("bf16")
 
 
-def available_cores() -> int:
-    """The cores that this process may use, by its affinity and its container's quota."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
-
-
 def create_backend(
     threads: int = 0,
     compute_type: str = "float32",
@@ -119,15 +104,18 @@ def create_backend(
         raise InvalidArgumentError(
             f"{KERNELS_VARIABLE} is {name}, but the choices here are {', '.join(available)}, cuda"
         )
+    backend = _cpu_backend(name, threads if threads > 0 else available_cores(), compute_type)
     if threads > 0:
-        # NumPy's BLAS has a pool of its own.
-        threadpoolctl.threadpool_limits(min(threads, available_cores()))
-    threads = threads if threads > 0 else available_cores()
+        backend.blas_threads = min(threads, available_cores())
+    return backend
+
+
+def _cpu_backend(name: str, threads: int, compute_type: str) -> Backend:
     if name != "numpy":
         from runtime.backends.cpu import CpuBackend
 
         return CpuBackend(name, threads, compute_type)
-    if len(available) == 1:
+    if len(available_kernels()) == 1:
         logger.warning(
             "The native kernels were not built, so this run takes the slow NumPy path. "
             "Install a C compiler, then install the package again."

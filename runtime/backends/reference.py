@@ -1,16 +1,18 @@
 """The backend that runs each op's reference kernel on NumPy. Other backends extend it."""
 
-import contextlib
 import functools
-import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from runtime.backends import blas
+from runtime.backends.limits import available_memory
 from runtime.graph import dtypes
 from runtime.graph.opdef import Array, Effect
+from runtime.ops.attention import MultiHead
+from runtime.ops.linear import BatchMatMul, Linear, OuterSum
+from runtime.ops.losses import CrossEntropies, CrossEntropyLoss
 from runtime.passes.program import Block, Node
 
 Kernel = Callable[..., Any]
@@ -20,10 +22,12 @@ Runner = Callable[[Kernel, Sequence[Array], bool], Sequence[Array]]
 # What the inputs of matrix products may be rounded to. Sums and variables stay float32.
 COMPUTE_TYPES = ("float32", "bfloat16", "int8", "tf32", "float16")
 GPU_COMPUTE_TYPES = COMPUTE_TYPES[3:]
+_USING_BLAS = BatchMatMul, CrossEntropies, CrossEntropyLoss, Linear, MultiHead, OuterSum
 
 
 class Backend:
     has_gpu = False
+    blas_threads: int | None = None  # NumPy's BLAS has a pool of its own, which this may limit.
 
     def __init__(self, threads: int) -> None:
         self.name = "numpy"
@@ -37,13 +41,13 @@ class Backend:
     @property
     def memory(self) -> int:
         """The bytes that this process may use: the machine's, or its container's limit."""
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        with contextlib.suppress(OSError, ValueError):
-            memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-        return memory
+        return available_memory()
+
+    def trim_memory(self) -> None:
+        """Gives the host's idle memory back. A finalizer may call it, at any moment."""
 
     def close(self) -> None:
-        """Gives back the memory that the session no longer needs."""
+        """Gives back what the session holds of a device."""
 
     def share_threads(self, runs: int) -> None:
         """Divides the threads among so many runs, which are going on at once."""
@@ -68,6 +72,8 @@ class Backend:
         kernel = functools.partial(node.definition.compute, np)
         if node.outputs and node.outputs[0].dtype is dtypes.string and len(node.outputs) == 1:
             return lambda *inputs: np.asarray(kernel(*inputs), object)  # Not a bare `bytes`.
+        if self.blas_threads and isinstance(node.definition, _USING_BLAS):
+            return blas.limited(kernel, self.blas_threads)
         return kernel
 
     def bind(self, program: Block) -> None:

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from runtime.backends import available_cores, create_backend
+from runtime.backends import create_backend
+from runtime.backends.limits import available_cores
 from runtime.execution.bfloat16 import narrow, widen
 from runtime.graph.errors import FailedPreconditionError
 
@@ -36,8 +37,14 @@ class World:
         self.threads = max(available_cores() // self._comm.allgather(place).count(place), 1)
         machine = self._comm.Split_type(mpi.COMM_TYPE_SHARED)
         self.local_rank: int = machine.rank
+        self._allows_threads = (
+            self._comm.allreduce(mpi.Query_thread(), mpi.MIN) == mpi.THREAD_MULTIPLE
+        )
         # Within a machine, a sum is work for the same cores: nothing is gained by starting early.
-        self._background = ThreadPoolExecutor(1) if machine.size < self.size else None
+        overlaps = machine.size < self.size and self._allows_threads
+        self._background = ThreadPoolExecutor(1) if overlaps else None
+        if place[1] and "OMPI_COMM_WORLD_SIZE" in os.environ:
+            _warn_of_binding(set().union(*machine.allgather(place[1])))
         self.empty, self.has_failed = create_backend().empty, False
 
     def start(self, work: Callable[[], T]) -> Callable[[], T]:
@@ -81,27 +88,49 @@ class World:
     @contextlib.contextmanager
     def watched(self, timeout: float) -> Iterator[None]:
         """Ends the job if a rank falls silent. Each listens to the one before it."""
-        comm, ended = self._comm.Dup(), threading.Event()
-        before, after = (self.rank - 1) % self.size, (self.rank + 1) % self.size
-
-        def watch() -> None:
-            heard, has_ended, is_last = time.monotonic(), False, False
-            while not (has_ended and is_last):
-                if not is_last:
-                    comm.send(is_last := ended.wait(BEAT_SECONDS), after)
-                time.sleep(0.01)
-                while not has_ended and comm.iprobe(before):
-                    has_ended, heard = comm.recv(source=before), time.monotonic()
-                if not has_ended and time.monotonic() - heard > timeout:
-                    name = self.names[before]
-                    logger.error("Lost %s: it has been silent for %g s.", name, timeout)
-                    os._exit(1)  # MPI's own abort would wait for a launcher that may be cut off.
-
-        (thread := threading.Thread(target=watch, daemon=True)).start()
+        if not self._allows_threads:
+            logger.warning("This MPI lacks MPI_THREAD_MULTIPLE, so a frozen rank goes unnoticed.")
+            yield
+            return
+        ended = threading.Event()
+        arguments = self._comm.Dup(), ended, timeout
+        (thread := threading.Thread(target=self._watch, args=arguments, daemon=True)).start()
         yield
         self._meet()
         ended.set()
         thread.join()
+
+    def _watch(self, comm: Any, ended: threading.Event, timeout: float) -> None:
+        """Each heartbeat says whether it is the last. No call may block on a frozen peer."""
+        before, after = (self.rank - 1) % self.size, (self.rank + 1) % self.size
+        sending, has_sent_last, has_heard_last = self._mpi.REQUEST_NULL, False, False
+        silence, checked = 0.0, time.monotonic()
+        while not (sending.Test() and has_sent_last and has_heard_last):
+            ended.wait(BEAT_SECONDS)
+            time.sleep(0.01)
+            if not has_sent_last and sending.Test():
+                # Synchronous, so that at most one waits for a peer that has stopped listening.
+                sending = comm.issend(has_sent_last := ended.is_set(), after)
+            # While the whole job is suspended, nobody is silent.
+            silence += min(time.monotonic() - checked, 4 * BEAT_SECONDS)
+            checked = time.monotonic()
+            while not has_heard_last and comm.iprobe(before):
+                has_heard_last, silence = comm.recv(source=before), 0.0
+            if silence > timeout:
+                name = self.names[after if has_heard_last else before]
+                logger.error("Lost %s: it has been silent for %g s.", name, timeout)
+                os._exit(1)  # MPI's own abort would wait for a launcher that may be cut off.
+
+
+def _warn_of_binding(cores: set[int]) -> None:
+    """`cores` are those of all ranks on this machine. Open MPI gives two ranks one core each."""
+    with contextlib.suppress(OSError):
+        if 2 * len(cores) <= len(offered := os.sched_getaffinity(os.getppid())):
+            logger.warning(
+                "The ranks are bound to %d of %d cores. Give mpiexec `--bind-to none`.",
+                len(cores),
+                len(offered),
+            )
 
 
 _world: World | None = None

@@ -7,7 +7,8 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 from runtime.distributed.cluster import ClusterSpec
@@ -61,6 +62,7 @@ class Server:
         self._dask = Dask(tls, config.rpc_options.compression_algorithm, min(timeout, 10))
         self._shards: dict[DeviceSpec, Any] = {}
         self._roster: Roster | None = None
+        self._once: tuple[Hashable, Counter[DeviceSpec]] | None = None
         self._closing, self._news = threading.Event(), News("")
         with contextlib.ExitStack() as stack:
             self._start(stack, config.intra_op_parallelism_threads)
@@ -147,6 +149,18 @@ class Server:
             time.sleep(BEAT_SECONDS)
         return names
 
+    @contextlib.contextmanager
+    def at_most_once(self, name: Hashable) -> Iterator[None]:
+        """Of all members that run a block of this name, only the first changes each server.
+
+        So the work of a member that was lost, perhaps after its push, can be given to another.
+        """
+        self._once = name, Counter()
+        try:
+            yield
+        finally:
+            self._once = None
+
     def call(
         self, method: str, arguments: Mapping[DeviceSpec, tuple[Any, ...]], watch: Watch | None
     ) -> list[Any]:
@@ -154,6 +168,10 @@ class Server:
             raise UnavailableError(f"{missing} has not started within {self.timeout:g} s.")
         futures = []
         for task, own in arguments.items():
+            if method == "push" and self._once:
+                name, pushes = self._once
+                pushes[task] += 1
+                own = *own, (self._news.job, name, pushes[task])
             with self._reaching(task):
                 futures.append(getattr(self._shards[task], method)(*own))
         return [self._result(*pair, watch) for pair in zip(arguments, futures, strict=True)]

@@ -1,6 +1,7 @@
 """What a parameter server holds: some variables, and the updates that sessions push to them."""
 
-from collections.abc import Sequence
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from runtime.execution.bfloat16 import as_received, for_sending
@@ -13,6 +14,8 @@ from runtime.ops.sources import placeholder
 from runtime.ops.state import ReadVariable, VariableHandle
 from runtime.protos import ConfigProto
 
+REMEMBERED_PUSHES = 1 << 17
+
 
 class Shard:
     """A Dask actor, whose calls run one at a time."""
@@ -23,23 +26,38 @@ class Shard:
         )
         self._reads: dict[str, Tensor] = {}
         self._updates: dict[str, tuple[list[Tensor], list[Any]]] = {}
+        self._pushed: OrderedDict[Hashable, list[Any]] = OrderedDict()  # The results, by tag.
 
     def pull(self, names: Sequence[str], narrows: bool) -> list[Any]:
         """None for a variable that has no value yet."""
         return [self._value(name, narrows) for name in names]
 
     def push(
-        self, key: str, values: Sequence[Any], updates: Sequence[RemoteUpdate] | None
+        self,
+        key: str,
+        values: Sequence[Any],
+        updates: Sequence[RemoteUpdate] | None,
+        tag: Hashable = None,
     ) -> list[Any]:
-        """Runs the updates that came with this key, and returns the outputs that are fetched."""
+        """Runs the updates that came with this key, and returns the outputs that are fetched.
+
+        A push with the `tag` of an earlier one changes nothing, and gets that one's results.
+        """
         if updates is not None and key not in self._updates:
             with self._session.graph.as_default():
                 self._updates[key] = self._add(updates)
+        if tag in self._pushed:
+            return self._pushed[tag]
         inputs, fetches = self._updates[key]
         results = self._session.run(
             fetches, dict(zip(inputs, map(as_received, values), strict=True))
         )
-        return [x for x in results if x is not None]
+        outputs = [x for x in results if x is not None]
+        if tag is not None:
+            self._pushed[tag] = outputs
+            if len(self._pushed) > REMEMBERED_PUSHES:
+                self._pushed.popitem(last=False)
+        return outputs
 
     def _value(self, name: str, narrows: bool) -> Any:
         try:

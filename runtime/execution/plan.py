@@ -1,6 +1,5 @@
 """A plan: a program, optimised and compiled once, that any number of threads can run."""
 
-import functools
 from collections.abc import Sequence
 from types import FunctionType, TracebackType
 from typing import Any
@@ -46,9 +45,10 @@ class Plan:
         self._function = source.globals["run"]
         self._nodes_by_line, self._kernels = source.nodes, source.kernels
         self._backend = backend
+        # Not a cached_property, whose lock before Python 3.12 a forked child could inherit.
+        self._watched_function: Any = None
 
-    @functools.cached_property
-    def _watched_function(self) -> Any:
+    def _watching(self) -> Any:
         """The same code over other globals, so that a run that nobody watches pays nothing."""
         plain = self._function.__globals__
         kernels = {
@@ -60,6 +60,7 @@ class Plan:
     def run(self, feeds: Sequence[Array], watch: watching.Watch | None) -> list[Any]:
         function = self._function
         if watch:
+            self._watched_function = self._watched_function or self._watching()
             function, watching.current.watch = self._watched_function, watch
         try:
             with np.errstate(all="ignore"):

@@ -5,10 +5,19 @@ from typing import Any
 
 from runtime.graph.errors import InvalidArgumentError
 
-# None bounds nothing.
-Pool = threading.Semaphore | None
 
-_shared: dict[str | int, tuple[int, Pool]] = {}
+class Pool:
+    """A size of 0 bounds nothing."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.reset()
+
+    def reset(self) -> None:
+        self.places = threading.Semaphore(self.size) if self.size > 0 else None
+
+
+_shared: dict[str | int, Pool] = {}
 
 
 def pools_of(config: Any) -> list[Pool]:
@@ -21,9 +30,7 @@ def pools_of(config: Any) -> list[Pool]:
 
 
 def _pool(size: int, key: str | int | None) -> Pool:
-    pool = threading.Semaphore(size) if size > 0 else None
-    if key is not None:
-        first_size, pool = _shared.setdefault(key, (size, pool))
-        if first_size != size:
-            raise InvalidArgumentError(f"the pool {key} has {first_size} threads, not {size}")
+    pool = Pool(size) if key is None else _shared.setdefault(key, Pool(size))
+    if pool.size != size:
+        raise InvalidArgumentError(f"the pool {key} has {pool.size} threads, not {size}")
     return pool

@@ -52,7 +52,11 @@ class Profiler:
         if metadata is None and self.wants_timeline(run):
             self._directory.mkdir(parents=True, exist_ok=True)
             path = self._directory / f"timeline-{next(self._timelines)}.json"
-            path.write_text(Timeline(result.step_stats).generate_chrome_trace_format())
+            try:
+                path.write_text(Timeline(result.step_stats).generate_chrome_trace_format())
+            except OSError as error:
+                error.filename = str(path)
+                raise
             logger.info("Timeline of run %d written to %s", run, path)
 
     def _add_steps(self, events: Sequence[Event], step_stats: Any) -> None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 import threading
 import time
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,9 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runtime.backends import create_backend
+from runtime.backends.reference import Backend
 from runtime.execution.placement import LOCAL_TASK, DeviceAttributes, Placement
 from runtime.execution.plan import Plan
-from runtime.execution.pools import Pool, pools_of
+from runtime.execution.pools import pools_of
 from runtime.execution.profiling import Profiler
 from runtime.execution.remote import Connection, RemotePlan, Split
 from runtime.execution.settings import Optimizations, log_idle_fields
@@ -32,6 +35,10 @@ from runtime.protos import ConfigProto, RunOptions
 from runtime.variables import Variable
 
 _NO_OPTIONS = RunOptions()
+
+# One for all sessions, so that a fork can wait for it, and no child inherits half a plan.
+_planning = threading.RLock()
+_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
 class _Prepared(NamedTuple):
@@ -87,10 +94,12 @@ class Session:
         self._placed = 0
         self._cells: dict[str, Cell] = {}
         self._prepared: dict[Any, _Prepared] = {}
-        self._planning = threading.Lock()
         self._random_runs = itertools.count()
         self._running: set[int] = set()
         self._closed = False
+        self._release = weakref.finalize(self, _release, self._cells, self.backend)
+        self._release.atexit = False
+        _sessions.add(self)
 
     @property
     def graph_def(self) -> Any:
@@ -116,7 +125,7 @@ class Session:
         prepared = self._prepared.get(key) or self._prepare(*key)
         feeds = list(map(_checked, prepared.feeds, feed_dict.values()))
         if options is None and not (self._timeout_in_ms or self._profiler.is_on):
-            values = self._execute(prepared.plan, feeds, self._pools[0], None)
+            values = self._execute(prepared.plan, feeds, self._pools[0].places, None)
         else:
             values = self._run_watched(prepared, feeds, options or _NO_OPTIONS, run_metadata)
         results = iter(values)
@@ -133,14 +142,18 @@ class Session:
         timeout_in_ms = options.timeout_in_ms or self._timeout_in_ms
         watch = Watch(timeout_in_ms, traces) if traces or timeout_in_ms > 0 else None
         values = self._execute(
-            prepared.plan, feeds, self._pools[index] if index >= 0 else None, watch
+            prepared.plan, feeds, self._pools[index].places if index >= 0 else None, watch
         )
         if watch and watch.events is not None:
             profiler.report(watch.events, run, is_traced, metadata)
         return values
 
     def _execute(
-        self, plan: Plan | RemotePlan, feeds: list[np.ndarray], pool: Pool, watch: Watch | None
+        self,
+        plan: Plan | RemotePlan,
+        feeds: list[np.ndarray],
+        pool: threading.Semaphore | None,
+        watch: Watch | None,
     ) -> list[Any]:
         while pool and not pool.acquire(timeout=0.01 if watch else None):
             if watch:
@@ -166,7 +179,7 @@ class Session:
             )
         tensors = [x for x in fetches if isinstance(x, Tensor)]
         targets = [x for x in fetches if isinstance(x, Operation)]
-        with self._planning:
+        with _planning:
             ops = needed_by(fetches, feeds)
             unplaced = ops if self._places_pruned else self.graph.operations[self._placed :]
             self._placement.place(unplaced)
@@ -216,10 +229,16 @@ class Session:
         self._closed = True
         self._defaults.close()
         self._prepared.clear()
-        for cell in self._cells.values():
-            cell.clear()  # Plans have reference cycles, which would hold the values for a while.
-        self._cells.clear()
+        self._release()
         self.backend.close()
+
+    def _forget_other_threads(self) -> None:
+        """In a forked child, which has none of them, but has the locks that they held."""
+        self._running.clear()
+        for pool in self._pools:
+            pool.reset()
+        for cell in self._cells.values():
+            cell.lock = threading.Lock()
 
     def __enter__(self) -> Session:
         self._defaults.enter_context(self.graph.as_default())
@@ -227,6 +246,24 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _release(cells: dict[str, Cell], backend: Backend) -> None:
+    for cell in cells.values():
+        cell.clear()  # Plans have reference cycles, which would hold the values for a while.
+    cells.clear()
+    backend.trim_memory()
+
+
+def _in_forked_child() -> None:
+    _planning.release()
+    for session in _sessions:
+        session._forget_other_threads()
+
+
+os.register_at_fork(
+    before=_planning.acquire, after_in_parent=_planning.release, after_in_child=_in_forked_child
+)
 
 
 class InteractiveSession(Session):

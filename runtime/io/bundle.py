@@ -12,7 +12,8 @@ from google.protobuf.message import DecodeError
 
 from runtime.graph import dtypes
 from runtime.graph.errors import DataLossError, NotFoundError
-from runtime.io.files import masked_crc, replacing
+from runtime.io.checksums import masked_crc
+from runtime.io.files import replacing, write_file
 from runtime.io.table import decode_table, encode_table
 from runtime.protos import BundleEntryProto, BundleHeaderProto
 
@@ -50,8 +51,7 @@ def write_bundle(prefix: str | Path, tensors: Iterable[tuple[str, Any]]) -> None
                 crc32c=masked_crc(content),
             ).SerializeToString()
             data.write(content.data)
-    with replacing(index_path(prefix)) as index:
-        index.write(encode_table(entries))
+    write_file(index_path(prefix), encode_table(entries))
 
 
 class BundleReader:

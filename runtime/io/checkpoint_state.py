@@ -8,7 +8,7 @@ from google.protobuf import text_format
 
 from runtime.graph.errors import DataLossError
 from runtime.io.bundle import index_path
-from runtime.io.files import replacing
+from runtime.io.files import write_file
 from runtime.protos import CheckpointState
 
 _FILE_NAME = "checkpoint"
@@ -38,8 +38,7 @@ def record_checkpoints(directory: Path, prefixes: Sequence[Path]) -> None:
     """Lists `prefixes`. Those in the directory are listed by name, so that it can be moved."""
     names = [p.name if p.parent == directory else str(p.absolute()) for p in prefixes]
     state = CheckpointState(model_checkpoint_path=names[-1], all_model_checkpoint_paths=names)
-    with replacing(directory / _FILE_NAME) as file:
-        file.write(text_format.MessageToString(state).encode())
+    write_file(directory / _FILE_NAME, text_format.MessageToString(state).encode())
 
 
 def delete_checkpoint(prefix: Path) -> None:

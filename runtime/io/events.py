@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from runtime.graph.graph import Graph
+from runtime.io.files import naming
 
 
 class FileWriter:
@@ -20,7 +21,8 @@ class FileWriter:
         self._logdir.mkdir(parents=True, exist_ok=True)
         # Its name has only whole seconds. An absolute path is never taken for a cloud's.
         unique = f".{time.time_ns()}.{os.getpid()}"
-        self._writer = EventsWriter(str(self._logdir.absolute() / "events"), unique)
+        with naming(self._logdir):
+            self._writer = EventsWriter(str(self._logdir.absolute() / "events"), unique)
         if graph is not None:
             self.add_graph(graph)
 
@@ -47,7 +49,8 @@ class FileWriter:
         self._writer.flush()
 
     def close(self) -> None:
-        self._writer.close()
+        with naming(self._logdir):
+            self._writer.close()
 
     def __enter__(self) -> FileWriter:
         return self
@@ -58,5 +61,6 @@ class FileWriter:
     def _write(self, **fields: Any) -> None:
         from tensorboardX.proto.event_pb2 import Event
 
-        self._writer.write_event(Event(wall_time=time.time(), **fields))
-        self._writer.flush()
+        with naming(self._logdir):
+            self._writer.write_event(Event(wall_time=time.time(), **fields))
+            self._writer.flush()

@@ -1,43 +1,168 @@
-"""Checksums, and writing a file so that a crash leaves either the old one or the whole new one."""
+"""Writing files and folders so that a crash leaves either the old content or all of the new."""
 
 import contextlib
+import ctypes
+import fcntl
+import filecmp
+import logging
 import os
-from collections.abc import Iterator
+import shutil
+import sys
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import google_crc32c
+logger = logging.getLogger(__name__)
 
-_CHUNK_BYTES = 1 << 20
+# Whatever has this suffix is unfinished, and is garbage once its writer has gone.
+PARTIAL = ".partial"
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # The latter is also macOS's RENAME_SWAP.
 
 
-def masked_crc(data: Any) -> int:
-    """The CRC-32C of a buffer of bytes, masked as TensorFlow's formats store it."""
-    crc, view = 0, memoryview(data)
-    for start in range(0, len(view), _CHUNK_BYTES):  # The library takes nothing but `bytes`.
-        crc = google_crc32c.extend(crc, bytes(view[start : start + _CHUNK_BYTES]))
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+@contextlib.contextmanager
+def naming(path: str | Path, stand_in: Path | None = None) -> Iterator[None]:
+    """Makes an OSError name `path`, if it names no file, or one in the temporary `stand_in`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = str(path)
+        elif stand_in and Path(str(error.filename)).is_relative_to(stand_in):
+            error.filename = str(path / Path(error.filename).relative_to(stand_in))
+        raise
 
 
 @contextlib.contextmanager
 def replacing(path: str | Path) -> Iterator[BinaryIO]:
     """Yields a file that takes the place of `path` once it is complete and on the disk."""
-    temporary = Path(f"{path}.partial")
+    temporary = Path(f"{path}{PARTIAL}")
     try:
-        with temporary.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        if error.filename == str(temporary):  # A name that the caller never gave.
-            raise OSError(error.errno, error.strerror, str(path)) from None
-        raise
+        with naming(path, temporary):
+            with temporary.open("wb") as file:
+                yield file
+            _sync(temporary)
+            temporary.replace(path)
+            _sync(temporary.parent)
     finally:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             temporary.unlink()
-    directory = os.open(temporary.parent, os.O_RDONLY)
+
+
+def write_file(path: str | Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextlib.contextmanager
+def publishing(
+    path: Path, last: Sequence[str] = (), obsolete: Collection[Path] = (), is_busy: bool = False
+) -> Iterator[Path]:
+    """Yields an empty folder, whose files are in the folder `path` after the block.
+
+    A new or empty folder appears in one rename. An existing one keeps its other files. If the new
+    files change several of its own, it is exchanged with a copy in one step. Otherwise, or where
+    the system cannot do that, they move in one by one. The caller must keep other writers out.
+
+    Args:
+        path: The folder.
+        last: Patterns of the names that move in last, in order, since they announce the others.
+        obsolete: Files in the folder to remove.
+        is_busy: Whether something else works below the folder, which must then stay where it is.
+    """
+    target = path.resolve()
+    can_move = not (is_busy or (target.exists() and _is_anchored(target)))
+    staging = Path(f"{target}{PARTIAL}") if can_move else target / f"new{PARTIAL}"
     try:
-        os.fsync(directory)
+        with naming(path, staging):
+            shutil.rmtree(staging, ignore_errors=True)
+            staging.mkdir(parents=True)
+            yield staging
+            files = _files_in(staging)
+            for each in [*staging.rglob("*"), staging]:
+                _sync(each)
+            dropped = {x.relative_to(path) for x in obsolete}.difference(files)
+            if can_move and not any(target.glob("*")):
+                staging.replace(target)
+            elif not (can_move and _swap(staging, target, files, dropped)):
+                for name in sorted(files, key=lambda x: [x.match(end) for end in reversed(last)]):
+                    (target / name).parent.mkdir(parents=True, exist_ok=True)
+                    (staging / name).replace(target / name)
+                    _sync((target / name).parent)
+                for name in dropped:
+                    (target / name).unlink(missing_ok=True)
+            _sync(staging.parent)
     finally:
-        os.close(directory)
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _is_anchored(folder: Path) -> bool:
+    is_workplace = Path.cwd().is_relative_to(folder)
+    return is_workplace or folder.is_mount() or not os.access(folder.parent, os.W_OK)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(x.relative_to(folder) for x in folder.rglob("*") if not x.is_dir())
+
+
+def _swap(staging: Path, target: Path, files: Sequence[Path], dropped: Collection[Path]) -> bool:
+    """Completes `staging` with links to what `target` keeps, and exchanges them, if that helps."""
+    replaced = (x for x in files if (target / x).is_file())
+    if sum(not filecmp.cmp(staging / x, target / x, shallow=False) for x in replaced) < 2:
+        return False
+
+    def left_behind(folder: str, names: list[str]) -> list[str]:
+        own = Path(folder).relative_to(target)
+        return [x for x in names if own / x in files or own / x in dropped]
+
+    try:
+        shutil.copytree(target, staging, True, left_behind, os.link, dirs_exist_ok=True)
+    except OSError:
+        return False
+    library, names = ctypes.CDLL(None), (bytes(staging), bytes(target))
+    if sys.platform == "darwin":
+        return not library.renamex_np(*names, _RENAME_EXCHANGE)
+    exchange = getattr(library, "renameat2", None)
+    return bool(
+        exchange and not exchange(_AT_FDCWD, names[0], _AT_FDCWD, names[1], _RENAME_EXCHANGE)
+    )
+
+
+def remove_folder(path: Path) -> None:
+    """At once, as far as a reader can tell."""
+    doomed = Path(f"{path}{PARTIAL}")
+    shutil.rmtree(doomed, ignore_errors=True)
+    shutil.rmtree(path.rename(doomed))
+
+
+def clear_partial(folder: Path, pattern: str = "*") -> None:
+    """Removes what dead writers have left. The caller must keep live ones out."""
+    for path in folder.glob(f"{pattern}{PARTIAL}"):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+@contextlib.contextmanager
+def locking(folder: Path, waits: bool) -> Iterator[None]:
+    """Creates the folder, and locks it. Unless it `waits`, it may raise BlockingIOError."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX if waits else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise
+        except OSError as error:  # Some network file systems have no locks.
+            logger.warning("Cannot lock %s against a second writer: %s.", folder, error.strerror)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -7,7 +7,8 @@ import struct
 from pathlib import Path
 
 from runtime.graph.errors import DataLossError
-from runtime.io.files import masked_crc
+from runtime.io.checksums import masked_crc
+from runtime.io.files import naming
 
 _LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
 _HEADER_BYTES = _LENGTH.size + _CHECKSUM.size
@@ -44,10 +45,12 @@ class TFRecordWriter:
         self._file = open(path, "wb")  # noqa: SIM115
 
     def write(self, record: bytes) -> None:
-        self._file.write(framed(record))
+        with naming(self._file.name):
+            self._file.write(framed(record))
 
     def close(self) -> None:
-        self._file.close()
+        with naming(self._file.name):
+            self._file.close()
 
     def __enter__(self) -> TFRecordWriter:
         return self

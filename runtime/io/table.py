@@ -4,7 +4,7 @@ import io
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 
-from runtime.io.files import masked_crc
+from runtime.io.checksums import masked_crc
 
 _MAGIC = bytes.fromhex("57fb808b247547db")
 _HANDLES_BYTES = 40

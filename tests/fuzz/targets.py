@@ -21,7 +21,7 @@ from runtime import protos
 from runtime.graph.opdef import REGISTRY
 from runtime.io import table
 from runtime.io.bundle import BundleReader, write_bundle
-from runtime.io.files import masked_crc
+from runtime.io.checksums import masked_crc
 from runtime.io.records import framed
 from tests.fuzz.mutations import damage_message, damaged_bytes, damaged_json
 from tests.onmt.formats.record import FORMATS

@@ -80,6 +80,9 @@ class CpuBackend(Backend):
     def empty(self, shape: tuple[int, ...], dtype: Any = _FLOAT32) -> Array:
         return np.empty(shape, dtype) if dtype == np.object_ else empty(shape, dtype)
 
+    def trim_memory(self) -> None:
+        native.trim_memory()
+
     def share_threads(self, runs: int) -> None:
         self.native.threads = -(-self.threads // max(runs, 1))
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from onmt.checkpoints.directory import ModelDirectory
+from runtime.backends.cuda import cupy_device
+from tests.gpu.strict import StrictDevice
 from tests.onmt.distributed.conftest import MAIN, training
 from tests.onmt.project import TRANSFORMER, assert_same_weights, until, write
 
@@ -101,8 +103,8 @@ def test_an_interrupt_saves_the_step(project, network, spawn):
     assert ModelDirectory("run").latest().name != "model.ckpt-0"
 
 
-def test_two_cards_give_the_weights_of_one(project, gpu, network, spawn):
-    if gpu or pytest.importorskip("cupy").cuda.runtime.getDeviceCount() < 2:
+def test_two_gpus_give_the_weights_of_one(project, gpu, network, spawn):
+    if isinstance(gpu, StrictDevice) or cupy_device.device_count() < 2:
         pytest.skip("needs two real GPUs")
     train = {"train_steps": 6, "bucket_width": None}
     words = training(params=PLAIN, train={**train, "batch_size": 16})

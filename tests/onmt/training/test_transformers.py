@@ -66,7 +66,7 @@ def test_each_level_of_sharing(project, level, tables):
 def test_a_float16_model_gets_what_the_processor_gains_from(project, kernels):
     write("model.py", TRANSFORMER.replace("rt.float32", "rt.float16"))
     log = project.train().log
-    assert "asks for float16" in log
+    assert "float16" not in log.replace("bfloat16", "").replace("a_float16", "")
     assert re.search(r"threads, in (\w+)", log)[1] == (
         "bfloat16" if has_fast_bfloat16() else "float32"
     )

@@ -6,7 +6,7 @@ import pytest
 import runtime as rt
 from runtime.io.bundle import BundleReader, write_bundle
 from runtime.io.checkpoint_state import list_checkpoints, record_checkpoints
-from runtime.io.files import masked_crc
+from runtime.io.checksums import masked_crc
 
 TENSORS = {
     "z/kernel": np.arange(6, dtype=np.float32).reshape(2, 3).T,

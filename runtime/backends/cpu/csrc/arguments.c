@@ -20,6 +20,7 @@ Index size_product(Arguments *a, Index x, Index y) {
 // `formats` lists the struct codes that may stand for the type.
 static Py_buffer *take(Arguments *a, PyObject *object, int flags, const char *formats,
                        Index bytes) {
+    require(a, a->count < MAX_BUFFERS, "a kernel takes more arrays than MAX_BUFFERS");
     Py_buffer *view = &a->views[a->count];
     if (a->failed || (a->failed = PyObject_GetBuffer(object, view, flags | PyBUF_FORMAT) < 0))
         return NULL;

@@ -6,7 +6,7 @@
 
 #include "kernels.h"
 
-enum { MAX_BUFFERS = 9, ANY_SIZE = -1 };
+enum { MAX_BUFFERS = 16, ANY_SIZE = -1 };
 enum { READ = 0, WRITE = 1, OPTIONAL = 2 }; // An optional buffer may be None, which gives NULL.
 
 typedef struct {

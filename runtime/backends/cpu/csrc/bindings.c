@@ -12,6 +12,8 @@
 
 // Runs a statement without the GIL, unless an argument was refused.
 #define RUN(...)                                                                                   \
+    if (!a.failed && (a.failed = !thread_scratch()))                                               \
+        PyErr_NoMemory();                                                                          \
     if (!a.failed) {                                                                               \
         PyThreadState *state = PyEval_SaveThread();                                                \
         uint64_t mode = flush_denormals();                                                         \

@@ -53,7 +53,7 @@ typedef struct {
 
 enum { BLOCK_OF_ROWS = 32 };
 
-// These bound what attention keeps on the stack.
+// These bound what attention keeps in scratch memory.
 enum { MAX_KEYS = 1 << 14, MAX_HEAD_DEPTH = 1 << 12 };
 
 typedef struct {

@@ -10,8 +10,13 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
-enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20, REGION_BYTES = 1 << 30 };
+enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20, REGION_BYTES = 1 << 30, REGIONS_IN_A_LIMIT = 32 };
 
 // The C library serves smaller buffers well. The sanitizer sees the ends only of those.
 #ifdef __SANITIZE_ADDRESS__
@@ -23,7 +28,7 @@ static const size_t POOLED_BYTES = 16 << 10;
 typedef struct Piece {
     char *start;
     size_t size;
-    size_t unused; // The bytes at its end that no buffer has ever had, and that take no memory.
+    size_t unused; // The bytes at its end that are known to take no memory.
     bool is_gap;
     struct Piece *before, *after; // In its region.
     struct Piece *newer, *older;  // Among the gaps.
@@ -65,6 +70,24 @@ static Piece *add_region(size_t size) {
     return region;
 }
 
+// Unused address space is free, unless `ulimit -v` or `-d` counts it. A large region would then
+// leave none for the threads and the libraries of the program around us.
+static size_t region_bytes(void) {
+    const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
+    size_t size = REGION_BYTES;
+    struct rlimit limit;
+    for (int i = 0; i < 2; i++)
+        if (!getrlimit(resources[i], &limit) && limit.rlim_cur / REGIONS_IN_A_LIMIT < size)
+            size = round_up(limit.rlim_cur / REGIONS_IN_A_LIMIT + 1, HUGE_PAGE);
+    return size;
+}
+
+static void drop_region(Piece *region) {
+    used_bytes -= region->size - region->unused;
+    munmap(region->start, region->size);
+    free(region);
+}
+
 // Of equal gaps, the newest is likeliest to be in a cache. Fresh pages come last.
 static Piece *best_gap(size_t size) {
     Piece *best = NULL;
@@ -75,8 +98,8 @@ static Piece *best_gap(size_t size) {
         if (gap->size >= size && cost < least)
             best = gap, least = cost;
     }
-    if (!best && size < REGION_BYTES)
-        best = add_region(REGION_BYTES);
+    if (!best && size < region_bytes())
+        best = add_region(region_bytes());
     return best ? best : add_region(round_up(size, HUGE_PAGE));
 }
 
@@ -104,7 +127,11 @@ static Piece *take(size_t size) {
 static void absorb_next(Piece *piece) {
     Piece *next = piece->after;
     piece->size += next->size;
-    piece->unused = next->unused;
+    if (next->unused < next->size) { // Its own unused bytes are no longer at the end.
+        used_bytes += piece->unused;
+        piece->unused = 0;
+    }
+    piece->unused += next->unused;
     if ((piece->after = next->after))
         piece->after->before = piece;
     free(next);
@@ -121,13 +148,10 @@ static void give_back(Piece *piece) {
         absorb_next(piece);
     }
     // A region that was made to measure is unlikely to fit again.
-    if (!piece->before && !piece->after && piece->size != REGION_BYTES) {
-        used_bytes -= piece->size - piece->unused;
-        munmap(piece->start, piece->size);
-        free(piece);
-    } else {
+    if (!piece->before && !piece->after && piece->size != region_bytes())
+        drop_region(piece);
+    else
         add_gap(piece);
-    }
 }
 
 typedef struct {
@@ -183,4 +207,26 @@ PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *argument) {
 
 PyObject *memory_in_use(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     return Py_BuildValue("nn", (Py_ssize_t)live_bytes, (Py_ssize_t)(used_bytes - live_bytes));
+}
+
+PyObject *trim_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    const Index page = sysconf(_SC_PAGESIZE);
+    for (Piece *gap = newest_gap, *next; gap; gap = next) {
+        next = gap->older;
+        if (!gap->before && !gap->after) {
+            remove_gap(gap);
+            drop_region(gap);
+            continue;
+        }
+        char *first = (char *)round_up((Index)gap->start, page);
+        const Index whole_pages = (gap->start + gap->size - first) / page;
+        if (whole_pages > 0 && gap->unused < gap->size)
+            madvise(first, whole_pages * page, MADV_DONTNEED);
+        used_bytes -= gap->size - gap->unused;
+        gap->unused = gap->size;
+    }
+#ifdef __GLIBC__
+    malloc_trim(0); // NumPy's arrays, such as the weights as they were read, come from there.
+#endif
+    Py_RETURN_NONE;
 }

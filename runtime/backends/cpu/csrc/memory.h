@@ -7,3 +7,4 @@ extern PyTypeObject BufferType;
 
 PyObject *allocate(PyObject *module, PyObject *size);
 PyObject *memory_in_use(PyObject *module, PyObject *unused);
+PyObject *trim_memory(PyObject *module, PyObject *unused);

@@ -83,6 +83,7 @@ static PyTypeObject KernelsType = {
 static PyMethodDef functions[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS, "Those that can run here, fastest first."},
     {"allocate", allocate, METH_O, "A buffer of so many bytes, from the pool."},
+    {"trim_memory", trim_memory, METH_NOARGS, "Gives idle memory back to the system."},
     {"memory_in_use", memory_in_use, METH_NOARGS, "The pool's bytes: (in buffers, idle)."},
     {0},
 };
@@ -92,6 +93,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "native", .m_s
 
 PyMODINIT_FUNC PyInit_native(void) {
     find_usable_tables();
+    if (!start_scratch())
+        return PyErr_NoMemory();
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyType_Ready(&BufferType) < 0 || PyModule_AddType(module, &KernelsType) < 0 ||
                    PyModule_AddIntMacro(module, BLOCK_OF_ROWS) < 0))

@@ -16,7 +16,7 @@ enum {
     MAX_JOBS = 16,
     MAX_WORKERS = 255,
     MAX_PARTS = 32,
-    STACK_BYTES = 4 << 20,
+    STACK_BYTES = 1 << 20,
     // Waking a thread costs more than most gaps between two kernels, so a worker waits this long
     // before it sleeps.
     SPIN_NANOSECONDS = 1000000,
@@ -107,6 +107,8 @@ static void wait_for_job(unsigned seen) {
 }
 
 static void *worker(void *number) {
+    if (!thread_scratch())
+        return NULL; // The others do its share.
     flush_denormals();
     for (;;) {
         unsigned seen = jobs_posted;

@@ -1,5 +1,6 @@
 // The one pool of worker threads, which any number of callers share.
 #pragma once
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -11,6 +12,12 @@ typedef void (*Task)(const void *job, Index begin, Index end);
 // Runs `task` over [0, count) in pieces of `grain` items, on at most `threads` threads, of which
 // the caller is one. The pieces do not depend on the number of threads.
 void parallel_for(int threads, Index count, Index grain, Task task, const void *job);
+
+// The same aligned SCRATCH_BYTES in every call on one thread, or NULL if there is no memory for
+// them. No kernel runs on a thread that lacks them.
+enum { SCRATCH_BYTES = 3 << 20 };
+void *thread_scratch(void);
+bool start_scratch(void); // Once, before the first use.
 
 // Makes this thread treat denormals as zero, and returns the mode to restore afterwards.
 uint64_t flush_denormals(void);

@@ -8,6 +8,15 @@
 
 enum { KEYS_AT_ONCE = 8, RESULTS_AT_ONCE = 4 };
 
+// The three lie in different sets of the cache.
+typedef struct {
+    Vector columns[MAX_HEAD_DEPTH + 16];
+    Vector weights[MAX_KEYS + KEYS_AT_ONCE + 16], dscores[MAX_KEYS + KEYS_AT_ONCE];
+} AttentionScratch;
+_Static_assert(sizeof(AttentionScratch) <= SCRATCH_BYTES, "attention's arrays fit");
+
+INLINE AttentionScratch *attention_scratch(void) { return thread_scratch(); }
+
 // At most LANES queries of one head of one sequence, and the keys that any of them sees.
 typedef struct {
     Index pair, first, query_offset, key_offset; // The offsets are in contiguous arrays.
@@ -36,7 +45,7 @@ INLINE QueryBlock query_block(const Attention *t, Index pair, Index first) {
 
 // Lane i of out[j] becomes the dot product of row i of `few` with row j of `many`.
 static void dot_across(RowList few, RowList many, Vector *out) {
-    Vector columns[few.depth + 1];
+    Vector *restrict columns = attention_scratch()->columns;
     for (Index i = 0; i < LANES; i += 4) {
         const float *row[4];
         UNROLL for (int r = 0; r < 4; r++) row[r] = row_at(few, min_index(i + r, few.count - 1));
@@ -135,7 +144,7 @@ INLINE Vector dropout_factors(const Attention *t, const QueryBlock *b, Index j) 
 
 static void attend_pairs(const void *job, Index pair, Index end) {
     const Attention *t = job;
-    Vector weights[t->most_keys + KEYS_AT_ONCE];
+    Vector *weights = attention_scratch()->weights;
     for (; pair < end; pair++)
         for (Index first = 0; first < t->query_spans[pair / t->heads].length; first += LANES) {
             const QueryBlock b = query_block(t, pair, first);
@@ -149,7 +158,7 @@ static void attend_pairs(const void *job, Index pair, Index end) {
 }
 
 static void add_block_gradient(const Attention *t, const QueryBlock *b) {
-    Vector weights[b->k.count + KEYS_AT_ONCE], dscores[b->k.count + KEYS_AT_ONCE];
+    Vector *weights = attention_scratch()->weights, *dscores = attention_scratch()->dscores;
     RowList dout = b->q;
     dout.data = t->dout + b->query_offset;
     dout.stride = t->heads * t->head_depth;

@@ -6,7 +6,8 @@
 static void attend_queries(const void *job, Index pair, Index end) {
     const CachedAttention t = *(const CachedAttention *)job;
     const float scale = 1 / sqrtf(t.head_depth);
-    float weights[t.keys + 1];
+    _Static_assert(sizeof(float[MAX_KEYS]) <= SCRATCH_BYTES, "the weights fit");
+    float *restrict weights = thread_scratch();
     for (; pair < end; pair++) {
         const Index query = pair / t.heads, column = pair % t.heads * t.head_depth;
         const int64_t *table = t.table + query * t.keys;

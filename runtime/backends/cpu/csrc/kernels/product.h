@@ -92,7 +92,8 @@ INLINE const float *next_panel(const Product *p, Index k, Index column, Index le
 
 static void multiply_block(const Blocks *b, Index row, Index rows, Index left, Index right) {
     const Product *p = b->product;
-    _Alignas(64) float copy[BLOCK_ROWS * COPY_STRIDE];
+    _Static_assert(sizeof(float[BLOCK_ROWS * COPY_STRIDE]) <= SCRATCH_BYTES, "a block fits");
+    float *copy = thread_scratch();
     const bool by_step = p->x.row_stride == 1 && p->x.column_stride != 1 && !p->row_scales;
     const bool pairs = p->format == BFLOAT16;
     const Index tiles = divide_up(rows, b->tile_rows);

@@ -59,7 +59,8 @@ static void sum_rows(int threads, const RowSum *s) {
         parallel_for(threads, s->columns, SUM_COLUMNS, sum_columns, s);
         return;
     }
-    _Alignas(64) float sums[MAX_SPLITS * MAX_SPLIT_COLUMNS];
+    _Static_assert(sizeof(float[MAX_SPLITS * MAX_SPLIT_COLUMNS]) <= SCRATCH_BYTES, "sums fit");
+    float *sums = thread_scratch();
     parallel_for(s->rows * s->columns < GRAIN ? 1 : threads, MAX_SPLITS, 1, sum_split,
                  &(RowSum){s->rows, s->columns, s->x, NULL, sums});
     sum_columns(&(RowSum){MAX_SPLITS, s->columns, sums, s->addend, s->out}, 0, s->columns);

@@ -1,0 +1,45 @@
+"""Notices when an open file no longer holds the bytes that were indexed."""
+
+import os
+import zlib
+from pathlib import Path
+
+from onmt.errors import UserError
+
+_CHUNK_BYTES = 1 << 20
+
+
+class FileChanged(UserError):
+    pass
+
+
+class ChangeGuard:
+    """Make it before the file is indexed. Touching, appending or renaming over it do no harm."""
+
+    def __init__(self, path: str | Path, descriptor: int) -> None:
+        self._path, self._descriptor = path, descriptor
+        self._stamp = self._read_stamp()
+        self._size = self._stamp[0]
+        self._checksum = self._read_checksum()
+
+    def check(self) -> None:
+        """Call it after a read, and before its bytes are used."""
+        if (stamp := self._read_stamp()) == self._stamp:
+            return
+        if stamp[0] < self._size or self._read_checksum() != self._checksum:
+            raise FileChanged(
+                f"{self._path} has changed while it was in use. "
+                "Run the command again once the file is complete."
+            )
+        self._stamp = stamp
+
+    def _read_stamp(self) -> tuple[int, int, int]:
+        status = os.fstat(self._descriptor)
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def _read_checksum(self) -> int:
+        checksum = 0
+        for start in range(0, self._size, _CHUNK_BYTES):
+            chunk = os.pread(self._descriptor, min(_CHUNK_BYTES, self._size - start), start)
+            checksum = zlib.crc32(chunk, checksum)
+        return checksum
