@@ -22,6 +22,8 @@ def graph():
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the tests of a GPU, on a real one")
+    parser.addoption("--all", action="store_true", help="add the slow tests")
+    parser.addoption("--slow", action="store_true", help="run only the slow tests")
 
 
 def pytest_configure(config):
@@ -36,6 +38,14 @@ def pytest_collection_modifyitems(config, items):
             for x in items
             if "gpu" in x.fixturenames or "cuda" in x.name or x.get_closest_marker("also_on_gpu")
         ]
+    elif not config.getoption("--all"):
+        items[:] = [x for x in items if _is_slow(x) == config.getoption("--slow")]
+
+
+def _is_slow(item):
+    """The stand-in for a GPU must be compiled, and clusters take many processes."""
+    is_cluster = item.path.parent.name == "distributed"
+    return bool(item.get_closest_marker("slow")) or "gpu" in item.fixturenames or is_cluster
 
 
 @pytest.fixture(autouse=True)
@@ -64,14 +74,18 @@ def gpu(request, monkeypatch):
     return device
 
 
-@pytest.fixture(params=available_kernels())
+def _fastest_first(names):
+    return [names[0], *(pytest.param(name, marks=pytest.mark.slow) for name in names[1:])]
+
+
+@pytest.fixture(params=_fastest_first(available_kernels()))
 def kernels(request, monkeypatch):
     """Runs the test on each set of kernels that this machine's processor can run."""
     monkeypatch.setenv(KERNELS_VARIABLE, request.param)
     return request.param
 
 
-@pytest.fixture(params=[*available_kernels(), "cuda"])
+@pytest.fixture(params=_fastest_first([*available_kernels(), "cuda"]))
 def backends(request, monkeypatch):
     """The same, and on a GPU."""
     monkeypatch.setenv(KERNELS_VARIABLE, request.param)

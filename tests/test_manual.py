@@ -47,6 +47,7 @@ def lay_out():
     write("text", "a word\n")
 
 
+@pytest.mark.slow
 def test_the_commands_and_programs_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lay_out()

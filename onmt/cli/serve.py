@@ -21,6 +21,7 @@ _LIMITS = {
     "max_queued_sentences": "that wait for a batch",
     "max_beam_width": "that a request may ask for",
     "max_batch_size": "sentences that are taken from the queue at once",
+    "max_idle_seconds": "that a connection may stay without a request",
     "batch_timeout_micros": "that a batch waits after a sentence for another",
 }
 

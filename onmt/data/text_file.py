@@ -41,7 +41,9 @@ class TextFile:
         self.checksum = 0
         with naming(tempfile.gettempdir() if is_copied else path):
             for lines in self._read_through(is_copied):
-                self.checksum = zlib.crc32("\n".join([*lines, ""]).encode(), self.checksum)
+                # Without spaces, so that their number and kind make no other file of it.
+                content = "\n".join([*lines, ""]).encode().translate(None, b" \t")
+                self.checksum = zlib.crc32(content, self.checksum)
                 lengths.frombytes(as_lengths(tokenizer.count_all(lines)).tobytes())
             self._file.flush()
         self.lengths = np.frombuffer(lengths, np.int16)

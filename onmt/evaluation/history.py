@@ -31,8 +31,11 @@ class History:
 
     def note_corpus(self, checksums: list[int]) -> None:
         """Keeps them beside the entries, and warns if those are of other files."""
-        path, own = self._path.with_name("checksums.json"), json.dumps(checksums).encode()
-        if self.entries and path.is_file() and path.read_bytes() != own:
+        path = self._path.with_name("checksums.json")
+        own = json.dumps({"files": checksums}).encode()
+        stored = path.read_bytes() if self.entries and path.is_file() else own
+        # A bare list is that of an earlier release, whose checksums are of another kind.
+        if stored != own and not stored.startswith(b"["):
             logger.warning(
                 "The evaluation files have changed, but early stopping and the best export still "
                 "compare with the older results. To compare afresh, delete %s.",

@@ -57,10 +57,14 @@ def _array(name: str, value: Any, info: Any) -> np.ndarray:
 def _bytes(value: Any) -> bytes:
     try:
         if isinstance(value, dict) and value.keys() == {"b64"}:
-            return base64.b64decode(value["b64"], validate=True)
+            # As protobuf's JSON has it: in either alphabet, with or without the padding.
+            text = str.rstrip(value["b64"], "=")
+            return base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True)
         return str.encode(value)
     except (TypeError, ValueError):
-        raise Refusal(f"A token must be a string, not {value!r:.40}.") from None
+        raise Refusal(
+            f"A token must be a string, or base64 under b64, not {value!r:.40}."
+        ) from None
 
 
 def write_outputs(arrays: Mapping[str, np.ndarray], as_rows: bool) -> dict[str, Any]:

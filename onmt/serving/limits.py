@@ -14,6 +14,7 @@ class Limits:
     max_queued_sentences: int = 1024
     max_beam_width: int = 16
     max_batch_size: int = 64
+    max_idle_seconds: int = 75  # Longer than a load balancer's usual 60, so that it closes first.
     batch_timeout_micros: int = 3000
 
 
@@ -24,6 +25,7 @@ class Code(enum.Enum):
     FAILED_PRECONDITION = 400, "signature"
     UNAUTHENTICATED = 401, "token"
     NOT_FOUND = 404, "model"
+    UNIMPLEMENTED = 405, "method"
     DEADLINE_EXCEEDED = 408, "slow"
     RESOURCE_EXHAUSTED = 413, "size"
     INTERNAL = 500, "fault"

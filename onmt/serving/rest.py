@@ -47,6 +47,16 @@ def _model_of(request: web.Request) -> tuple[str, int | None]:
     return request.match_info["name"], None if version is None else int(version)
 
 
+def _wrong_route(request: web.Request) -> Refusal:
+    method, path, fault = request.method, request.path, request.match_info.http_exception
+    if path.startswith("/v1/"):  # TensorFlow Serving's clients know this answer.
+        return Refusal(f"Malformed request: {method} {path}. There is no such route.")
+    if isinstance(fault, web.HTTPMethodNotAllowed):
+        allowed = " or ".join(sorted(fault.allowed_methods))
+        return Refusal(f"{path} takes {allowed}, not {method}.", Code.UNIMPLEMENTED)
+    return Refusal(f"There is no route {path}. To translate, POST to /translate.", Code.NOT_FOUND)
+
+
 class _Routes:
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -58,13 +68,15 @@ class _Routes:
             if request.path not in _OPEN_PATHS:
                 self._service.authorize(request.headers.get("Authorization", ""))
             if request.match_info.http_exception:
-                code = Code.INVALID_ARGUMENT if request.path.startswith("/v1/") else Code.NOT_FOUND
-                raise Refusal(f"Malformed request: {request.method} {request.path}", code)
+                raise _wrong_route(request)
             response = await handler(request)
         except Refusal as refusal:
             response = web.json_response({"error": str(refusal)}, status=refusal.code.value[0])
             if refusal.code is Code.UNAUTHENTICATED:
                 response.headers["WWW-Authenticate"] = "Bearer"
+            if refusal.code is Code.UNIMPLEMENTED:
+                fault: Any = request.match_info.http_exception
+                response.headers["Allow"] = fault.headers["Allow"]
         response.headers["X-Content-Type-Options"] = "nosniff"
         self._service.metrics.requests.labels("rest", response.status).inc()
         return response
@@ -82,6 +94,8 @@ class _Routes:
             raise too_large from None
         except asyncio.TimeoutError:
             raise Refusal(f"The body took over {BODY_SECONDS} s.", Code.DEADLINE_EXCEEDED) from None
+        except ConnectionError:
+            raise Refusal("The connection closed before the body's end.") from None
         except (ValueError, RecursionError, web.RequestPayloadError) as error:
             raise Refusal(f"JSON Parse error: {error}") from None
         if not isinstance(body, dict):

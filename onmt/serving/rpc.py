@@ -33,10 +33,13 @@ def make_server(service: Service) -> grpc.aio.Server:
         grpc.method_handlers_generic_handler(f"tensorflow.serving.{k}", x)
         for k, x in services.items()
     ]
+    idle_milliseconds = min(1000 * service.limits.max_idle_seconds, 2**31 - 1)
     # By default a second server would share the port in silence.
     options = [
         ("grpc.so_reuseport", 0),
         ("grpc.max_receive_message_length", service.limits.max_body_bytes),
+        ("grpc.max_connection_idle_ms", idle_milliseconds),
+        ("grpc.server_handshake_timeout_ms", idle_milliseconds),
     ]
     return grpc.aio.server(handlers=handlers, options=options)
 

@@ -7,6 +7,7 @@ import signal
 from typing import NamedTuple
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from onmt.errors import UserError
 from onmt.serving.rest import make_application
@@ -15,6 +16,13 @@ from onmt.serving.service import Service
 logger = logging.getLogger(__name__)
 
 STOP_SECONDS = 30
+
+# A client that leaves, or that does not speak HTTP, is no fault of the server's.
+_CLIENT_FAULTS = ConnectionError, HttpProcessingError, web.RequestPayloadError
+_http_logger = logger.getChild("http")
+_http_logger.addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], _CLIENT_FAULTS))
+)
 
 
 class Addresses(NamedTuple):
@@ -60,6 +68,8 @@ async def _listen_rest(
     runner = web.AppRunner(
         make_application(service),
         access_log=None,
+        logger=_http_logger,
+        keepalive_timeout=service.limits.max_idle_seconds,
         handler_cancellation=True,
         shutdown_timeout=STOP_SECONDS / 2,  # It waits for so long twice.
     )

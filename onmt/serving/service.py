@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from onmt.errors import UserError
+from onmt.export.feeding import Example
 from onmt.export.signatures import default_outputs, filler_of
 from onmt.models.model import Task
 from onmt.serving.batching import Batcher, Job
 from onmt.serving.limits import Code, Limits, Refusal
 from onmt.serving.metrics import Metrics
 from onmt.serving.versions import Servable, Versions
-from onmt.translator import Sentence, Translation
+from onmt.translator import Sentence, Translation, Translator
 from runtime.saved_model import DEFAULT_SIGNATURE
 
 # No token is longer, so a longer text is refused before it is tokenized.
@@ -70,21 +71,15 @@ class Service:
         options: Mapping[str, Any],
         with_attention: bool,
     ) -> list[Translation]:
-        translator, sources, widest = servable.translator, [], 0
+        translator = servable.translator
         self.check_size(len(sentences))
         try:
             own, decoding = translator.decoding(), translator.decoding(**options)
-            for sentence in sentences:
-                for text in sentence if isinstance(sentence, list) else [sentence]:
-                    self.check_size(
-                        0, len(text) // _CHARACTERS_PER_TOKEN if isinstance(text, str) else 0
-                    )
-                example = translator.sources.read(sentence)
-                self.check_size(0, width := max(map(len, example)))
-                sources.append(translator.sources.as_given(example))
-                widest = max(widest, width)
         except UserError as error:
             raise Refusal(str(error)) from None
+        examples = [self._read(translator, x, index) for index, x in enumerate(sentences)]
+        sources = list(map(translator.sources.as_given, examples))
+        widest = max((len(side) for example in examples for side in example), default=0)
         # A request may always ask for what the export does by itself.
         tokens = self.limits.max_sentence_tokens
         bounds = {
@@ -103,20 +98,34 @@ class Service:
             raise Refusal("The alignments are too large for one response. Send fewer sentences.")
         return found
 
+    def _read(self, translator: Translator, sentence: Sentence, index: int) -> Example:
+        try:
+            for text in sentence if isinstance(sentence, list) else [sentence]:
+                if isinstance(text, str):
+                    self.check_size(0, len(text) // _CHARACTERS_PER_TOKEN)
+            example = translator.sources.read(sentence)
+            self.check_size(0, max(map(len, example)))
+        except (Refusal, UserError) as error:
+            raise Refusal(f"At index {index}: {error}") from None
+        return example
+
     async def predict(
         self, servable: Servable, inputs: Mapping[str, np.ndarray], outputs: Collection[str]
     ) -> dict[str, np.ndarray]:
         """The signature `serving_default`. The inputs have its ranks, and bytes for strings."""
         translator = servable.translator
         for array in inputs.values():
-            self.check_size(*array.shape[:2])
+            self.check_size(len(array))
         try:
             sentences = translator.sources.unpadded(inputs)
         except UserError as error:
             raise Refusal(str(error)) from None
+        for index, sentence in enumerate(sentences):
+            self._read(translator, sentence, index)
+        width = max(x.shape[1] for x in inputs.values() if x.ndim > 1)
+        self.check_size(0, width)  # Padding counts too, since the outputs have its width.
         found = await self.translate(servable, sentences, {}, "alignment" in outputs)
         task, count = translator.task, translator.decoding().num_hypotheses
-        width = max(x.shape[1] for x in inputs.values() if x.ndim > 1)
         arrays = _as_arrays(found, task, count, width, "alignment" in outputs)
         return {key: x for key, x in default_outputs(task, arrays).items() if key in outputs}
 

@@ -64,7 +64,7 @@ def test_a_name_in_a_bundle_has_a_limit():
 
 @pytest.mark.parametrize(
     ("numbers", "message"),
-    [("9" * 200_000 + "x", "not a number"), ("1 " * 20_000, "16384")],
+    [("9" * 200_000 + "x", "spaces and numbers"), ("1 " * 20_000, "16384")],
     ids=["long", "wide"],
 )
 def test_absurd_vectors_are_refused(tmp_path, numbers, message):

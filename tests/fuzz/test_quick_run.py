@@ -10,6 +10,7 @@ from tests.fuzz.targets import TARGETS
 COUNTS = {"graphs": 30, "export_settings": 30, "requests": 200}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TARGETS)
 def test_damaged_input_gives_a_result_or_a_clear_error(name):
     if name == "requests":

@@ -52,6 +52,21 @@ def test_a_step_is_one_pull_and_one_push_for_each_server(chief):
     assert results[0][1] == [("pull", 2), ("push", 2)]
 
 
+def test_a_block_that_is_run_again_changes_each_server_once(chief):
+    counters = []
+    for task in (0, 1):
+        with rt.device(f"/job:ps/task:{task}"):
+            counters.append(rt.Variable(0.0, name=f"counter_{task}"))
+    steps, session = [x.assign_add(1) for x in counters], rt.Session(chief.target)
+    session.run(rt.variables_initializer(counters))
+    with chief.at_most_once(7):  # A worker that is lost between its two pushes.
+        session.run(steps[0])
+    for name, expected in ((7, 1), (7, 1), (8, 2)):
+        with chief.at_most_once(name):
+            assert rt.Session(chief.target).run(steps) == [expected] * 2
+        assert session.run(counters) == [expected] * 2
+
+
 def test_sessions_share_variables_and_see_updates_in_order(chief):
     with rt.device("/job:ps/task:0"):
         first = rt.Variable(1.0, name="first")

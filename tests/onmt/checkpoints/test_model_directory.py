@@ -99,7 +99,7 @@ def test_a_damaged_checkpoint_is_named_with_the_last_good_one(trained, suffix, d
 
 def test_a_newer_format_is_refused(trained):
     stored = tensors("run/model.ckpt-400")
-    record = {**json.loads(stored["onmt/record"].tobytes()), "format_version": 2}
+    record = {**json.loads(stored["onmt/record"].tobytes()), "format_version": 99}
     stored["onmt/record"] = np.frombuffer(json.dumps(record).encode(), np.uint8)
     write_bundle("run/model.ckpt-400", stored.items())
     assert "newer version of onmt" in trained.infer(fails=True).error

@@ -119,6 +119,7 @@ def test_half_precision_halves_the_weights_and_comes_back(trained):
     assert "no weights of type float32" in trained.tool(again, fails=True).error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["AdamOptimizer", "AdafactorOptimizer", "AdagradOptimizer"])
 @pytest.mark.parametrize("sharing", [0, 2, 3])
 def test_rows_follow_their_words(project, sharing, optimizer):
@@ -166,6 +167,7 @@ def test_fine_tuning_learns_added_words(trained):
     assert trained.bare("infer", *files).lines == ["C Z B"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", record_originals.names())
 def test_each_tool_takes_a_checkpoint_of_the_original(project, name):
     record_originals.lay_out(name, Path())

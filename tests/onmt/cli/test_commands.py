@@ -72,6 +72,7 @@ def test_an_export_is_not_taken_for_a_missing_checkpoint(trained):
         onmt.Translator("base", compute_type="fp16")
 
 
+@pytest.mark.slow
 def test_the_quickstart_model_learns_its_grammar(project):
     example = ROOT / "examples/quickstart"
     runpy.run_path(str(example / "grammar.py"))["write_corpus"](Path())
@@ -91,6 +92,7 @@ def test_the_quickstart_model_learns_its_grammar(project):
     )
 
 
+@pytest.mark.slow
 def test_nmt_small_on_toy_ende(project, shared):
     for side in ("src", "tgt"):
         shutil.copyfile(shared / f"data/toy-ende/{side}-train.txt", f"{side}.txt")

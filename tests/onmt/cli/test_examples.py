@@ -24,6 +24,7 @@ def run(*words):
     return finished.stdout + finished.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "result"),
     [
@@ -45,6 +46,7 @@ def test_each_task_runs_to_its_result(project, task, result):
     assert result in run(ROOT / "examples/tasks/run", task, *corpus, "work")
 
 
+@pytest.mark.slow
 def test_the_minimal_example_learns_resumes_and_translates(project):
     for path in ("src.vocab", "tgt.vocab"):
         write(path, Path(path).read_text("utf-8").replace("<blank>", "<unk>"))

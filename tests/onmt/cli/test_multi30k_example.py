@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.conftest import ROOT
 from tests.onmt.project import read_lines, write
 
@@ -23,6 +25,7 @@ def run_example(*words):
     return subprocess.run(command, capture_output=True, text=True, env={**os.environ, "PATH": path})
 
 
+@pytest.mark.slow
 def test_it_learns_resumes_and_leaves_a_model_that_stands_alone(project):
     corpus = Path("my corpus")
     runpy.run_path(str(ROOT / "examples/quickstart/grammar.py"))["write_corpus"](corpus, 1000)

@@ -114,6 +114,7 @@ def test_another_model_is_refused(original, change):
     )
 
 
+@pytest.mark.slow
 @on_multi30k
 @pytest.mark.parametrize(("compute_type", "least"), [("bfloat16", 35), ("int8", 28)])
 def test_reduced_precision_leaves_most_translations(original, kernels, compute_type, least):

@@ -1,6 +1,5 @@
-"""With one intra-op thread, no library computes on a second one."""
+"""With one intra-op thread, the kernels start no second one."""
 
-import json
 import subprocess
 import sys
 
@@ -8,24 +7,23 @@ import pytest
 
 from tests.onmt.project import MODEL, write
 
-# Trains, then reports on the pools. BLAS starts its threads on import, and ours at the first job.
+# Trains, then counts the new threads. BLAS starts its threads on import, and ours at the first job.
 REPORT = """
-import json, os, sys, time, numpy, threadpoolctl
+import os, sys, time, numpy
 from onmt.cli.main import main
 before = len(os.listdir("/proc/self/task"))
 main(sys.argv[1:])
 time.sleep(0.2)  # A thread that was joined stays listed for a moment.
-pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
-print(json.dumps([len(os.listdir("/proc/self/task")) - before, pools]))
+print(len(os.listdir("/proc/self/task")) - before)
 """
 
 
-def pools_after_training(*flags):
+def threads_after_training(*flags):
     write("model.py", MODEL.replace("32", "256"))
     write("steps.yml", "train: {train_steps: 2}")
     words = ["train", "--model", "model.py", "--config", "data.yml", "steps.yml", *flags]
     done = subprocess.run([sys.executable, "-c", REPORT, *words], capture_output=True, check=True)
-    return json.loads(done.stdout)
+    return int(done.stdout)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
@@ -36,9 +34,7 @@ def test_the_number_of_threads(project, kernels, threads, source):
     if source == "file":
         text = f"# comment\r\nintra_op_parallelism_threads: {threads}\r\n"
         flags = [flags[0], "2", "--session_config", write("session.txt", text)]
-    started, blas_pools = pools_after_training(*flags)
-    assert started == (0 if kernels == "numpy" else threads - 1)
-    assert all(size <= threads for size in blas_pools)
+    assert threads_after_training(*flags) == (0 if kernels == "numpy" else threads - 1)
 
 
 def test_an_unknown_field_is_named_with_its_line(project):

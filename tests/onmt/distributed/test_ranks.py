@@ -86,6 +86,22 @@ def test_a_lost_rank_is_named_and_any_number_of_ranks_resumes(project, network, 
     assert f"model.ckpt-{step}\n" in log and f"Saving checkpoints for {step + 2} " in log
 
 
+def test_a_frozen_rank_ends_the_job_even_after_the_buffers_would_have_filled(network, spawn):
+    words = *training(), "--num_gpus", 2, "--cluster_timeout", 30
+    job = spawn(network.add_host(), *MAIN, *words)
+    pid = int(job.expect(r"rank 1 \(PID (\d+)")[1])
+    job.expect("loss = ")
+    os.kill(pid, signal.SIGSTOP)
+    job.ends(rf"Lost rank 1 \(PID {pid}")
+
+
+def test_an_mpi_without_threads_trains_without_heartbeats(network, spawn, monkeypatch):
+    monkeypatch.setenv("MPI4PY_RC_THREAD_LEVEL", "funneled")
+    words = *training(train={"train_steps": 2}), "--num_gpus", 2
+    log = spawn(network.add_host(), *MAIN, *words).ends()
+    assert "lacks MPI_THREAD_MULTIPLE" in log and "Saving checkpoints for 2 " in log
+
+
 def test_a_rank_with_other_files_ends_the_job(project, network, spawn):
     write("other.yml", "data: {train_features_file: other.txt}")
     write("other.txt", Path("src.txt").read_text().replace("a", "b"))

@@ -61,8 +61,7 @@ def prepare():
     tags = ([f"L{len(x) // 3}" for x in line.split()] for line in read_lines("src-train.txt"))
     write("tags.txt", "".join(" ".join(line) + "\n" for line in tags))
     for words in (
-        "subwords src-train.txt tgt-train.txt --size 250 "
-        "--sentencepiece model_type=bpe normalization_rule_name=identity",
+        "subwords src-train.txt tgt-train.txt --size 250 --sentencepiece model_type=bpe",
         "words.vocab src-train.txt",
         "characters.vocab src-train.txt --tokenizer CharacterTokenizer",
         "tags.vocab tags.txt --without_sequence_tokens",

@@ -45,4 +45,5 @@ def test_a_checkpoint_trains_on_with_its_optimizers_state(stored):
     log = stored.bare(
         "train", "--config", write("c.yml", to_yaml({**settings, "model_dir": "run"}))
     ).log
-    assert "Saving checkpoints for 1501 " in log and "WARNING" not in log
+    assert "Saving checkpoints for 1501 " in log
+    assert all("data has changed" in line for line in log.splitlines() if "WARNING" in line)

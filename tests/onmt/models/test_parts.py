@@ -68,6 +68,7 @@ def test_the_table_has_every_part():
     assert parts - used == {onmt.layers.Dense}  # Which has a test below.
 
 
+@pytest.mark.slow
 @pytest.mark.also_on_gpu
 @pytest.mark.parametrize("name", TABLE)
 def test_training_a_checkpoint_inference_and_export(project, name):
@@ -90,6 +91,7 @@ def test_training_a_checkpoint_inference_and_export(project, name):
     assert [x.hypotheses[0].score for x in found] == scores
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_model_takes_a_step_and_decodes_at_its_real_size(project, name):
     path = ROOT / "configs/models" / name

@@ -191,6 +191,11 @@ def test_bad_requests_are_refused_and_harm_no_other(serve):
         (f"{MODEL}/versions/8:predict", good, 404, "Specific(m, 8)"),
         ("/v1/models/x", None, 404, "Could not find any versions"),
         (f"{MODEL}:classify", good, 400, "Malformed request: POST"),
+        ("/translat", None, 404, "There is no route /translat."),
+        ("/translate", None, 405, "takes POST, not GET"),
+        ("/translate", {"text": ["a", "a " * 31]}, 400, "At index 1: A sentence is over"),
+        (route, inputs([["a"] * 31] * 2, [1, 31]), 400, "At index 1: A sentence is over"),
+        (route, inputs([[{"b64": "a b"}]], [1]), 400, "base64"),
         (route, b'{"inputs": ', 400, "JSON Parse error"),
         (route, b"\xff\xfe\xfd", 400, "JSON Parse error"),
         (route, b"[" * 100_000, 400, "JSON Parse error"),
@@ -236,6 +241,28 @@ def test_bad_requests_are_refused_and_harm_no_other(serve):
             assert server.predict(request) == code
         assert [x.result() for x in others] == [["B A"]] * 100
     assert server.request(route, inputs([], []))[0] == 200
+
+
+def test_base64_may_lack_its_padding_and_use_either_alphabet(serve):
+    server, forms = serve(), ["ä¿", {"b64": "w6TCvw=="}, {"b64": "w6TCvw"}, {"b64": "w6TCv_Cfj78"}]
+    answers = [server.request(f"{MODEL}:predict", inputs([["a", x]], [2])) for x in forms]
+    assert answers[0][0] == 200 and answers == [answers[0]] * 4
+
+
+def test_silent_connections_are_closed_and_clients_that_leave_are_no_error(serve):
+    server = serve("--max_idle_seconds", 1)
+    head = b"POST /translate HTTP/1.1\r\nHost: x\r\n"
+    for sent in (head + b'Content-Length: 99\r\n\r\n{"text"', head + b"no header\r\n\r\n"):
+        with socket.create_connection(("127.0.0.1", server.port)) as link:
+            link.sendall(sent)
+            assert server.texts("a b") == ["B A"]
+    for port, sent in ((server.port, b""), (server.port, head), (server.grpc_port, b"")):
+        with socket.create_connection(("127.0.0.1", port), timeout=30) as link:
+            link.sendall(sent)
+            while link.recv(1024):  # It times out if the server never closes.
+                pass
+    server.process.terminate()
+    assert not re.search("ERROR|Traceback", server.process.stderr.read())
 
 
 def test_requests_share_batches_and_a_full_queue_refuses_until_its_senders_leave(serve):
@@ -311,6 +338,7 @@ def test_a_server_that_cannot_start_says_why(serve):
     assert "the folder above an export" in error("--port", 0, "--model_base_path", "base/7")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "output"),
     [

@@ -62,7 +62,7 @@ def test_building_from_nothing_is_refused(project):
     ("tokens", "message"),
     [
         ([*SPECIAL, "a", "b", "a"], "v:6: a is already on line 4"),
-        ([*SPECIAL, "a", " ", "b"], "v:5: the entry is empty"),
+        ([*SPECIAL, "a", "", "b"], "v:5: the entry is empty"),
         (["a", "b", "c"], "v must have <s> on line 2 and </s> on line 3"),
         (["<s>", "</s>", "a"], "v must have <s> on line 2 and </s> on line 3"),
         ([], "v must have <s> on line 2 and </s> on line 3"),

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from onmt.checkpoints.checkpoint import Checkpoint
 from onmt.checkpoints.directory import ModelDirectory
@@ -26,6 +27,7 @@ def listed_steps():
     return [checkpoint.step for checkpoint in checkpoints]
 
 
+@pytest.mark.slow
 def test_twenty_kills_at_random_moments(project):
     write("more.yml", SETTINGS)
     moments, last = random.Random(0), 0

@@ -150,3 +150,17 @@ def test_what_tensorboard_is_given(project):
     ]
     table = tensors("run/model.ckpt-4")["target_inputter/embedding"]
     assert Path("run/projector/target_inputter_embedding.bytes").read_bytes() == table.tobytes()
+
+
+def test_eval_saves_its_translations_and_replaces_none_of_other_files(trained):
+    expected, bleu = trained.infer().lines, write("bleu.yml", "eval: {external_evaluators: BLEU}")
+    trained.bare("eval", "--checkpoint_path", "run", "--predictions_file", "found.txt")
+    assert read_lines("found.txt") == expected
+    trained.bare("eval", "--checkpoint_path", "run", "--config", bleu)
+    files = "--features_file", write("a.txt", "a b\n"), "--labels_file", write("b.txt", "B A\n")
+    trained.bare("eval", "--checkpoint_path", "run", "--config", bleu, *files)
+    assert read_lines("run/eval/predictions.txt.400") == expected
+    assert read_lines("run/eval/predictions.a.txt.txt.400") == ["B A"]
+    for path in ("tgt.txt", "b.txt", "run/checkpoint"):
+        words = "eval", "--checkpoint_path", "run", *files, "--predictions_file", path
+        assert "also an input" in trained.bare(*words, fails=True).error

@@ -73,6 +73,7 @@ def test_a_replayed_step_sends_its_batch_and_waits_for_its_loss(project, gpu, mo
     assert not any(x["replays"] for x in steps[8:])
 
 
+@pytest.mark.slow
 def test_a_checkpoint_moves_between_the_processor_and_cuda(request, trained):
     sources, targets = (read_lines(f"{side}-test.txt")[:6] for side in ("src", "tgt"))
 

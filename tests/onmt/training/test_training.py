@@ -164,7 +164,9 @@ def test_a_terminal_gets_a_bar_in_place_of_lines(project):
         while b"Loss for final step" not in shown:
             shown += os.read(screen, 4096)
     os.close(screen)
-    assert re.search(r"step 30/30 .* left, loss [\d.]+, [\d,]+ words/s", shown.decode())
+    assert re.search(
+        r"step 30/30 .* left, epoch 2, loss [\d.]+, lr 0.01, [\d,]+ words/s", shown.decode()
+    )
     assert b"loss = " not in shown
 
 
@@ -173,13 +175,14 @@ def test_lines_come_by_steps_and_at_least_once_a_minute(monkeypatch, caplog):
     report = progress.LogLines(every=10)
     for step in range(1, 12):
         monkeypatch.setattr(progress.time, "monotonic", lambda: 7.0 * step)  # noqa: B023
-        report(step, 1.5, progress.Work(14, 21, 7.0))
+        report(progress.Status(step, 2, 1.5, 0.25), progress.Work(14, 21, 7.0))
     assert re.findall(r"step = (\d+)", caplog.text) == ["1", "8", "10"]
-    assert caplog.messages[-4:] == [
+    assert caplog.messages[-5:] == [
         "loss = 1.5, step = 10 (14.000 sec)",
         "source_words/sec: 2",
         "target_words/sec: 3",
         "global_step/sec: 0.142857",
+        "epoch = 2, learning_rate = 0.25",
     ]
 
 

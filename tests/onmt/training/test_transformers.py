@@ -18,6 +18,7 @@ def use_transformer(options=""):
     write("model.py", TRANSFORMER.replace("ffn_inner_dim=64,", f"ffn_inner_dim=64, {options}"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "flags"),
     [("", []), ("pre_norm=False, share_embeddings=2", []), ("", ["--compute_type", "bfloat16"])],

@@ -20,6 +20,7 @@ ON_HOST = rt.ConfigProto(device_count={"GPU": 0})
 random = np.random.default_rng(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", [70, 90])
 @pytest.mark.parametrize("name", kernel_sources())
 def test_nvidias_compiler_takes_each_file(name, architecture):

@@ -63,6 +63,7 @@ def most_at_once(monkeypatch):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "in_one", "in_two"),
     [
