@@ -57,7 +57,17 @@ from runtime.layers.variable_scopes import (
     get_variable_scope,
     variable_scope,
 )
+from runtime.ops import operators
 from runtime.ops.caches import append_rows
+from runtime.ops.casting import (
+    cast,
+    to_complex64,
+    to_complex128,
+    to_double,
+    to_float,
+    to_int32,
+    to_int64,
+)
 from runtime.ops.complex_numbers import absolute as abs
 from runtime.ops.complex_numbers import conj, imag, real
 from runtime.ops.complex_numbers import make_complex as complex
@@ -82,7 +92,6 @@ from runtime.ops.composites import (
 from runtime.ops.composites import slice_of as slice
 from runtime.ops.elementwise import (
     add,
-    cast,
     div,
     divide,
     equal,
@@ -91,6 +100,7 @@ from runtime.ops.elementwise import (
     greater_equal,
     less,
     less_equal,
+    log,
     logical_and,
     logical_not,
     logical_or,
@@ -101,12 +111,6 @@ from runtime.ops.elementwise import (
     multiply,
     not_equal,
     subtract,
-    to_complex64,
-    to_complex128,
-    to_double,
-    to_float,
-    to_int32,
-    to_int64,
     truediv,
     where,
 )
@@ -125,7 +129,6 @@ from runtime.ops.functions import (
     is_finite,
     is_inf,
     is_nan,
-    log,
     log1p,
     negative,
     reciprocal,
@@ -214,6 +217,8 @@ from runtime.variables import (
     trainable_variables,
     variables_initializer,
 )
+
+operators.install()
 
 newaxis = None
 all_variables, initialize_all_variables = global_variables, global_variables_initializer

@@ -10,12 +10,12 @@ from runtime.graph.gradients import Deferred, Gradient, IndexedSlices
 from runtime.graph.graph import Graph, get_default_graph
 from runtime.graph.opdef import Effect
 from runtime.graph.scopes import graph_of
-from runtime.graph.tensor import HOOKS, Tensor
+from runtime.graph.tensor import Tensor
 from runtime.ops.filling import ones_like, zeros
 from runtime.ops.indexing import AddRows
 from runtime.ops.joining import concat
 from runtime.ops.shaping import shape
-from runtime.ops.sources import convert_to_tensor
+from runtime.ops.sources import CONVERTERS, convert_to_tensor
 from runtime.ops.state import ReadVariable
 
 
@@ -110,4 +110,4 @@ def _densify(rows: IndexedSlices) -> Tensor:
     return AddRows()(zeros(rows.dense_shape, rows.values.dtype), rows.indices, rows.values)
 
 
-HOOKS["densify"] = _densify
+CONVERTERS[IndexedSlices] = _densify

@@ -7,8 +7,9 @@ from runtime.graph import dtypes
 from runtime.graph.scopes import GraphKeys, get_collection, graph_of
 from runtime.graph.tensor import Tensor
 from runtime.ops import activations
+from runtime.ops.casting import cast
 from runtime.ops.composites import add_n
-from runtime.ops.elementwise import cast, maximum, not_equal
+from runtime.ops.elementwise import maximum, not_equal
 from runtime.ops.functions import square
 from runtime.ops.reductions import reduce_sum
 from runtime.ops.shaping import broadcast_to, identity, shape

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
 
 from runtime.graph.dtypes import DType
 from runtime.graph.shapes import Dims, ShapeLike, TensorShape
@@ -12,8 +12,13 @@ if TYPE_CHECKING:
     from runtime.graph.graph import Graph
     from runtime.graph.operation import Operation
 
-# What methods of this layer need from those above it, which fill it: operators, and running.
+# Functions that a higher layer registers for a lower one, which may not import it:
+#   "run": `execution.session`, for `Tensor.eval`, `Operation.run` and `Variable.load`.
+#   "as_graph_def": `io.graph_def`, for `Graph.as_graph_def`.
+#   "connect": `distributed.server`, for a `Session` with a target or a cluster.
 HOOKS: dict[str, Callable[..., Any]] = {}
+
+_Operator = Callable[..., "Tensor"]
 
 
 class Spec(NamedTuple):
@@ -21,14 +26,6 @@ class Spec(NamedTuple):
 
     dtype: DType
     shape: ShapeLike
-
-
-def _operator(name: str) -> Callable[..., Tensor]:
-    return lambda *operands: HOOKS[name](*operands)
-
-
-def _reflected(name: str) -> Callable[..., Tensor]:
-    return lambda right, left: HOOKS[name](left, right)
 
 
 class Tensor:
@@ -105,18 +102,34 @@ class Tensor:
     def __iter__(self) -> NoReturn:
         raise TypeError("a tensor cannot be iterated over: use scan() or index it")
 
-    __getitem__ = _operator("[]")
-    __add__, __radd__ = _operator("+"), _reflected("+")
-    __sub__, __rsub__ = _operator("-"), _reflected("-")
-    __mul__, __rmul__ = _operator("*"), _reflected("*")
-    __truediv__, __rtruediv__ = _operator("/"), _reflected("/")
-    __floordiv__, __rfloordiv__ = _operator("//"), _reflected("//")
-    __mod__, __rmod__ = _operator("%"), _reflected("%")
-    __pow__, __rpow__ = _operator("**"), _reflected("**")
-    __matmul__, __rmatmul__ = _operator("@"), _reflected("@")
-    __lt__, __gt__ = _operator("<"), _operator(">")
-    __le__, __ge__ = _operator("<="), _operator(">=")
-    __and__, __rand__ = _operator("&"), _reflected("&")
-    __or__, __ror__ = _operator("|"), _reflected("|")
-    __xor__, __rxor__ = _operator("^"), _reflected("^")
-    __neg__, __invert__, __abs__ = _operator("neg"), _operator("~"), _operator("abs")
+    # Operators add ops, so `runtime.ops.operators` defines them.
+    __getitem__: ClassVar[_Operator]
+    __neg__: ClassVar[_Operator]
+    __abs__: ClassVar[_Operator]
+    __invert__: ClassVar[_Operator]
+    __add__: ClassVar[_Operator]
+    __radd__: ClassVar[_Operator]
+    __sub__: ClassVar[_Operator]
+    __rsub__: ClassVar[_Operator]
+    __mul__: ClassVar[_Operator]
+    __rmul__: ClassVar[_Operator]
+    __truediv__: ClassVar[_Operator]
+    __rtruediv__: ClassVar[_Operator]
+    __floordiv__: ClassVar[_Operator]
+    __rfloordiv__: ClassVar[_Operator]
+    __mod__: ClassVar[_Operator]
+    __rmod__: ClassVar[_Operator]
+    __pow__: ClassVar[_Operator]
+    __rpow__: ClassVar[_Operator]
+    __matmul__: ClassVar[_Operator]
+    __rmatmul__: ClassVar[_Operator]
+    __lt__: ClassVar[_Operator]
+    __le__: ClassVar[_Operator]
+    __gt__: ClassVar[_Operator]
+    __ge__: ClassVar[_Operator]
+    __and__: ClassVar[_Operator]
+    __rand__: ClassVar[_Operator]
+    __or__: ClassVar[_Operator]
+    __ror__: ClassVar[_Operator]
+    __xor__: ClassVar[_Operator]
+    __rxor__: ClassVar[_Operator]

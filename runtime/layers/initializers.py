@@ -11,7 +11,7 @@ import numpy as np
 
 from runtime.graph import dtypes
 from runtime.graph.tensor import Tensor
-from runtime.ops.elementwise import cast
+from runtime.ops.casting import cast
 from runtime.ops.filling import fill
 from runtime.ops.random import random_normal, random_uniform, truncated_normal
 from runtime.ops.sources import constant

@@ -7,7 +7,7 @@ from runtime.graph import dtypes
 from runtime.graph.scopes import operation
 from runtime.graph.tensor import Tensor
 from runtime.ops import random
-from runtime.ops.elementwise import cast
+from runtime.ops.casting import cast
 from runtime.ops.shaping import reshape, size_of
 from runtime.ops.sources import convert_to_tensor
 

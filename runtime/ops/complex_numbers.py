@@ -4,7 +4,7 @@ from typing import Any
 
 from runtime.graph import dtypes
 from runtime.graph.opdef import Array
-from runtime.graph.tensor import HOOKS, Spec, Tensor
+from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.elementwise import NUMBERS, Elementwise
 from runtime.ops.functions import Function, sign
 
@@ -60,5 +60,3 @@ class Complex(Elementwise):
 
 absolute, real, imag, conj = Abs.named(), Real.named(), Imag.named(), Conj.named()
 make_complex = Complex.named()
-
-HOOKS["abs"] = absolute

@@ -9,9 +9,10 @@ from typing import Any
 from runtime.graph import dtypes
 from runtime.graph.gradients import IndexedSlices
 from runtime.graph.scopes import operation
-from runtime.graph.tensor import HOOKS, Tensor
+from runtime.graph.tensor import Tensor
+from runtime.ops.casting import cast
 from runtime.ops.complex_numbers import absolute
-from runtime.ops.elementwise import cast, equal, maximum, minimum, subtract, where
+from runtime.ops.elementwise import equal, maximum, minimum, subtract, where
 from runtime.ops.filling import arange, fill
 from runtime.ops.functions import sqrt, square
 from runtime.ops.indexing import gather, true_indices
@@ -141,9 +142,6 @@ def boolean_mask(tensor: Any, mask: Any, name: str | None = None) -> Tensor:
     mask.shape.merge_with(x.shape[: len(mask.dims)])
     rest = [size_of(x, axis) for axis in range(len(mask.dims), len(x.dims))]
     return gather(reshape(x, [-1, *rest]), true_indices(mask))
-
-
-HOOKS["mask"] = boolean_mask
 
 
 @operation("GatherNd")

@@ -12,7 +12,8 @@ from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, same_dtype
 from runtime.graph.scopes import operation
 from runtime.graph.shapes import broadcast
-from runtime.graph.tensor import HOOKS, Spec, Tensor
+from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.casting import cast as cast  # `ops.random` imports it from here.
 from runtime.ops.shaping import ExpandDims, unbroadcast
 from runtime.ops.sources import convert_alike, convert_to_tensor
 
@@ -110,7 +111,16 @@ class Pow(Elementwise):
     function = "power"
 
     def derivatives(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
-        return [dy * b * a ** (b - 1), dy * y * HOOKS["log"](where(a > 0, a, 1))]
+        return [dy * b * a ** (b - 1), dy * y * log(where(a > 0, a, 1))]
+
+
+class Log(Elementwise):
+    """Defined here, not with the other unary functions, because the gradient of `Pow` uses it."""
+
+    function, kinds, arity = "log", INEXACT, 1
+
+    def derivatives(self, dy: Tensor, y: Tensor, x: Tensor) -> list[Tensor]:
+        return [dy / x]
 
 
 class Maximum(Elementwise):
@@ -195,22 +205,6 @@ class Select(OpDef):
         return [None, unbroadcast(where(chosen, dy, 0), a), unbroadcast(where(chosen, 0, dy), b)]
 
 
-@dataclass(frozen=True)
-class Cast(OpDef):
-    dtype: DType
-
-    def infer(self, x: Tensor) -> Spec:
-        if dtypes.string in (x.dtype, self.dtype):
-            raise TypeError("it takes no strings: use string_to_number or as_string")
-        return Spec(self.dtype, x.shape)
-
-    def compute(self, xp: Any, x: Array) -> Array:
-        return (x if self.dtype.is_complex else x.real).astype(self.dtype.as_numpy_dtype)
-
-    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
-        return [cast(dy, op.inputs[0].dtype)]
-
-
 class Where(OpDef):
     def infer(self, condition: Tensor) -> Spec:
         return Spec(dtypes.int64, [None, condition.shape.ndims])
@@ -234,23 +228,6 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
     return Select()(condition, x, y)
 
 
-@operation("Cast")
-def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:
-    """Converts the elements to another type."""
-    x, dtype = convert_to_tensor(x), dtypes.as_dtype(dtype)
-    return x if x.dtype is dtype else Cast(dtype)(x)
-
-
-def _casting(dtype: DType, default_name: str) -> Callable[..., Tensor]:
-    return lambda x, name=default_name: cast(x, dtype, name)
-
-
-to_float, to_double = _casting(dtypes.float32, "ToFloat"), _casting(dtypes.float64, "ToDouble")
-to_int32, to_int64 = _casting(dtypes.int32, "ToInt32"), _casting(dtypes.int64, "ToInt64")
-to_complex64 = _casting(dtypes.complex64, "ToComplex64")
-to_complex128 = _casting(dtypes.complex128, "ToComplex128")
-
-
 @operation("truediv")
 def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
     """x / y. Integers give floats: 64 bits from 32 or more, and otherwise 32."""
@@ -269,30 +246,10 @@ def div(x: Any, y: Any, name: str | None = None) -> Tensor:
 
 add, subtract, multiply, divide = Add.named(), Sub.named(), Mul.named(), truediv
 floordiv, mod, power = FloorDiv.named("floordiv"), FloorMod.named(), Pow.named()
+log = Log.named()
 maximum, minimum = Maximum.named(), Minimum.named()
 equal, not_equal = Equal.named(), NotEqual.named()
 less, less_equal = Less.named(), LessEqual.named()
 greater, greater_equal = Greater.named(), GreaterEqual.named()
 logical_and, logical_or = LogicalAnd.named(), LogicalOr.named()
 logical_xor, logical_not = LogicalXor.named(), LogicalNot.named()
-
-HOOKS.update(
-    {
-        "+": Add.named("add"),
-        "-": Sub.named("sub"),
-        "*": Mul.named("mul"),
-        "/": truediv,
-        "//": floordiv,
-        "%": FloorMod.named("mod"),
-        "**": Pow.named("pow"),
-        "<": less,
-        "<=": less_equal,
-        ">": greater,
-        ">=": greater_equal,
-        "&": LogicalAnd.named("and"),
-        "|": LogicalOr.named("or"),
-        "^": logical_xor,
-        "~": logical_not,
-        "cast": cast,
-    }
-)

@@ -5,7 +5,7 @@ from typing import Any
 
 from runtime.graph.opdef import Array
 from runtime.graph.scopes import operation
-from runtime.graph.tensor import HOOKS, Tensor
+from runtime.graph.tensor import Tensor
 from runtime.ops.elementwise import INEXACT, NUMBERS, REALS, Elementwise, Predicate
 
 
@@ -67,13 +67,6 @@ class Expm1(Function):
 
     def derivative(self, dy: Tensor, y: Tensor, x: Tensor) -> Tensor:
         return dy * (y + 1)
-
-
-class Log(Function):
-    function = "log"
-
-    def derivative(self, dy: Tensor, y: Tensor, x: Tensor) -> Tensor:
-        return dy / x
 
 
 class Log1p(Function):
@@ -202,11 +195,9 @@ def rsqrt(x: Any, name: str | None = None) -> Tensor:
 
 
 negative, sign, square, reciprocal = Neg.named(), Sign.named(), Square.named(), Reciprocal.named()
-sqrt, exp, expm1, log, log1p = Sqrt.named(), Exp.named(), Expm1.named(), Log.named(), Log1p.named()
+sqrt, exp, expm1, log1p = Sqrt.named(), Exp.named(), Expm1.named(), Log1p.named()
 sin, cos, tan = Sin.named(), Cos.named(), Tan.named()
 asin, acos, atan = Asin.named(), Acos.named(), Atan.named()
 tanh, sigmoid, softplus, gelu = Tanh.named(), Sigmoid.named(), Softplus.named(), Gelu.named()
 floor, ceil, rint = Floor.named(), Ceil.named(), Round.named()
 is_nan, is_inf, is_finite = IsNan.named(), IsInf.named(), IsFinite.named()
-
-HOOKS.update(neg=negative, log=log)

@@ -11,7 +11,7 @@ from runtime.graph.opdef import Array, OpDef, require_integers, same_dtype
 from runtime.graph.scopes import operation
 from runtime.graph.shapes import normalize_axis
 from runtime.graph.tensor import Spec, Tensor
-from runtime.ops.elementwise import cast
+from runtime.ops.casting import cast
 from runtime.ops.filling import arange, zeros_like
 from runtime.ops.reductions import reduce_max
 from runtime.ops.shaping import move_axis, reshape, shape, size_of

@@ -9,7 +9,7 @@ from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, same_dtype
 from runtime.graph.scopes import operation
 from runtime.graph.shapes import TensorShape
-from runtime.graph.tensor import HOOKS, Spec, Tensor
+from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.elementwise import ReluGrad
 from runtime.ops.reductions import reduce_sum
 from runtime.ops.shaping import ensure_shape, move_axis
@@ -146,6 +146,3 @@ def matmul(
     if len(b.dims) == 2:
         return linear(a, b, transposed=transpose_b)
     return BatchMatMul(transpose_b)(a, b)
-
-
-HOOKS["@"] = lambda a, b: matmul(a, b, name="matmul")

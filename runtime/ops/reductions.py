@@ -10,9 +10,10 @@ from runtime.graph.opdef import Array, OpDef, floating_dtype
 from runtime.graph.scopes import operation
 from runtime.graph.shapes import normalize_axis
 from runtime.graph.tensor import Spec, Tensor
-from runtime.ops.elementwise import NUMBERS, REALS, cast, equal, where
+from runtime.ops.casting import cast
+from runtime.ops.elementwise import NUMBERS, REALS, equal, log, where
 from runtime.ops.filling import ones_like, zeros_like
-from runtime.ops.functions import exp, is_finite, log
+from runtime.ops.functions import exp, is_finite
 from runtime.ops.joining import concat
 from runtime.ops.shaping import (
     ExpandDims,

@@ -14,8 +14,15 @@ from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, require_integers, same_dtype
 from runtime.graph.scopes import operation
 from runtime.graph.shapes import ShapeLike, TensorShape, broadcast, normalize_axis
-from runtime.graph.tensor import HOOKS, Spec, Tensor
-from runtime.ops.sources import constant, constant_value, convert_alike, convert_to_tensor
+from runtime.graph.tensor import Spec, Tensor
+from runtime.ops.casting import cast
+from runtime.ops.sources import (
+    CONVERTERS,
+    constant,
+    constant_value,
+    convert_alike,
+    convert_to_tensor,
+)
 
 # A vector tensor, or a list of sizes that may each be a scalar tensor.
 Sizes = Tensor | TensorShape | Sequence[int | Tensor]
@@ -258,7 +265,7 @@ def shape(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> 
     """The shape that a tensor has when the graph runs, as a vector."""
     x = convert_to_tensor(input)
     sizes = constant(x.dims, dtypes.int32) if x.shape.is_fully_defined() else Shape()(x)
-    return sizes if out_type is dtypes.int32 else HOOKS["cast"](sizes, out_type)
+    return sizes if out_type is dtypes.int32 else cast(sizes, out_type)
 
 
 def size_of(x: Tensor, axis: int) -> int | Tensor:
@@ -306,7 +313,7 @@ def stack(values: Sequence[Any], axis: int = 0, name: str | None = None) -> Tens
     return move_axis(Stack()(*convert_alike(*values)), 0, axis)
 
 
-HOOKS["stack"] = stack
+CONVERTERS[list] = stack
 
 
 @operation("BroadcastTo")

@@ -7,8 +7,7 @@ from typing import Any
 
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, require_integers, same_dtype
-from runtime.graph.scopes import operation
-from runtime.graph.tensor import HOOKS, Spec, Tensor
+from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.filling import zeros_like
 from runtime.ops.shaping import reshape, shape
 
@@ -104,15 +103,3 @@ def parse_index(key: Any) -> tuple[Index, list[Tensor]]:
         return int(operator.index(entry))
 
     return tuple(map(plain, key if isinstance(key, tuple) else [key])), numbers
-
-
-@operation("strided_slice")
-def _getitem(x: Tensor, key: Any) -> Tensor:
-    if isinstance(key, Tensor) and key.dtype.kind == "b":
-        masked: Tensor = HOOKS["mask"](x, key)
-        return masked
-    index, numbers = parse_index(key)
-    return Slice(index)(x, *numbers)
-
-
-HOOKS["[]"] = _getitem

@@ -1,5 +1,6 @@
 """Where values enter a graph: constants and placeholders."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,11 @@ from runtime.graph.dtypes import DType
 from runtime.graph.gradients import IndexedSlices
 from runtime.graph.opdef import Array, Effect, OpDef
 from runtime.graph.shapes import ShapeLike, TensorShape
-from runtime.graph.tensor import HOOKS, Spec, Tensor
+from runtime.graph.tensor import Spec, Tensor
+
+# The conversions of `convert_to_tensor` that need ops which are themselves built on this module.
+# `ops.shaping` registers the one for a list of tensors, and `autodiff` the one for IndexedSlices.
+CONVERTERS: dict[type, Callable[..., Tensor]] = {}
 
 
 @dataclass(frozen=True)
@@ -109,9 +114,9 @@ def placeholder(dtype: Any, shape: ShapeLike = None, name: str | None = None) ->
 def convert_to_tensor(value: Any, dtype: Any = None, name: str | None = None) -> Tensor:
     """Returns a tensor as it is, a list that holds tensors stacked, and all else as a constant."""
     if isinstance(value, IndexedSlices):
-        value = HOOKS["densify"](value)
+        value = CONVERTERS[IndexedSlices](value)
     if isinstance(value, list | tuple) and any(isinstance(x, Tensor) for x in nest.flatten(value)):
-        value = HOOKS["stack"](value, name=name or "packed")
+        value = CONVERTERS[list](value, name=name or "packed")
     if not isinstance(value, Tensor):
         return constant(value, dtype, name=name)
     if dtype is not None and value.dtype is not dtypes.as_dtype(dtype):

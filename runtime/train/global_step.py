@@ -5,7 +5,7 @@ from typing import Any
 from runtime.graph import dtypes
 from runtime.graph.scopes import GraphKeys, get_collection, operation
 from runtime.graph.tensor import Tensor
-from runtime.ops.elementwise import cast
+from runtime.ops.casting import cast
 from runtime.ops.functions import floor
 from runtime.ops.sources import convert_to_tensor
 from runtime.variables import Variable, free_path

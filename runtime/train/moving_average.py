@@ -6,7 +6,8 @@ from typing import Any
 from runtime.graph.graph import Operation, get_default_graph
 from runtime.graph.scopes import GraphKeys
 from runtime.graph.tensor import Tensor
-from runtime.ops.elementwise import cast, minimum
+from runtime.ops.casting import cast
+from runtime.ops.elementwise import minimum
 from runtime.ops.filling import zeros_like
 from runtime.ops.sources import constant
 from runtime.ops.state import group

@@ -8,7 +8,7 @@ from runtime.graph.graph import Operation, get_default_graph
 from runtime.graph.opdef import OpDef
 from runtime.graph.scopes import graph_of
 from runtime.graph.tensor import Tensor
-from runtime.ops.elementwise import cast
+from runtime.ops.casting import cast
 from runtime.ops.filling import zeros_like
 from runtime.ops.functions import sqrt
 from runtime.ops.sources import convert_to_tensor
