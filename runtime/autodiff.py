@@ -26,9 +26,19 @@ def gradients(
     *,
     stop_gradients: Tensor | Sequence[Tensor] = (),
 ) -> list[Tensor | IndexedSlices | None]:
-    """The gradient of the sum of `ys` for each of `xs`, or None where they do not depend on it.
+    """Adds the ops that compute the gradient of the sum of `ys` with respect to each of `xs`.
 
-    `grad_ys` weigh the elements of `ys`. Nothing passes back through `stop_gradients`.
+    Args:
+        grad_ys: The initial gradient of each of `ys`, in its shape. None means ones.
+        stop_gradients: Tensors to treat as constants.
+
+    Returns:
+        For each of `xs`: a tensor of its shape; `IndexedSlices`, if it was only gathered from; or
+        None, if no gradient reaches it.
+
+    Raises:
+        LookupError: If the gradient would pass through an op that has none, such as `while_loop`,
+            or through complex numbers.
     """
     ys, xs, stops = ([x] if isinstance(x, Tensor) else x for x in (ys, xs, stop_gradients))
     weights = grad_ys if isinstance(grad_ys, list | tuple) else [grad_ys] * len(ys)

@@ -46,16 +46,36 @@ def _errors(labels: Any, logits: Tensor) -> Tensor:
 
 
 def mean_squared_error(labels: Any, predictions: Any, weights: Any = 1.0) -> Tensor:
+    """Returns the weighted mean of (predictions - labels)², and adds it to `GraphKeys.LOSSES`.
+
+    Args:
+        labels: In the shape of `predictions`.
+        weights: Broadcast to that shape.
+
+    Returns:
+        A float32 scalar: the weighted sum, divided by the number of nonzero weights.
+    """
     return _mean(
         "mean_squared_error", lambda **x: square(_errors(**x)), labels, predictions, weights
     )
 
 
 def absolute_difference(labels: Any, predictions: Any, weights: Any = 1.0) -> Tensor:
+    """Returns the weighted mean of |predictions - labels|; otherwise like `mean_squared_error`."""
     return _mean("absolute_difference", lambda **x: abs(_errors(**x)), labels, predictions, weights)
 
 
 def softmax_cross_entropy(onehot_labels: Any, logits: Any, weights: Any = 1.0) -> Tensor:
+    """Returns the weighted mean softmax cross-entropy, and adds it to `GraphKeys.LOSSES`.
+
+    Args:
+        onehot_labels: [batch, classes] probabilities, which get no gradient.
+        logits: [batch, classes].
+        weights: Broadcast to [batch].
+
+    Returns:
+        A float32 scalar: the weighted sum, divided by the number of nonzero weights.
+    """
     each, labels = (
         activations.softmax_cross_entropy_with_logits,
         cast(onehot_labels, dtypes.float32),
@@ -64,11 +84,21 @@ def softmax_cross_entropy(onehot_labels: Any, logits: Any, weights: Any = 1.0) -
 
 
 def sparse_softmax_cross_entropy(labels: Any, logits: Any, weights: Any = 1.0) -> Tensor:
+    """Like `softmax_cross_entropy`, but `labels` are class ids, [batch]."""
     each = activations.sparse_softmax_cross_entropy_with_logits
     return _mean("sparse_softmax_cross_entropy_loss", each, labels, logits, weights)
 
 
 def sigmoid_cross_entropy(multi_class_labels: Any, logits: Any, weights: Any = 1.0) -> Tensor:
+    """Returns the weighted mean binary cross-entropy, and adds it to `GraphKeys.LOSSES`.
+
+    Args:
+        multi_class_labels: Probabilities, in the shape of `logits`.
+        weights: Broadcast to that shape.
+
+    Returns:
+        A float32 scalar: the weighted sum, divided by the number of nonzero weights.
+    """
     each, labels = (
         activations.sigmoid_cross_entropy_with_logits,
         cast(multi_class_labels, dtypes.float32),
@@ -77,9 +107,10 @@ def sigmoid_cross_entropy(multi_class_labels: Any, logits: Any, weights: Any = 1
 
 
 def get_losses(scope: str | None = None) -> list[Tensor]:
+    """Returns the collection `GraphKeys.LOSSES`; with `scope`, those whose names start with it."""
     return get_collection(GraphKeys.LOSSES, scope)
 
 
 def get_total_loss() -> Tensor:
-    """The sum of the losses, and of those under `GraphKeys.REGULARIZATION_LOSSES`."""
+    """Returns the sum of the collections `LOSSES` and `REGULARIZATION_LOSSES`, as a scalar."""
     return add_n(get_losses() + get_collection(GraphKeys.REGULARIZATION_LOSSES), "total_loss")

@@ -66,7 +66,20 @@ def _differentiate(
 def cond(
     pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any], *, name: str | None = None
 ) -> Any:
-    """The results of `true_fn()` if `pred` holds, or else of `false_fn()`. Only one runs."""
+    """Returns the results of `true_fn()` if `pred` is true, and else those of `false_fn()`.
+
+    Both functions are called once, to build their branches. A run executes only one branch. It is
+    differentiable, and a branch cannot update variables.
+
+    Args:
+        pred: A scalar bool.
+        true_fn: Takes no arguments, and returns a tensor or a nest of them.
+        false_fn: Returns the same nest, with the same dtypes. Static shapes may differ.
+
+    Raises:
+        TypeError: If `pred` is not a scalar bool, or the dtypes of the branches differ.
+        ValueError: If the branches return different numbers of tensors.
+    """
     branches = [Subgraph(), Subgraph()]
     for branch, function in zip(branches, (true_fn, false_fn), strict=True):
         with branch.as_default():

@@ -160,10 +160,17 @@ def _deferring(term: Deferred) -> Callable[..., Deferred]:
 def scan_with_state(
     step: Callable[[Any, Any], tuple[Any, Any]], inputs: Any, state: Any, reverse: bool = False
 ) -> tuple[Any, Any]:
-    """Runs `state, output = step(state, element)` along the first axis of `inputs`.
+    """Runs `state, output = step(state, element)` along axis 0 of `inputs`. It is differentiable.
 
-    Returns the last state and the stacked outputs. Inputs, state and outputs may each be nested.
-    There must be at least one step.
+    Args:
+        step: Called once, to build the loop body. The state must keep its dtypes and shapes.
+        inputs: A tensor [time, ...] or a nest of them, with a `time` of at least 1.
+        state: The initial state: a tensor or a nest of them.
+        reverse: Whether to go from the last element to the first. Output `t` still belongs to
+            element `t`.
+
+    Returns:
+        The final state, and the outputs, each stacked to [time, ...].
     """
     first = [convert_to_tensor(x) for x in nest.flatten(state)]
     sequences = [convert_to_tensor(x) for x in nest.flatten(inputs)]
@@ -187,9 +194,16 @@ def scan(
     reverse: bool = False,
     name: str | None = None,
 ) -> Any:
-    """Runs `state = fn(state, element)` along the first axis of `elems`; stacks every state.
+    """Runs `state = fn(state, element)` along axis 0 of `elems`. It is differentiable.
 
-    Without an initializer, the first element is the first state.
+    Args:
+        elems: A tensor [time, ...] or a nest of them, with a `time` of at least 1.
+        initializer: The initial state. Without one, the first element is the first state, and
+            `elems` must be one tensor with a `time` of at least 2.
+        reverse: Whether to go from the last element to the first.
+
+    Returns:
+        The state after each element, stacked to [time, ...] in the order of `elems`.
     """
 
     def step(state: Any, element: Any) -> tuple[Any, Any]:
@@ -206,5 +220,13 @@ def scan(
 def map_fn(
     fn: Callable[[Any], Any], elems: Any, dtype: Any = None, *, name: str | None = None
 ) -> Any:
-    """Stacks `fn(element)` along the first axis of `elems`."""
+    """Applies `fn` to each slice along axis 0 of `elems`. It is differentiable.
+
+    Args:
+        elems: A tensor [count, ...] or a nest of them, with a `count` of at least 1.
+        dtype: Ignored: the results have the dtypes that `fn` returns.
+
+    Returns:
+        The results of `fn`, each stacked to [count, ...].
+    """
     return scan_with_state(lambda _, element: ((), fn(element)), elems, ())[1]

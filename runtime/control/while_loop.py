@@ -48,10 +48,23 @@ def while_loop(
     maximum_iterations: Any = None,
     name: str | None = None,
 ) -> Any:
-    """Repeats `loop_vars = body(*loop_vars)` while `cond(*loop_vars)` holds.
+    """Repeats `loop_vars = body(*loop_vars)` while `cond(*loop_vars)` is true.
 
-    A variable keeps its static shape, unless `shape_invariants`, a structure of TensorShape like
-    `loop_vars`, gives it a looser one.
+    The loop has no gradient, unlike `scan`, and its body cannot update variables.
+
+    Args:
+        cond: Returns a scalar bool. Like `body`, it is called once, to build the loop.
+        loop_vars: A list or tuple of the initial values, each a tensor or a nest of them.
+        shape_invariants: A `TensorShape` for each tensor of `loop_vars`, nested alike, with None
+            for sizes that change. By default, each keeps its initial static shape.
+        maximum_iterations: An int or a scalar int32 tensor that limits the number of iterations.
+
+    Returns:
+        The final values, nested like `loop_vars`. A single loop variable is returned by itself.
+
+    Raises:
+        TypeError: If `body` changes a dtype, or `cond` does not return a scalar bool.
+        ValueError: If `body` changes the number of loop variables, or breaks a shape invariant.
     """
     first = [convert_to_tensor(x) for x in nest.flatten(loop_vars)]
     shapes = (

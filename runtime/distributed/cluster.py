@@ -12,7 +12,15 @@ from runtime.protos import ClusterDef
 
 
 class ClusterSpec:
-    """From a ClusterDef, or from each job's `host:port` addresses: in a list, or by index."""
+    """The jobs of a cluster, such as "chief", "worker" and "ps", and their tasks' addresses.
+
+    Args:
+        cluster: A mapping from each job's name to its `host:port` addresses, as a list or as a
+            dict by task index; or a `ClusterDef`; or another `ClusterSpec`.
+
+    Raises:
+        ValueError: If an address is not of the form `host:port`.
+    """
 
     def __init__(self, cluster: Any) -> None:
         if isinstance(cluster, ClusterSpec):
@@ -28,37 +36,44 @@ class ClusterSpec:
 
     @property
     def jobs(self) -> list[str]:
+        """The names of the jobs, sorted."""
         return sorted(self._jobs)
 
     def num_tasks(self, job_name: str) -> int:
+        """Returns the number of tasks in a job, which is 0 for an unknown job."""
         return len(self._jobs.get(job_name, ()))
 
     def job_tasks(self, job_name: str) -> list[str]:
+        """Returns the addresses of a job's tasks in index order, and none for an unknown job."""
         return list(self._jobs.get(job_name, {}).values())
 
     def task_address(self, job_name: str, task_index: int) -> str:
+        """Returns a task's `host:port`. Raises ValueError if there is no such task."""
         if task_index not in self._jobs.get(job_name, ()):
             raise ValueError(f"the cluster has no {job_name} task with the index {task_index}")
         return self._jobs[job_name][task_index]
 
     def as_dict(self) -> dict[str, list[str]]:
+        """Returns each job's list of addresses. Gaps between task indices are not preserved."""
         return {job: self.job_tasks(job) for job in self.jobs}
 
     def as_cluster_def(self) -> Any:
+        """Returns the cluster as a `ClusterDef` message, for `ConfigProto.cluster_def`."""
         return ClusterDef(job=[{"name": job, "tasks": self._jobs[job]} for job in self.jobs])
 
     def tasks(self, *jobs: str) -> list[DeviceSpec]:
-        """Those of the jobs, or of all."""
+        """Returns a `DeviceSpec` for each task of the given jobs; by default, of all jobs."""
         return [DeviceSpec(job, 0, i) for job in jobs or self.jobs for i in self._jobs.get(job, ())]
 
     @property
     def chief(self) -> DeviceSpec:
-        """Without a job of that name, the first worker."""
+        """The first "chief" task, or else the first "worker". Raises ValueError without either."""
         if not (tasks := self.tasks("chief", "worker")):
             raise ValueError("a cluster needs a chief or a worker")
         return tasks[0]
 
     def host_and_port(self, task: DeviceSpec) -> tuple[str, int]:
+        """Returns a task's parsed address. Raises ValueError if there is no such task."""
         address = self.task_address(task.job or "", task.task or 0)
         try:
             parts = urlsplit(f"//{address}")
@@ -69,15 +84,21 @@ class ClusterSpec:
         raise ValueError(f"{address!r} is not an address of the form host:port")
 
     def describe(self, task: DeviceSpec) -> str:
+        """Returns a task's name for messages, such as `/job:ps/task:0 at host:2222`."""
         address = self._jobs.get(task.job or "", {}).get(task.task or 0)
         return f"/job:{task.job}/task:{task.task}" + (f" at {address}" if address else "")
 
 
 def replica_device_setter(ps_tasks: int = 0, *, cluster: Any = None) -> Callable[[Operation], str]:
-    """For `device`: puts each variable on the parameter server that holds least so far.
+    """Returns a function for `device` that spreads variables over the parameter servers.
 
-    One that is named after another, as an optimizer's slots are, goes with that one. An op that
-    asks for a job keeps it.
+    Each variable goes to the server that holds the fewest elements so far. One that is named
+    `other/suffix`, as an optimizer's slots are, is colocated with `other`. A variable that requests
+    a job keeps its device, as do all other ops.
+
+    Args:
+        ps_tasks: The number of parameter servers. With 0, no op is moved.
+        cluster: Anything that `ClusterSpec` accepts. Its "ps" job overrides `ps_tasks`.
     """
     loads = [0] * (ps_tasks if cluster is None else ClusterSpec(cluster).num_tasks("ps"))
     tasks: dict[str, int] = {}

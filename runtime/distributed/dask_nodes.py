@@ -18,7 +18,13 @@ _COMPRESSIONS = {"": None, "deflate": "zlib", "gzip": "zlib", "lz4": "lz4", "zst
 
 
 class TLS(NamedTuple):
-    """PEM files. Every task shows its certificate, and accepts only those that the CA signed."""
+    """The PEM files for mutual TLS between the tasks of a cluster.
+
+    Attributes:
+        ca_file: The certificate authority, which must have signed every peer's certificate.
+        cert_file: This task's certificate.
+        key_file: Its private key, unless `cert_file` holds that too.
+    """
 
     ca_file: str
     cert_file: str

@@ -30,10 +30,30 @@ _by_target: dict[str, "Server"] = {}
 
 
 class Server:
-    """Joins the cluster. Tasks may start in any order, within `timeout` seconds of each other.
+    """One task of a parameter server cluster. Creating it joins the cluster.
 
-    Dask runs what its peers send. So beyond loopback it needs `tls`, or a `trusted_network`.
-    Without a `job_name` it is a guest, which holds nothing and which nobody waits for.
+    Tasks may start in any order, within `timeout` seconds of each other. Dask runs the code that
+    its peers send, so a cluster beyond loopback needs `tls` or `trusted_network`.
+
+    Args:
+        cluster: Anything that `ClusterSpec` accepts.
+        job_name: This task's job in `cluster`, or "evaluator", which need not be listed there.
+            None joins as a client, which holds no variables and which no task waits for.
+        config: A `ConfigProto`, for RPC compression and a parameter server's intra-op threads.
+        trusted_network: Allows unauthenticated connections beyond loopback.
+        timeout: The seconds to wait for another task to start, or for its next heartbeat.
+
+    Attributes:
+        target: The `target` for a `Session` of this process.
+        task: This task, as a `DeviceSpec`.
+        member: The id of this process in the cluster. A restarted task gets a new one.
+
+    Raises:
+        ValueError: If the cluster has no such task.
+        PermissionDeniedError: If the chief or a parameter server is beyond loopback, without
+            `tls` or `trusted_network`.
+        FailedPreconditionError: If Dask is not installed, or the task cannot listen on its address.
+        UnavailableError: If the chief does not answer in time, or the task is already running.
     """
 
     def __init__(
@@ -112,25 +132,36 @@ class Server:
         return self._news.is_over
 
     def check(self) -> None:
+        """Raises UnavailableError if the job has failed, as of the last heartbeat."""
         if self._news.failure:
             raise UnavailableError(self._news.failure)
 
     def join(self) -> None:
-        """Serves until the chief ends the job."""
+        """Blocks until the chief ends the job. Raises UnavailableError if the job fails."""
         while not self.is_over:
             time.sleep(BEAT_SECONDS)
 
     def members(self) -> dict[str, DeviceSpec]:
-        """For the chief: each live process's name, and its task."""
+        """On the chief, returns the task of each live process by member id; elsewhere, nothing."""
         return self._roster.members() if self._roster else {}
 
     def offer(self, target: object) -> None:
-        """For the chief: others may `ask` it. Its methods get the asking member's name first."""
+        """On the chief, exposes the methods of `target` to `ask`. Elsewhere it does nothing.
+
+        Each method is called with the caller's member id as its first argument.
+        """
         if self._roster:
             self._roster.offered = target
 
     def ask(self, method: str, *arguments: Any) -> Any:
-        """None, before the chief offers anything and after it has left."""
+        """Calls a method of the object that the chief has exposed with `offer`, as an RPC.
+
+        Returns:
+            The method's result. None before the chief offers anything, and after it has shut down.
+
+        Raises:
+            UnavailableError: If the chief cannot be reached, and did not end the job normally.
+        """
         try:
             return self._at_chief("ask", method, *arguments)
         except UnavailableError:
@@ -139,7 +170,11 @@ class Server:
             raise
 
     def wait_for(self, tasks: list[DeviceSpec], has_come: Callable[[DeviceSpec], Any]) -> str:
-        """Names those that have not come in time."""
+        """Waits until `has_come(task)` is true of all `tasks`, the timeout passes or the job ends.
+
+        Returns:
+            The names of the tasks that are still missing, joined by commas; "" if none is.
+        """
         began, told = time.monotonic(), ""
         while names := ", ".join(self.cluster.describe(x) for x in tasks if not has_come(x)):
             if self.is_over or time.monotonic() - began > self.timeout:
@@ -151,9 +186,11 @@ class Server:
 
     @contextlib.contextmanager
     def at_most_once(self, name: Hashable) -> Iterator[None]:
-        """Of all members that run a block of this name, only the first changes each server.
+        """Deduplicates the updates of a `with` block across the cluster's processes.
 
-        So the work of a member that was lost, perhaps after its push, can be given to another.
+        If several processes run a block with the same `name`, each parameter server applies only
+        the first one's updates. So the step of a lost worker, which may already have pushed its
+        gradients, can safely be given to another.
         """
         self._once = name, Counter()
         try:
@@ -164,6 +201,20 @@ class Server:
     def call(
         self, method: str, arguments: Mapping[DeviceSpec, tuple[Any, ...]], watch: Watch | None
     ) -> list[Any]:
+        """Calls a `Shard` method on several parameter servers concurrently. Sessions use this.
+
+        Args:
+            method: "pull" or "push".
+            arguments: The method's arguments, for each server to call.
+            watch: Holds the run's deadline, if it has one.
+
+        Returns:
+            The results, in the order of `arguments`.
+
+        Raises:
+            UnavailableError: If a server does not start in time or is lost, or the job ends.
+            DeadlineExceededError: If the deadline passes.
+        """
         if missing := self.wait_for(list(arguments), self._shard):
             raise UnavailableError(f"{missing} has not started within {self.timeout:g} s.")
         futures = []
@@ -235,7 +286,11 @@ class Server:
             self._client.close(2)
 
     def close(self, failure: str | None = None) -> None:
-        """The chief ends the job with this, once the others have heard."""
+        """Leaves the cluster. The chief first ends the job, and briefly waits for others to leave.
+
+        Args:
+            failure: On the chief, marks the job as failed. The other tasks raise this message.
+        """
         _by_target.pop(self.target, None)
         if self._roster:
             self._roster.end(failure)

@@ -7,12 +7,17 @@ __all__ = ["Timeline"]
 
 
 class Timeline:
-    """Of a RunMetadata's `step_stats`. Each device is a process, and each op a slice."""
+    """Converts a traced run to a Chrome trace, with a process per device and a slice per op.
+
+    Args:
+        step_stats: The `step_stats` of the `RunMetadata` that a traced `Session.run` filled.
+    """
 
     def __init__(self, step_stats: Any) -> None:
         self._step_stats = step_stats
 
     def generate_chrome_trace_format(self) -> str:
+        """Returns the trace as JSON text, which Perfetto opens."""
         events: list[dict[str, Any]] = []
         for pid, device in enumerate(self._step_stats.dev_stats, 1):
             name = {"name": device.device}

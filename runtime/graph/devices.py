@@ -12,6 +12,8 @@ _PART = re.compile(
 
 
 class DeviceSpec(NamedTuple):
+    """A parsed device name. A field that is None is unspecified, and matches any value."""
+
     job: str | None = None
     replica: int | None = None
     task: int | None = None
@@ -20,6 +22,11 @@ class DeviceSpec(NamedTuple):
 
     @classmethod
     def from_string(cls, name: str) -> DeviceSpec:
+        """Parses a name such as `/job:ps/task:0/device:CPU:1` or `/gpu:0`.
+
+        Raises:
+            ValueError: If a part of the name is malformed.
+        """
         spec = cls()
         for part in filter(None, name.split("/")):
             if not (match := _PART.fullmatch(part)):
@@ -30,13 +37,15 @@ class DeviceSpec(NamedTuple):
         return spec
 
     def merged(self, inner: DeviceSpec) -> DeviceSpec:
-        """What `inner` leaves open comes from this one."""
+        """Returns this spec, overridden by the fields that `inner` specifies."""
         return self._replace(**{k: v for k, v in inner._asdict().items() if v is not None})
 
     def matches(self, device: DeviceSpec) -> bool:
+        """Whether `device` agrees with every field that this spec specifies."""
         return device.merged(self) == device
 
     def to_string(self) -> str:
+        """Returns the canonical name, such as `/job:ps/device:CPU:0`."""
         index = "*" if self.device_index is None else self.device_index
         device = self.device_type and f"{self.device_type}:{index}"
         parts = {"job": self.job, "replica": self.replica, "task": self.task, "device": device}

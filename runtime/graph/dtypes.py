@@ -8,7 +8,15 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DType:
-    """The type of a tensor's elements. There is one instance of each, so `is` compares them."""
+    """The type of a tensor's elements.
+
+    There is one instance of each, so `is` compares them. `==` also takes what `as_dtype` does.
+
+    Attributes:
+        name: Such as "float32".
+        as_datatype_enum: Its number in TensorFlow's `DataType` enum.
+        as_numpy_dtype: The NumPy scalar type; `np.object_` for strings.
+    """
 
     name: str
     as_datatype_enum: int
@@ -16,35 +24,42 @@ class DType:
 
     @property
     def kind(self) -> str:
-        """NumPy's letter for it: f, c, i, u or b; or O for a string."""
+        """NumPy's kind code: f, c, i, u or b, or O for a string."""
         return str(np.dtype(self.as_numpy_dtype).kind)
 
     @property
     def is_floating(self) -> bool:
+        """Whether it is a real floating-point type. Complex types are not."""
         return issubclass(self.as_numpy_dtype, np.floating)
 
     @property
     def is_integer(self) -> bool:
+        """Whether it is a signed or unsigned integer type. bool is not."""
         return issubclass(self.as_numpy_dtype, np.integer)
 
     @property
     def is_complex(self) -> bool:
+        """Whether it is complex64 or complex128."""
         return issubclass(self.as_numpy_dtype, np.complexfloating)
 
     @property
     def base_dtype(self) -> "DType":
+        """The dtype itself, since there are no `_ref` types."""
         return self
 
     @property
     def size(self) -> int:
+        """The size of one element, in bytes."""
         return int(np.dtype(self.as_numpy_dtype).itemsize)
 
     @property
     def max(self) -> Any:
+        """The largest finite value of a floating-point or integer type."""
         return (np.finfo if self.is_floating else np.iinfo)(self.as_numpy_dtype).max
 
     @property
     def min(self) -> Any:
+        """The lowest finite value of a floating-point or integer type."""
         return (np.finfo if self.is_floating else np.iinfo)(self.as_numpy_dtype).min
 
     def __eq__(self, other: object) -> bool:
@@ -91,7 +106,13 @@ BY_ENUM = {dtype.as_datatype_enum: dtype for dtype in _OF_VALUES}
 
 
 def as_dtype(value: Any) -> DType:
-    """Returns the DType for a DType, a NumPy type or a type's name."""
+    """Returns the DType for a DType, a NumPy or Python type, or a type's name.
+
+    Python's `float` means float32, and both `str` and `bytes` mean string.
+
+    Raises:
+        TypeError: If no DType corresponds to `value`.
+    """
     if isinstance(value, DType):
         return value
     dtype = _BY_NAME.get(value) or (value is not None and _BY_NUMPY.get(np.dtype(value)))

@@ -19,6 +19,7 @@ class OpError(Exception):
 
     @property
     def message(self) -> str:
+        """The error's text, which is also its `str()`."""
         return str(self)
 
 

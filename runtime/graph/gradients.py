@@ -8,9 +8,12 @@ from runtime.graph.tensor import Tensor
 
 
 class IndexedSlices(NamedTuple):
-    """A gradient that is zero outside some rows: `values[i]` belongs to row `indices[i]`.
+    """A sparse gradient, which is zero outside some rows. `convert_to_tensor` makes it dense.
 
-    A row may be listed several times; its values then add up.
+    Attributes:
+        values: [count, ...]. `values[i]` belongs to row `indices[i]`.
+        indices: [count]. The values of a repeated index add up.
+        dense_shape: The shape of the dense tensor, as a vector, which making it dense needs.
     """
 
     values: Tensor

@@ -21,9 +21,14 @@ _NAME = re.compile(r"[A-Za-z0-9_.\-/]+")
 
 
 class Graph:
-    """Operations in the order they were made, which is always an order they can run in.
+    """A dataflow graph: operations in creation order, which is also a topological order.
 
     The body of a loop or a branch is a graph too. It shares names and collections with its root.
+
+    Attributes:
+        operations: The operations, oldest first.
+        seed: The graph-level random seed, which `set_random_seed` sets.
+        finalized: Whether `finalize` has been called.
     """
 
     def __init__(self) -> None:
@@ -49,7 +54,7 @@ class Graph:
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[Graph]:
-        """Within the block, this thread's new ops join this graph."""
+        """Makes this the calling thread's default graph within a `with` block."""
         stack = _defaults.stack
         stack.append(self)
         try:
@@ -67,16 +72,24 @@ class Graph:
             setattr(self, attribute, outer)
 
     def name_scope(self, name: str | None) -> contextlib.AbstractContextManager[str]:
-        """Puts `name/` before new ops' names. A name that ends in / is whole; None resets."""
+        """Prefixes the names of new ops within a `with` block, which yields the prefix.
+
+        Args:
+            name: Nested in the current scope, and made unique. A name that ends in `/` is used as
+                it is, which re-enters that scope. None or "" returns to the top level.
+        """
         scope = f"{self.unique_name(name)}/" if name and not name.endswith("/") else name
         return self.root._setting("_scope", scope or "")
 
     def device(
         self, name: str | DeviceSpec | Callable[[Operation], str] | None
     ) -> contextlib.AbstractContextManager[Any]:
-        """Asks for new ops to run on a device. An inner block refines an outer one; None resets.
+        """Requests a device for the ops created within a `with` block.
 
-        A function is given each new op, and returns its device.
+        Args:
+            name: A device name or `DeviceSpec`, whose fields override those of enclosing blocks;
+                None, which clears those fields; or a function that takes each new op and returns
+                its device name. Only the innermost function applies, and None leaves it in force.
         """
         if callable(name):
             return self.root._setting("_choose_device", name)
@@ -87,17 +100,30 @@ class Graph:
     def control_dependencies(
         self, control_inputs: Iterable[Operation | Tensor] | None
     ) -> contextlib.AbstractContextManager[Any]:
-        """Makes new ops run after these, and see what they did to variables. None resets."""
+        """Makes ops created in a `with` block run after `control_inputs`, and see their updates.
+
+        Nested blocks accumulate their control inputs. None clears those of enclosing blocks.
+
+        Raises:
+            ValueError: If a control input is not an operation or a tensor of this graph.
+        """
         ops = [x.op if isinstance(x, Tensor) else x for x in control_inputs or ()]
         if not all(isinstance(op, Operation) and op.graph is self for op in ops):
             raise ValueError("control inputs must be operations or tensors of the same graph")
         return self._setting("_controls", () if control_inputs is None else (*self._controls, *ops))
 
     def get_name_scope(self) -> str:
+        """Returns the current name scope, without its trailing slash."""
         return self.root._scope.removesuffix("/")
 
     def unique_name(self, name: str) -> str:
-        """Takes `name` in the current scope or, if it is in use in any case, `name_1` and so on."""
+        """Reserves and returns `name` in the current scope, with `_1`, `_2`, ... if it is taken.
+
+        Names that differ only in case count as the same.
+
+        Raises:
+            ValueError: If `name` has characters other than letters, digits and `_ . - /`.
+        """
         if not _NAME.fullmatch(name):
             raise ValueError(f"{name!r} is not a valid name: use letters, digits and _ . - /")
         counts, name = self.root._name_counts, self.root._scope + name
@@ -109,21 +135,33 @@ class Graph:
         return free
 
     def rename(self, op: Operation, name: str) -> None:
-        """Gives a new operation a name that `unique_name` has taken for it."""
+        """Gives a new operation a full name, which `unique_name` must have reserved.
+
+        Raises:
+            ValueError: If another operation has that name.
+        """
         if self._by_name.get(name, op) is not op:
             raise ValueError(f"Duplicate node name in graph: {name!r}")
         del self._by_name[op.name]
         op.name, self._by_name[name] = name, op
 
     def get_operations(self) -> list[Operation]:
+        """Returns a copy of the list of operations, oldest first."""
         return list(self.operations)
 
     def get_operation_by_name(self, name: str) -> Operation:
+        """Returns the operation with this full name. Raises KeyError if there is none."""
         if name not in self._by_name:
             raise KeyError(f"The name {name!r} refers to an Operation not in the graph.")
         return self._by_name[name]
 
     def get_tensor_by_name(self, name: str) -> Tensor:
+        """Returns the tensor named `op_name:output_index`.
+
+        Raises:
+            ValueError: If `name` does not have that form.
+            KeyError: If there is no such tensor.
+        """
         op_name, _, index = name.rpartition(":")
         if not (op_name and index.isdecimal()):
             raise ValueError(f"The name {name!r} is not of the form <op_name>:<output_index>.")
@@ -133,7 +171,13 @@ class Graph:
         return outputs[int(index)]
 
     def as_graph_element(self, item: Any) -> Tensor | Operation:
-        """A tensor or an operation of this graph, given as such or by its name."""
+        """Returns the tensor or operation of this graph that `item` is, or names.
+
+        Raises:
+            KeyError: If nothing has that name.
+            TypeError: If `item` is not a tensor, an operation or a string.
+            ValueError: If it belongs to another graph.
+        """
         if isinstance(item, str):
             return (
                 self.get_tensor_by_name(item) if ":" in item else self.get_operation_by_name(item)
@@ -145,30 +189,41 @@ class Graph:
         return item
 
     def get_collection_ref(self, name: str) -> list[Any]:
-        """The live list of things filed under `name`, such as the variables."""
+        """Returns the collection's own mutable list, creating it if necessary."""
         return self.root._collections.setdefault(name, [])
 
     def get_collection(self, name: str, scope: str | None = None) -> list[Any]:
-        """A copy of it; with a `scope`, of the things whose names start with that pattern."""
+        """Returns a copy of a collection, which is empty if there is none of that name.
+
+        Args:
+            scope: A regular expression. Only items whose `name` starts with a match are returned.
+        """
         items = self.root._collections.get(name, [])
         return [x for x in items if scope is None or re.match(scope, getattr(x, "name", ""))]
 
     def get_all_collection_keys(self) -> list[str]:
+        """Returns the names of the collections that are not empty."""
         return [name for name, items in self.root._collections.items() if items]
 
     def add_to_collection(self, name: str, value: Any) -> None:
+        """Appends `value` to the collection `name`, even if it is already there."""
         self._check_is_open()
         self.get_collection_ref(name).append(value)
 
     def finalize(self) -> None:
-        """Refuses any further op, such as one that a loop would add by mistake at each turn."""
+        """Makes the graph read-only: new ops and `add_to_collection` then raise RuntimeError."""
         self.finalized = True
 
     def as_graph_def(self, *, add_shapes: bool = False) -> Any:
+        """Returns the graph as a `GraphDef`. `add_shapes` stores every output's static shape."""
         return HOOKS["as_graph_def"](self.operations, add_shapes)
 
     def capture(self, tensor: Tensor) -> Tensor:
-        """The tensor that stands for `tensor` in this graph."""
+        """Returns the tensor that represents `tensor` here. Only a subgraph captures outer ones.
+
+        Raises:
+            ValueError: If `tensor` belongs neither to this graph nor to one that encloses it.
+        """
         if tensor.graph is not self:
             raise ValueError(f"{tensor} belongs to another graph, or to a loop body or branch")
         return tensor
@@ -180,9 +235,17 @@ class Graph:
         name: str | None = None,
         control_inputs: Sequence[Operation] = (),
     ) -> Operation:
-        """Appends an operation, once its inputs pass its type and shape rule.
+        """Appends an operation, after type checking and shape inference, and returns it.
 
-        A `name` that ends in / is that of a scope, and the operation takes it.
+        Args:
+            name: By default the op type. It is made unique in the current name scope, unless it
+                ends in `/`: the operation then takes the full name of that scope.
+            control_inputs: Added to those of enclosing `control_dependencies` blocks.
+
+        Raises:
+            TypeError: If the dtypes of the inputs do not suit the op.
+            ValueError: If their shapes do not, an input is of another graph, or the name is taken.
+            RuntimeError: If the graph is finalized.
         """
         self._check_is_open()
         inputs = [self.capture(x.as_input() if self._controls else x) for x in inputs]
@@ -220,12 +283,16 @@ _global_graph = Graph()
 
 
 def get_default_graph() -> Graph:
-    """The graph that new ops join."""
+    """Returns the graph of this thread's innermost `as_default` block, or else the global one."""
     return _defaults.stack[-1] if _defaults.stack else _global_graph
 
 
 def reset_default_graph() -> None:
-    """Replaces the graph that is the default outside any `as_default` block."""
+    """Replaces the global default graph with an empty one.
+
+    Raises:
+        AssertionError: If it is called inside a `Graph.as_default` block.
+    """
     global _global_graph
     if _defaults.stack:
         raise AssertionError("Do not use reset_default_graph() to clear nested graphs.")

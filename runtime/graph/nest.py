@@ -7,7 +7,7 @@ __all__ = ["flatten", "map_structure", "pack_as"]
 
 
 def flatten(structure: Any) -> list[Any]:
-    """The leaves, from left to right. A dict's values come in the order of its sorted keys."""
+    """Returns the leaves of nested tuples, lists and dicts. Dicts go in sorted key order."""
     if isinstance(structure, dict):
         structure = [structure[key] for key in sorted(structure)]
     if isinstance(structure, tuple | list):
@@ -16,7 +16,10 @@ def flatten(structure: Any) -> list[Any]:
 
 
 def pack_as(structure: Any, leaves: Iterable[Any]) -> Any:
-    """The inverse of `flatten`: a copy of `structure` that holds `leaves`."""
+    """Returns a copy of `structure` that holds `leaves`: the inverse of `flatten`.
+
+    Named tuples keep their type. Leaves beyond those that `structure` needs are ignored.
+    """
     leaves = iter(leaves)
     if isinstance(structure, dict):
         packed = {key: pack_as(structure[key], leaves) for key in sorted(structure)}
@@ -28,6 +31,10 @@ def pack_as(structure: Any, leaves: Iterable[Any]) -> Any:
 
 
 def map_structure(function: Callable[..., Any], *structures: Any) -> Any:
-    """Applies `function` to the corresponding leaves of structures that are alike."""
+    """Applies `function` to corresponding leaves, and nests the results like the first structure.
+
+    Raises:
+        ValueError: If the structures have different numbers of leaves.
+    """
     columns = zip(*map(flatten, structures), strict=True)
     return pack_as(structures[0], [function(*leaves) for leaves in columns])

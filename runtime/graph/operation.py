@@ -17,7 +17,18 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Operation:
-    """An op's definition, applied to input tensors. It runs after its control inputs."""
+    """A node of a graph: an op definition applied to input tensors. `Graph.add` creates one.
+
+    Attributes:
+        name: Its unique name, including the name scope.
+        definition: The `OpDef`, whose fields are the op's attributes.
+        inputs: The tensors that it reads.
+        outputs: The tensors that it produces.
+        control_inputs: The operations that must run before it.
+        device: The requested device name, which may be partial or empty.
+        index: Its position in `graph.operations`.
+        origin: The `file:line` outside the runtime that created it, for error messages.
+    """
 
     has_set_shape = False
     stands_for: Tensor | None = None  # For a placeholder in a body, the tensor that it captures.
@@ -44,17 +55,24 @@ class Operation:
 
     @property
     def type(self) -> str:
+        """The op type, such as "Add": the class name of its definition."""
         return self.definition.type
 
     def add_output(self, spec: Spec) -> Tensor:
+        """Appends an output with the dtype and static shape in `spec`, and returns it."""
         self.outputs.append(Tensor(self, len(self.outputs), spec))
         return self.outputs[-1]
 
     def values(self) -> tuple[Tensor, ...]:
+        """Returns the output tensors."""
         return tuple(self.outputs)
 
     def run(self, feed_dict: Any = None, session: Any = None) -> None:
-        """Runs in `session`, or else in the default session."""
+        """Runs the operation in `session`, or else in the default session.
+
+        Raises:
+            ValueError: If no session is given and there is no default one.
+        """
         HOOKS["run"](self, feed_dict, session)
 
     def __repr__(self) -> str:

@@ -11,10 +11,11 @@ from runtime.graph.tensor import Tensor
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class GraphKeys:
-    """The names of the usual collections."""
+    """The names of the standard collections."""
 
     GLOBAL_VARIABLES = VARIABLES = "variables"
     GLOBAL_STEP = "global_step"
@@ -31,28 +32,39 @@ class GraphKeys:
 def name_scope(
     name: str | None, default_name: str | None = None, values: Any = None
 ) -> contextlib.AbstractContextManager[str]:
+    """Prefixes the names of new ops in the default graph. See `Graph.name_scope`.
+
+    Args:
+        default_name: Used if `name` is None.
+        values: Ignored.
+    """
     return get_default_graph().name_scope(default_name if name is None else name)
 
 
 def device(name: Any) -> contextlib.AbstractContextManager[str]:
+    """Requests a device for new ops in the default graph. See `Graph.device`."""
     return get_default_graph().device(name)
 
 
 def control_dependencies(
     control_inputs: Iterable[Operation | Tensor] | None,
 ) -> contextlib.AbstractContextManager[Any]:
+    """Makes new ops run after `control_inputs`. See `Graph.control_dependencies`."""
     return get_default_graph().control_dependencies(control_inputs)
 
 
 def add_to_collection(name: str, value: Any) -> None:
+    """Appends `value` to the default graph's collection `name`."""
     get_default_graph().add_to_collection(name, value)
 
 
 def get_collection(key: str, scope: str | None = None) -> list[Any]:
+    """Returns a copy of a collection of the default graph. See `Graph.get_collection`."""
     return get_default_graph().get_collection(key, scope)
 
 
 def get_collection_ref(key: str) -> list[Any]:
+    """Returns the mutable list behind a collection of the default graph."""
     return get_default_graph().get_collection_ref(key)
 
 
@@ -64,6 +76,13 @@ def graph_of(values: Iterable[Any]) -> Graph:
             if isinstance(x, Tensor | Operation):
                 return default if x.graph.root is default.root else x.graph.root
     return default
+
+
+def documented(function: Function, name: str, doc: str) -> Function:
+    """Gives a generated function the name and the docstring that `help()` shows."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
 
 
 def operation(

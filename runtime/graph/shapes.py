@@ -11,10 +11,11 @@ Dims = tuple[int | None, ...]
 
 
 class Dimension(int):
-    """A known size, as a user gets it from a shape."""
+    """A known size, as indexing a `TensorShape` returns it. It is an `int`."""
 
     @property
     def value(self) -> int:
+        """The size as a plain `int`."""
         return int(self)
 
     def __str__(self) -> str:
@@ -38,9 +39,13 @@ _UNKNOWN = _UnknownDimension()
 
 
 class TensorShape:
-    """What is known of a tensor's shape when the graph is built. None stands for unknown.
+    """A static shape: what is known of a tensor's shape when the graph is built.
 
-    `dims` and `size` give plain numbers. Indexing and iterating give objects with a `value`.
+    `dims` and `size` give plain numbers, with None for an unknown size. Indexing and iterating give
+    objects with a `value`, as in TensorFlow 1. A shape is falsy only if its rank is unknown.
+
+    Args:
+        dims: The sizes, each an int or None; one int, for a vector; or None, for an unknown rank.
     """
 
     __slots__ = ("dims",)
@@ -57,26 +62,36 @@ class TensorShape:
 
     @property
     def ndims(self) -> int | None:
+        """The rank, or None if it is unknown."""
         return None if self.dims is None else len(self.dims)
 
     rank = ndims
 
     def size(self, axis: int) -> int | None:
+        """Returns the size of `axis`, or None if that size or the rank is unknown."""
         return None if self.dims is None else self.dims[axis]
 
     def concatenate(self, other: ShapeLike) -> TensorShape:
+        """Returns these axes followed by those of `other`. If either rank is unknown, so is its."""
         theirs = TensorShape(other).dims
         return TensorShape(None if self.dims is None or theirs is None else self.dims + theirs)
 
     def num_elements(self) -> int | None:
+        """Returns the number of elements, or None unless the shape is fully defined."""
         return math.prod(size or 0 for size in self.dims or ()) if self.is_fully_defined() else None
 
     def as_list(self) -> list[int | None]:
+        """Returns the sizes, with None for each unknown one.
+
+        Raises:
+            ValueError: If the rank is unknown.
+        """
         if self.dims is None:
             raise ValueError("the tensor's rank must be known")
         return list(self.dims)
 
     def is_fully_defined(self) -> bool:
+        """Whether the rank and every size are known."""
         return self.dims is not None and None not in self.dims
 
     def is_compatible_with(self, other: ShapeLike) -> bool:
@@ -89,7 +104,11 @@ class TensorShape:
         )
 
     def merge_with(self, other: ShapeLike) -> TensorShape:
-        """All that two descriptions of the same shape say together."""
+        """Returns the shape that has every size which either shape knows.
+
+        Raises:
+            ValueError: If the shapes are incompatible.
+        """
         other = TensorShape(other)
         if not self.is_compatible_with(other):
             raise ValueError(f"shapes {self} and {other} do not match")
@@ -100,7 +119,7 @@ class TensorShape:
         )
 
     def most_specific_compatible_shape(self, other: TensorShape) -> TensorShape:
-        """What can be said of an array that has one shape or the other."""
+        """Returns the shape that keeps only the rank and the sizes on which both shapes agree."""
         if self.dims is None or self.ndims != other.ndims:
             return TensorShape(None)
         return TensorShape(

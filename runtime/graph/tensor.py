@@ -29,7 +29,17 @@ class Spec(NamedTuple):
 
 
 class Tensor:
-    """One output of an operation. It holds no value: a session computes one on each run."""
+    """One output of an operation. It holds no value: a session computes one on each run.
+
+    Arithmetic, ordering and logical operators add ops, and so does indexing. `==` compares
+    identity: use `equal` for the elements.
+
+    Attributes:
+        op: The operation that produces it.
+        value_index: Its position among the outputs of `op`.
+        dtype: The type of its elements.
+        shape: Its static shape.
+    """
 
     # Makes `array + tensor` call the tensor's operator, not the array's.
     __array_ufunc__ = None
@@ -42,24 +52,27 @@ class Tensor:
 
     @property
     def graph(self) -> Graph:
+        """The graph of its operation. Inside a loop body or a branch, that is the subgraph."""
         return self.op.graph
 
     @property
     def name(self) -> str:
+        """The name `op_name:output_index`, which `Session.run` accepts in place of the tensor."""
         return f"{self.op.name}:{self.value_index}"
 
     @property
     def spec(self) -> Spec:
+        """Its dtype and static shape, as a pair."""
         return Spec(self.dtype, self.shape)
 
     @property
     def dims(self) -> Dims:
-        """The static sizes of a tensor whose rank must be known."""
+        """The static sizes, with None for each unknown one. Raises ValueError for unknown rank."""
         return tuple(self.shape.as_list())
 
     @property
     def depth(self) -> int:
-        """The size of the last axis, which must be known."""
+        """The static size of the last axis. Raises ValueError if that is unknown."""
         depth = self.shape.size(-1)
         if depth is None:
             raise ValueError(f"the last axis of {self} must have a known size")
@@ -67,25 +80,36 @@ class Tensor:
 
     @property
     def device(self) -> str:
+        """The device name that its operation requests, which may be partial or empty."""
         return self.op.device
 
     def get_shape(self) -> TensorShape:
+        """Returns the static shape, `self.shape`."""
         return self.shape
 
     def set_shape(self, shape: ShapeLike) -> None:
-        """Adds to what is known of the shape, for the ops that are built from now on."""
+        """Refines the static shape, for ops built from now on. `ensure_shape` checks it in runs.
+
+        Raises:
+            ValueError: If `shape` is incompatible with the current static shape.
+        """
         self.shape = self.shape.merge_with(shape)
         self.op.has_set_shape = True
 
     def as_input(self) -> Tensor:
-        """What an op that has control inputs reads, in place of this."""
+        """Returns the tensor that an op under `control_dependencies` reads: here, this one."""
         return self
 
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
-        """The value in `session`, or else in the default session."""
+        """Runs the tensor in `session`, or else in the default session, and returns its value.
+
+        Raises:
+            ValueError: If no session is given and there is no default one.
+        """
         return HOOKS["run"](self, feed_dict, session)
 
     def consumers(self) -> list[Operation]:
+        """Returns the operations of its graph that take it as an input."""
         return [op for op in self.graph.operations if self in op.inputs]
 
     def __str__(self) -> str:

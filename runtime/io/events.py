@@ -12,7 +12,12 @@ from runtime.io.files import naming
 
 
 class FileWriter:
-    """Writes summaries, and perhaps a graph, to a new event file in `logdir`."""
+    """Writes summaries to a new event file for TensorBoard. It works with `with`.
+
+    Args:
+        logdir: The directory of the file, which is created if necessary.
+        graph: A `Graph` or `GraphDef` to write first.
+    """
 
     def __init__(self, logdir: str | Path, graph: Any = None) -> None:
         from tensorboardX.event_file_writer import EventsWriter
@@ -27,28 +32,36 @@ class FileWriter:
             self.add_graph(graph)
 
     def get_logdir(self) -> str:
+        """Returns the directory of the event file."""
         return str(self._logdir)
 
     def add_summary(self, summary: Any, global_step: int | None = None) -> None:
-        """`summary` is a Summary message, or its bytes, as a summary op yields them."""
+        """Writes a summary.
+
+        Args:
+            summary: A `Summary` message, or the serialized one that a summary op returns.
+            global_step: Its position on TensorBoard's step axis; by default 0.
+        """
         from tensorboardX.proto.summary_pb2 import Summary
 
         content = summary if isinstance(summary, bytes) else summary.SerializeToString()
         self._write(step=int(global_step or 0), summary=Summary.FromString(content))
 
     def add_graph(self, graph: Any) -> None:
-        """`graph` may also be a GraphDef."""
+        """Writes a `Graph` or a `GraphDef`, for TensorBoard to draw."""
         definition = graph.as_graph_def(add_shapes=True) if isinstance(graph, Graph) else graph
         self._write(graph_def=definition.SerializeToString())
 
     def add_restart(self, global_step: int) -> None:
-        """Makes TensorBoard forget what an earlier run wrote from this step on."""
+        """Marks a restart, so that TensorBoard discards earlier events from `global_step` on."""
         self._write(step=global_step, session_log={"status": "START"})
 
     def flush(self) -> None:
+        """Flushes the event file. Every `add_` method does that already."""
         self._writer.flush()
 
     def close(self) -> None:
+        """Flushes and closes the event file."""
         with naming(self._logdir):
             self._writer.close()
 

@@ -71,9 +71,19 @@ def import_graph_def(
     return_elements: Iterable[str] | None = None,
     name: str | None = None,
 ) -> list[Tensor | Operation] | None:
-    """Adds the nodes to the default graph, under the scope `name`, or `import`.
+    """Adds the nodes of a `GraphDef` to the default graph.
 
-    `input_map` replaces tensors, by their stored names. Returns the elements that are asked for.
+    Args:
+        graph_def: From `Graph.as_graph_def`. Most of TensorFlow's own op types are unknown here.
+        input_map: Tensors to use in place of those with these names in `graph_def`.
+        return_elements: The names, in `graph_def`, of the tensors and operations to return.
+        name: The name scope of the new ops; by default "import", and "" for none.
+
+    Returns:
+        The imported `return_elements`, or None if that is None.
+
+    Raises:
+        ValueError: If a node is invalid or of an unknown type, or a name is not in `graph_def`.
     """
     graph = get_default_graph()
     mapped = {_tensor_name(key): tensor for key, tensor in (input_map or {}).items()}

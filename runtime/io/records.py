@@ -39,16 +39,18 @@ def _read_sealed(descriptor: int, offset: int, size: int) -> bytes:
 
 
 class TFRecordWriter:
-    """Writes records to a new file."""
+    """Writes an uncompressed TFRecord file, replacing any file at `path`. It works with `with`."""
 
     def __init__(self, path: str | Path) -> None:
         self._file = open(path, "wb")  # noqa: SIM115
 
     def write(self, record: bytes) -> None:
+        """Appends one record, such as a serialized `Example`."""
         with naming(self._file.name):
             self._file.write(framed(record))
 
     def close(self) -> None:
+        """Flushes the buffered records and closes the file."""
         with naming(self._file.name):
             self._file.close()
 

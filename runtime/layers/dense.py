@@ -27,9 +27,19 @@ _ACTIVATIONS: dict[str, Any] = {
 
 
 class Dense(Module):
-    """activation(x·kernel + bias), along the last axis.
+    """A fully connected layer: activation(x·kernel + bias), over the last axis.
 
-    Outside any module, its variables are those of the variable scope `name`, or `dense`.
+    The first call creates its variables. As a child of another `Module`, it names them by its path.
+    Standalone, it gets them from the variable scope `name`, or `dense`.
+
+    Args:
+        units: The output depth.
+        activation: A function, or "linear", "relu", "elu", "sigmoid", "softmax" or "tanh".
+        kernel_initializer: By default Glorot uniform, unless `default_initializer` sets another
+            for a child of a module, or the variable scope does for a standalone layer.
+        kernel_regularizer: Maps the kernel to a loss, for `GraphKeys.REGULARIZATION_LOSSES`. Only
+            a standalone layer can have one.
+        trainable: Only a standalone layer can set it to False.
     """
 
     kernel: Variable
@@ -59,15 +69,16 @@ class Dense(Module):
 
     @property
     def variables(self) -> list[Variable]:
-        """Those of a layer that stands alone, once it has been called."""
+        """The kernel and bias of a standalone layer that has been called; otherwise empty."""
         return [x for x in (self.kernel, self.bias) if x is not None] if self._scope else []
 
     @property
     def trainable_variables(self) -> list[Variable]:
+        """The same as `variables`, or empty if the layer is not trainable."""
         return self.variables if self.trainable else []
 
     def parameters(self, x: Tensor) -> tuple[Variable, Variable | None]:
-        """The kernel and the bias, for inputs like `x`."""
+        """Returns the kernel [depth, units] and the bias [units] or None, for `x` [..., depth]."""
         kernel = self._kernel(x)
         if not self.use_bias:
             return kernel, None
@@ -86,7 +97,15 @@ class Dense(Module):
         return get_variable(name, shape, x.dtype, initializer, regularizer, self.trainable)
 
     def __call__(self, inputs: Any, addend: Tensor | None = None) -> Tensor:
-        """`addend` joins the sum before the activation, at no cost of its own."""
+        """Applies the layer.
+
+        Args:
+            inputs: [..., depth], with a static depth.
+            addend: [..., units], added before the activation in the same fused op.
+
+        Returns:
+            [..., units].
+        """
         x = convert_to_tensor(inputs)
         if self._place:
             return self._apply(x, *self.parameters(x), addend)
@@ -104,6 +123,10 @@ class Dense(Module):
 
 
 def dense(inputs: Any, *args: Any, reuse: Any = None, **options: Any) -> Tensor:
-    """Applies a new `Dense(*args, **options)`."""
+    """Applies a new `Dense(*args, **options)` to `inputs` [..., depth], giving [..., units].
+
+    Args:
+        reuse: As in `variable_scope`, to share the variables of an earlier layer of the same name.
+    """
     with variable_scope("", reuse=reuse) if reuse else contextlib.nullcontext():
         return Dense(*args, **options)(inputs)

@@ -15,10 +15,11 @@ from runtime.variables import Variable, free_path
 
 
 class Module:
-    """A module that is an attribute of another, or in a list that is, becomes its child.
+    """Base class of layers and models, which form a tree and name their variables by path.
 
-    Variables are made on first use, once in each graph, with names like `encoder/layers/0/bias`.
-    A child's ops are made in a name scope of its path, which gives a drawn graph its structure.
+    A module that is assigned to an attribute of another, alone or in a list, becomes its child.
+    Variables are created on first use, once per graph, with names like `encoder/layers/0/bias`.
+    A child's `__call__` runs in a name scope of its path, which groups its ops in TensorBoard.
     """
 
     _place: tuple[Module, str] | None = None
@@ -40,14 +41,18 @@ class Module:
         super().__setattr__(name, value)
 
     def path_of(self, name: str) -> str:
-        """The full name of this module's variable or child `name`."""
+        """Returns the path from the root module to this module's variable or child `name`."""
         if self._place is None:
             return name
         parent, own_name = self._place
         return parent.path_of(f"{own_name}/{name}")
 
     def variable(self, name: str, shape: Sequence[int], initializer: Initializer) -> Variable:
-        """This module's variable `name` in the default graph."""
+        """Returns this module's float32 variable `name` in the default graph, creating it once.
+
+        Raises:
+            ValueError: If the variable exists with another shape.
+        """
         graph, path = get_default_graph().root, self.path_of(name)
         variables: list[Variable] = graph.get_collection_ref("variables")
         positions = self._positions()
@@ -60,7 +65,7 @@ class Module:
         return variable
 
     def variable_scope(self) -> contextlib.AbstractContextManager[VariableScope]:
-        """Within the block, `get_variable` and `layers.dense` make variables of this module."""
+        """Returns a scope in which `get_variable` and `dense` create variables of this module."""
         prefix = self.path_of("")
 
         def own(path: str, shape: Sequence[int], initializer: Initializer) -> Variable:
@@ -69,7 +74,7 @@ class Module:
         return variable_scope(VariableScope(prefix.rstrip("/"), owner=own))
 
     def weights(self) -> dict[str, Variable]:
-        """The variables that this module's whole tree has made in the default graph, by path."""
+        """Returns the variables of the whole tree, from its root, in the default graph, by path."""
         variables = get_default_graph().get_collection_ref("variables")
         return {path: variables[position] for path, position in self._positions().items()}
 

@@ -14,7 +14,7 @@ from runtime.ops.sources import convert_to_tensor
 
 @operation("flatten")
 def flatten(inputs: Any, name: str | None = None) -> Tensor:
-    """[batch, ...] as a matrix."""
+    """Reshapes [batch, ...] to [batch, product of the other sizes]. The rank must be known."""
     x = convert_to_tensor(inputs)
     sizes: list[Any] = [size_of(x, axis) for axis in range(1, len(x.dims))]
     return reshape(x, [-1, math.prod(sizes)])
@@ -23,6 +23,11 @@ def flatten(inputs: Any, name: str | None = None) -> Tensor:
 def dropout(
     inputs: Any, rate: Any = 0.5, *, training: Any = False, name: str | None = None
 ) -> Tensor:
-    """Drops nothing unless `training`, which may be a tensor."""
+    """Applies `nn.dropout` in training, and leaves the values of `inputs` unchanged otherwise.
+
+    Args:
+        rate: The probability of zeroing an element.
+        training: A bool, or a scalar bool tensor.
+    """
     is_training = cast(training, dtypes.float32) if isinstance(training, Tensor) else bool(training)
     return random.dropout(inputs, rate=rate * is_training, name=name)

@@ -25,6 +25,14 @@ AUTO_REUSE = _Reuse.AUTO_REUSE
 
 @dataclasses.dataclass
 class VariableScope:
+    """The settings that `get_variable` uses. `variable_scope` yields one, and can re-enter it.
+
+    Attributes:
+        name: The prefix of variable names, without a trailing slash.
+        reuse: False, True or `AUTO_REUSE`.
+        initializer: The default initializer, or None.
+    """
+
     name: str = ""
     reuse: Any = False
     initializer: Any = None
@@ -32,9 +40,11 @@ class VariableScope:
     owner: Callable[..., Variable] | None = None
 
     def reuse_variables(self) -> None:
+        """Makes `get_variable` return existing variables for the rest of this scope."""
         self.reuse = True
 
     def path_of(self, name: str) -> str:
+        """Returns the full name of the variable or nested scope `name`."""
         return f"{self.name}/{name}" if self.name else name
 
 
@@ -55,6 +65,7 @@ def _store() -> _Store:
 
 
 def get_variable_scope() -> VariableScope:
+    """Returns the default graph's current variable scope."""
     return _store().scope
 
 
@@ -66,9 +77,17 @@ def variable_scope(
     initializer: Any = None,
     reuse: Any = None,
 ) -> Iterator[VariableScope]:
-    """Puts a name before those of `get_variable`, and opens a name scope.
+    """Prefixes the names of `get_variable` within a `with` block, and opens a name scope.
 
-    Within `reuse=True`, variables must exist already; within AUTO_REUSE, they may.
+    Args:
+        name_or_scope: A name to nest in the current scope, or a `VariableScope` to re-enter.
+        default_name: Used if `name_or_scope` is None, and made unique with `_1`, `_2`, ...
+        initializer: The default for `get_variable`. Nested scopes inherit it.
+        reuse: True if the variables must exist already, or `AUTO_REUSE` if they may. Nested
+            scopes inherit it, and False does not turn it off.
+
+    Yields:
+        The new `VariableScope`.
     """
     store = _store()
     outer = base = store.scope
@@ -105,7 +124,20 @@ def get_variable(
     trainable: bool = True,
     collections: Iterable[str] | None = None,
 ) -> Variable:
-    """`initializer` is a value, or a function of the shape. The default is Glorot's, or zeros."""
+    """Creates a variable in the current variable scope or, under `reuse`, returns the one there.
+
+    Args:
+        shape: It must be fully defined for a new variable, unless `initializer` is a value.
+        dtype: By default float32, or the dtype of a value given as `initializer`.
+        initializer: A function of the shape, or a value. By default the scope's; without one,
+            Glorot uniform for floats, and zeros for other dtypes.
+        regularizer: Maps a new variable to a loss, for `GraphKeys.REGULARIZATION_LOSSES`.
+        collections: As in `Variable`.
+
+    Raises:
+        ValueError: If the variable exists but `reuse` is off, if it is missing but `reuse` is
+            True, or if `shape` is incomplete or differs from that of the existing variable.
+    """
     store = _store()
     path, reuse = store.scope.path_of(name), store.scope.reuse
     if path in store.variables:

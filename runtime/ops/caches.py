@@ -21,5 +21,9 @@ class AppendRows(OpDef):
 
 
 def append_rows(table: Tensor, rows: Tensor) -> Tensor:
-    """`table` followed by `rows`. In a loop, it costs only as much as the new rows."""
+    """Concatenates `table` [size, ...] and `rows` [count, ...] on axis 0, as for a KV cache.
+
+    A backend may append in place, so that a step of a loop copies only the new rows. The op has
+    no gradient.
+    """
     return AppendRows()(table, rows)

@@ -1,6 +1,5 @@
 """Casting a tensor to another dtype."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,16 +30,43 @@ class Cast(OpDef):
 
 @operation("Cast")
 def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:
-    """Converts the elements to another type."""
+    """Casts `x` to `dtype`, or returns `x` itself if it has that dtype already.
+
+    Floats become integers by truncation toward zero, and complex numbers become real by losing
+    their imaginary part.
+
+    Raises:
+        TypeError: For a cast to or from string. Use `as_string` or `string_to_number`.
+    """
     x, dtype = convert_to_tensor(x), dtypes.as_dtype(dtype)
     return x if x.dtype is dtype else Cast(dtype)(x)
 
 
-def _casting(dtype: DType, default_name: str) -> Callable[..., Tensor]:
-    return lambda x, name=default_name: cast(x, dtype, name)
+def to_float(x: Any, name: str = "ToFloat") -> Tensor:
+    """Casts `x` to float32."""
+    return cast(x, dtypes.float32, name)
 
 
-to_float, to_double = _casting(dtypes.float32, "ToFloat"), _casting(dtypes.float64, "ToDouble")
-to_int32, to_int64 = _casting(dtypes.int32, "ToInt32"), _casting(dtypes.int64, "ToInt64")
-to_complex64 = _casting(dtypes.complex64, "ToComplex64")
-to_complex128 = _casting(dtypes.complex128, "ToComplex128")
+def to_double(x: Any, name: str = "ToDouble") -> Tensor:
+    """Casts `x` to float64."""
+    return cast(x, dtypes.float64, name)
+
+
+def to_int32(x: Any, name: str = "ToInt32") -> Tensor:
+    """Casts `x` to int32, truncating floats toward zero."""
+    return cast(x, dtypes.int32, name)
+
+
+def to_int64(x: Any, name: str = "ToInt64") -> Tensor:
+    """Casts `x` to int64, truncating floats toward zero."""
+    return cast(x, dtypes.int64, name)
+
+
+def to_complex64(x: Any, name: str = "ToComplex64") -> Tensor:
+    """Casts `x` to complex64."""
+    return cast(x, dtypes.complex64, name)
+
+
+def to_complex128(x: Any, name: str = "ToComplex128") -> Tensor:
+    """Casts `x` to complex128."""
+    return cast(x, dtypes.complex128, name)

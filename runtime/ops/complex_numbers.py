@@ -58,5 +58,8 @@ class Complex(Elementwise):
         return result
 
 
-absolute, real, imag, conj = Abs.named(), Real.named(), Imag.named(), Conj.named()
-make_complex = Complex.named()
+absolute = Abs.as_function("abs", "Returns the absolute value of `x`: a float, for a complex `x`.")
+real = Real.as_function("real", "Returns the real part of `x`, elementwise.")
+imag = Imag.as_function("imag", "Returns the imaginary part of `x`, which is zero for a real `x`.")
+conj = Conj.as_function("conj", "Returns the complex conjugate of `x`, elementwise.")
+make_complex = Complex.as_function("complex", "Returns x + y·i, from float32 or float64 parts.")

@@ -10,7 +10,7 @@ from runtime.graph import dtypes
 from runtime.graph.dtypes import DType
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, same_dtype
-from runtime.graph.scopes import operation
+from runtime.graph.scopes import documented, operation
 from runtime.graph.shapes import broadcast
 from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.casting import cast as cast  # `ops.random` imports it from here.
@@ -18,6 +18,10 @@ from runtime.ops.shaping import ExpandDims, unbroadcast
 from runtime.ops.sources import convert_alike, convert_to_tensor
 
 NUMBERS, REALS, INEXACT = "iufc", "iuf", "fc"
+
+_BINARY_OPERANDS = """\
+`x` and `y` broadcast as in NumPy. Two tensors must have the same dtype, or TypeError is raised;
+a Python or NumPy value takes the dtype of the tensor."""
 
 
 class Elementwise(OpDef, abstract=True):
@@ -29,14 +33,23 @@ class Elementwise(OpDef, abstract=True):
     result_dtype: ClassVar[DType | None] = None
 
     @classmethod
-    def named(cls, default_name: str | None = None) -> Callable[..., Tensor]:
-        """The function that adds this op. It takes the operands, and perhaps a `name`."""
+    def as_function(
+        cls, function_name: str, summary: str, default_name: str | None = None
+    ) -> Callable[..., Tensor]:
+        """Makes the public function that adds this op.
+
+        Args:
+            function_name: The function's own name.
+            summary: The first line of its docstring.
+            default_name: The name of the ops that it adds, if not that of the class.
+        """
 
         @operation(default_name or cls.__name__)
         def build(x: Any, y: Any = None, name: str | None = None) -> Tensor:
             return cls()(*(convert_alike(x) if y is None else convert_alike(x, y)))
 
-        return build
+        doc = summary if cls.arity == 1 else f"{summary}\n\n{_BINARY_OPERANDS}"
+        return documented(build, function_name, doc)
 
     def infer(self, *operands: Tensor) -> Spec:
         dtype = same_dtype(*operands)
@@ -215,9 +228,14 @@ class Where(OpDef):
 
 @operation("Select")
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
-    """Elements of `x` where `condition` holds and of `y` elsewhere; alone, where it holds.
+    """Selects from `x` where `condition` is true and from `y` elsewhere, or finds true elements.
 
-    All three broadcast, except that a vector chooses between the rows of two larger tensors.
+    All three broadcast, except that a vector `condition` selects whole rows if both `x` and `y`
+    have a higher rank.
+
+    Returns:
+        A tensor of the broadcast shape. Without `x` and `y`, the int64 coordinates of the true
+        elements, [count, rank of `condition`].
     """
     condition = convert_to_tensor(condition)
     if x is None and y is None:
@@ -230,7 +248,10 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
 
 @operation("truediv")
 def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
-    """x / y. Integers give floats: 64 bits from 32 or more, and otherwise 32."""
+    """Returns x / y, elementwise with broadcasting, as in Python 3.
+
+    int32 and int64 operands give float64, and narrower integers give float32.
+    """
     x, y = convert_alike(x, y)
     if same_dtype(x, y).is_integer:
         x, y = (cast(z, dtypes.float64 if x.dtype.size > 2 else dtypes.float32) for z in (x, y))
@@ -239,17 +260,34 @@ def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
 
 @operation("div")
 def div(x: Any, y: Any, name: str | None = None) -> Tensor:
-    """Division as in Python 2: integers give an integer."""
+    """Returns x / y as in Python 2: floor division for integers, and true division otherwise."""
     x, y = convert_alike(x, y)
     return (FloorDiv() if x.dtype.is_integer else RealDiv())(x, y)
 
 
-add, subtract, multiply, divide = Add.named(), Sub.named(), Mul.named(), truediv
-floordiv, mod, power = FloorDiv.named("floordiv"), FloorMod.named(), Pow.named()
-log = Log.named()
-maximum, minimum = Maximum.named(), Minimum.named()
-equal, not_equal = Equal.named(), NotEqual.named()
-less, less_equal = Less.named(), LessEqual.named()
-greater, greater_equal = Greater.named(), GreaterEqual.named()
-logical_and, logical_or = LogicalAnd.named(), LogicalOr.named()
-logical_xor, logical_not = LogicalXor.named(), LogicalNot.named()
+add = Add.as_function("add", "Returns x + y, elementwise. Strings are concatenated.")
+subtract = Sub.as_function("subtract", "Returns x - y, elementwise.")
+multiply = Mul.as_function("multiply", "Returns x * y, elementwise.")
+floordiv = FloorDiv.as_function("floordiv", "Returns x // y, rounded toward -inf.", "floordiv")
+mod = FloorMod.as_function("mod", "Returns x % y, elementwise, which has the sign of `y`.")
+power = Pow.as_function("pow", "Returns x ** y, elementwise.")
+log = Log.as_function("log", "Returns the natural logarithm of `x`, elementwise.")
+maximum = Maximum.as_function(
+    "maximum", "Returns the elementwise maximum. In a tie, `x` gets the gradient."
+)
+minimum = Minimum.as_function(
+    "minimum", "Returns the elementwise minimum. In a tie, `x` gets the gradient."
+)
+equal = Equal.as_function("equal", "Returns x == y, elementwise, as a bool tensor.")
+not_equal = NotEqual.as_function("not_equal", "Returns x != y, elementwise, as a bool tensor.")
+less = Less.as_function("less", "Returns x < y, elementwise, as a bool tensor.")
+less_equal = LessEqual.as_function("less_equal", "Returns x <= y, elementwise, as a bool tensor.")
+greater = Greater.as_function("greater", "Returns x > y, elementwise, as a bool tensor.")
+greater_equal = GreaterEqual.as_function(
+    "greater_equal", "Returns x >= y, elementwise, as a bool tensor."
+)
+logical_and = LogicalAnd.as_function("logical_and", "Returns x AND y, for bool tensors.")
+logical_or = LogicalOr.as_function("logical_or", "Returns x OR y, for bool tensors.")
+logical_xor = LogicalXor.as_function("logical_xor", "Returns x XOR y, for bool tensors.")
+logical_not = LogicalNot.as_function("logical_not", "Returns NOT x, for a bool tensor.")
+divide = truediv

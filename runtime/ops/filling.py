@@ -34,7 +34,14 @@ def _count(start: Array, limit: Array, delta: Array) -> int:
 def arange(
     start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None, name: str | None = None
 ) -> Tensor:
-    """The numbers from `start`, or from 0, up to but not including `limit`."""
+    """Returns the vector `start, start + delta, ...`, up to but excluding `limit`.
+
+    Args:
+        start: The first value. Without `limit`, it is the limit, and the range starts at 0.
+        delta: The step, which may be negative but not 0.
+        dtype: By default that of the first tensor among the three; without one, float32 if any is
+            a float, and otherwise int32.
+    """
     bounds = (0, start, delta) if limit is None else (start, limit, delta)
     if dtype is None:
         types = [x.dtype for x in bounds if isinstance(x, Tensor)]
@@ -45,7 +52,7 @@ def arange(
 
 @operation("Fill")
 def fill(dims: Sizes, value: Any, name: str | None = None) -> Tensor:
-    """A tensor whose elements all have one value."""
+    """Returns a tensor of shape `dims` that is filled with the scalar `value`, in its dtype."""
     return broadcast_to(value, dims)
 
 
@@ -56,22 +63,26 @@ def _scalar(number: int, dtype: Any) -> Tensor:
 
 @operation("zeros")
 def zeros(shape: Sizes, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
+    """Returns a tensor of zeros. `shape` is a vector tensor, or a list of ints and scalars."""
     return fill(shape, _scalar(0, dtype))
 
 
 @operation("ones")
 def ones(shape: Sizes, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
+    """Returns a tensor of ones. `shape` is a vector tensor, or a list of ints and scalars."""
     return fill(shape, _scalar(1, dtype))
 
 
 @operation("zeros_like")
 def zeros_like(tensor: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    """Returns zeros with the shape of `tensor` and, by default, its dtype."""
     tensor = convert_to_tensor(tensor)
     return zeros(shape(tensor), dtype or tensor.dtype)
 
 
 @operation("ones_like")
 def ones_like(tensor: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    """Returns ones with the shape of `tensor` and, by default, its dtype."""
     tensor = convert_to_tensor(tensor)
     return ones(shape(tensor), dtype or tensor.dtype)
 

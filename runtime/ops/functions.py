@@ -191,13 +191,41 @@ class IsFinite(IsNan):
 
 @operation("Rsqrt")
 def rsqrt(x: Any, name: str | None = None) -> Tensor:
+    """Returns 1 / sqrt(x), elementwise."""
     return reciprocal(sqrt(x))
 
 
-negative, sign, square, reciprocal = Neg.named(), Sign.named(), Square.named(), Reciprocal.named()
-sqrt, exp, expm1, log1p = Sqrt.named(), Exp.named(), Expm1.named(), Log1p.named()
-sin, cos, tan = Sin.named(), Cos.named(), Tan.named()
-asin, acos, atan = Asin.named(), Acos.named(), Atan.named()
-tanh, sigmoid, softplus, gelu = Tanh.named(), Sigmoid.named(), Softplus.named(), Gelu.named()
-floor, ceil, rint = Floor.named(), Ceil.named(), Round.named()
-is_nan, is_inf, is_finite = IsNan.named(), IsInf.named(), IsFinite.named()
+negative = Neg.as_function("negative", "Returns -x, elementwise.")
+sign = Sign.as_function("sign", "Returns -1, 0 or 1 for each negative, zero or positive element.")
+square = Square.as_function("square", "Returns x * x, elementwise.")
+reciprocal = Reciprocal.as_function(
+    "reciprocal", "Returns 1 / x, elementwise. Integers are rejected."
+)
+sqrt = Sqrt.as_function("sqrt", "Returns the square root of `x`, elementwise.")
+exp = Exp.as_function("exp", "Returns e ** x, elementwise.")
+expm1 = Expm1.as_function("expm1", "Returns exp(x) - 1, elementwise, accurately for small `x`.")
+log1p = Log1p.as_function("log1p", "Returns log(1 + x), elementwise, accurately for small `x`.")
+sin = Sin.as_function("sin", "Returns the sine of `x` radians, elementwise.")
+cos = Cos.as_function("cos", "Returns the cosine of `x` radians, elementwise.")
+tan = Tan.as_function("tan", "Returns the tangent of `x` radians, elementwise.")
+asin = Asin.as_function("asin", "Returns the inverse sine of `x` in radians, elementwise.")
+acos = Acos.as_function("acos", "Returns the inverse cosine of `x` in radians, elementwise.")
+atan = Atan.as_function("atan", "Returns the inverse tangent of `x` in radians, elementwise.")
+tanh = Tanh.as_function("tanh", "Returns the hyperbolic tangent of `x`, elementwise.")
+sigmoid = Sigmoid.as_function("sigmoid", "Returns 1 / (1 + exp(-x)), elementwise.")
+softplus = Softplus.as_function(
+    "softplus", "Returns log(1 + exp(x)), elementwise, without overflow."
+)
+gelu = Gelu.as_function("gelu", "Returns the GELU activation of `x`, in its tanh approximation.")
+floor = Floor.as_function("floor", "Rounds each float down, keeping its dtype.")
+ceil = Ceil.as_function("ceil", "Rounds each float up, keeping its dtype.")
+rint = Round.as_function("round", "Rounds to the nearest integer, ties to even, keeping the dtype.")
+is_nan = IsNan.as_function(
+    "is_nan", "Returns a bool tensor that is true where the float `x` is NaN."
+)
+is_inf = IsInf.as_function(
+    "is_inf", "Returns a bool tensor that is true where the float `x` is ±inf."
+)
+is_finite = IsFinite.as_function(
+    "is_finite", "Returns true where the float `x` is neither NaN nor ±inf."
+)

@@ -128,7 +128,17 @@ def check_indices(indices: Array, size: int) -> None:
 
 @operation("GatherV2")
 def gather(params: Any, indices: Any, *, axis: int = 0, name: str | None = None) -> Tensor:
-    """The slices of `params` at `indices`, of any shape. On axis 0, the gradient is sparse."""
+    """Gathers the slices of `params` at `indices` along `axis`.
+
+    On axis 0, the gradient for `params` is sparse: `IndexedSlices`.
+
+    Args:
+        indices: Integers in [0, size of the axis), of any shape. Others, including negative ones,
+            fail the run on the CPU. A GPU does not check them.
+
+    Returns:
+        The shape of `params`, with the shape of `indices` in place of `axis`.
+    """
     params, indices = convert_to_tensor(params), convert_to_tensor(indices)
     picked = Gather()(move_axis(params, axis, 0), indices)
     for _ in range(len(indices.dims) if axis else 0):
@@ -139,17 +149,31 @@ def gather(params: Any, indices: Any, *, axis: int = 0, name: str | None = None)
 
 
 def batch_gather(params: Tensor, indices: Tensor) -> Tensor:
-    """Picks along axis 1, with a row of `indices` [batch, count] for each entry of the batch."""
+    """Gathers along axis 1, separately for each example: `params[b, indices[b, i]]`.
+
+    Args:
+        params: [batch, size, ...].
+        indices: [batch, count] integers in [0, size).
+
+    Returns:
+        [batch, count, ...].
+    """
     return BatchGather()(params, indices)
 
 
 def set_rows(table: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
-    """A copy of `table` with other rows at `indices`, which must all differ."""
+    """Returns a copy of `table` in which row `indices[i]` is replaced by `rows[i]`.
+
+    Args:
+        table: [size, ...].
+        indices: [count] distinct integers in [0, size).
+        rows: [count, ...].
+    """
     return SetRows()(table, indices, rows)
 
 
 def true_indices(mask: Tensor) -> Tensor:
-    """The positions of the true elements in the flattened `mask`."""
+    """Returns the indices of the true elements of the flattened `mask`, as an int32 vector."""
     return TrueIndices()(mask)
 
 
@@ -157,12 +181,25 @@ def true_indices(mask: Tensor) -> Tensor:
 def sequence_mask(
     lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool_, name: str | None = None
 ) -> Tensor:
-    """[batch, maxlen]: true at the positions that are not padding."""
+    """Returns a padding mask, which is true at the first `lengths[b]` positions of each row.
+
+    Args:
+        lengths: [batch], or any other shape.
+        maxlen: The number of positions; by default the largest length.
+
+    Returns:
+        [*lengths.shape, maxlen], of `dtype`.
+    """
     lengths = convert_to_tensor(lengths)
     positions = arange(reduce_max(lengths) if maxlen is None else maxlen)
     return cast(cast(positions, lengths.dtype) < lengths[..., None], dtype)
 
 
 def reverse_sequence(x: Tensor, lengths: Tensor) -> Tensor:
-    """Reverses each sequence of [batch, time, ...], leaving its padding where it is."""
+    """Reverses each sequence in time, and leaves its padding where it is.
+
+    Args:
+        x: [batch, time, ...].
+        lengths: [batch] integers, of at most `time`.
+    """
     return ReverseSequence()(x, lengths)

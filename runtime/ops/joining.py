@@ -68,7 +68,7 @@ class Split(OpDef):
 
 @operation("concat")
 def concat(values: Sequence[Any], axis: int, name: str | None = None) -> Tensor:
-    """Joins tensors along an axis that they have."""
+    """Concatenates tensors along an existing axis. Their dtypes and other sizes must match."""
     return Concat(*as_axes(axis))(*convert_alike(*values))
 
 
@@ -76,7 +76,12 @@ def concat(values: Sequence[Any], axis: int, name: str | None = None) -> Tensor:
 def split(
     value: Any, num_or_size_splits: int | Sizes, axis: int = 0, name: str | None = None
 ) -> list[Tensor]:
-    """Cuts a tensor along an axis into so many equal parts, or into parts of the given sizes."""
+    """Splits a tensor along `axis` into a list of tensors of the same rank.
+
+    Args:
+        num_or_size_splits: A number of equal parts, which must divide the axis; or the size of
+            each part. In a list of sizes, one may be -1, and takes the remainder.
+    """
     x, sizes = convert_to_tensor(value), num_or_size_splits
     if isinstance(sizes, int):
         sizes = [size_of(x, axis) // sizes] * sizes
@@ -89,7 +94,14 @@ def split(
 def unstack(
     value: Any, num: int | None = None, axis: int = 0, name: str | None = None
 ) -> list[Tensor]:
-    """The inverse of `stack`. `num` is needed only if the axis has no known size."""
+    """Splits a tensor into its slices along `axis`, which they lose: the inverse of `stack`.
+
+    Args:
+        num: The size of the axis. It is needed only if that is not static.
+
+    Raises:
+        ValueError: If the size of the axis is neither static nor given.
+    """
     x = convert_to_tensor(value)
     num = x.shape.size(axis) if num is None else num
     if num is None:

@@ -125,10 +125,16 @@ def linear(
     transposed: bool = False,
     relu: bool = False,
 ) -> Tensor:
-    """x·kernel + bias + addend or, with `relu`, the positive part of that.
+    """Computes x·kernel + bias + addend, and optionally its ReLU, as one fused op.
 
-    `x` is [..., depth] and `kernel` [depth, units], or [units, depth] if `transposed`. `bias` is
-    [units], and `addend` has the shape of the result.
+    Args:
+        x: [..., depth].
+        kernel: [depth, units], or [units, depth] if `transposed`.
+        bias: [units].
+        addend: [..., units], such as a residual connection. It does not broadcast.
+
+    Returns:
+        [..., units].
     """
     extras = [extra for extra in (bias, addend) if extra is not None]
     return Linear(transposed, bias is not None, addend is not None, relu)(x, kernel, *extras)
@@ -138,7 +144,19 @@ def linear(
 def matmul(
     a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False, *, name: str | None = None
 ) -> Tensor:
-    """The product of two matrices, or of each pair in two stacks. An unknown rank counts as 2."""
+    """Multiplies matrices, or batches of matrices. An operand of unknown rank counts as a matrix.
+
+    Args:
+        a: [..., m, k], or [..., k, m] with `transpose_a`.
+        b: [..., k, n], or [..., n, k] with `transpose_b`. It has the batch axes of `a`, which do
+            not broadcast, or else it is one matrix for the whole batch.
+
+    Returns:
+        [..., m, n].
+
+    Raises:
+        ValueError: If a rank is below 2, or the static shapes do not match.
+    """
     a, b = (x if x.shape else ensure_shape(x, [None, None]) for x in convert_alike(a, b))
     if min(len(a.dims), len(b.dims)) < 2:
         raise ValueError(f"MatMul: shapes {a.shape} and {b.shape} must have a rank of 2 or more")

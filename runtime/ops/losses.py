@@ -96,9 +96,19 @@ class Scale(OpDef):
 
 
 def cross_entropies(x: Tensor, kernel: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
-    """The negative log-probability of each row's label under softmax(x·kernelᵀ + bias).
+    """Returns each label's negative log-probability under softmax(x·kernelᵀ + bias).
 
-    `x` is [rows, depth] and `kernel` [classes, depth]. To train, use `cross_entropy_loss`.
+    The logits are computed a chunk of rows at a time. The op has no gradient: to train, use
+    `cross_entropy_loss`.
+
+    Args:
+        x: [rows, depth].
+        kernel: [classes, depth].
+        bias: [classes].
+        labels: [rows] integers in [0, classes).
+
+    Returns:
+        [rows].
     """
     return CrossEntropies()(x, kernel, bias, labels)
 
@@ -111,10 +121,16 @@ def cross_entropy_loss(
     scale: Tensor | float = 1.0,
     smoothing: float = 0.0,
 ) -> Tensor:
-    """`scale` times the sum of `cross_entropies`, with label smoothing, and differentiable.
+    """Returns the scaled sum of `cross_entropies`, with label smoothing, as a scalar to train on.
 
-    Normalising through `scale`, not afterwards, saves a pass over the kernel's gradient. It may
-    have a factor for each row, and then has no gradient itself.
+    Args:
+        x: [rows, depth].
+        kernel: [classes, depth].
+        bias: [classes].
+        labels: [rows] integers in [0, classes).
+        scale: A scalar, or [rows] weights, which get no gradient. Normalizing the loss here, not
+            afterwards, saves a pass over the kernel's gradient.
+        smoothing: The probability that is taken from the label and spread over the other classes.
     """
     scale = convert_to_tensor(scale, x.dtype)
     return CrossEntropyLoss(smoothing).outputs(x, kernel, bias, labels, scale)[0]

@@ -42,5 +42,11 @@ class LayerNormGrad(Normalizing):
 
 
 def layer_norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> Tensor:
-    """(x - mean) / √(variance + epsilon) * gamma + beta, along the last axis."""
+    """Returns (x - mean) / sqrt(variance + epsilon) * gamma + beta, over the last axis.
+
+    Args:
+        x: [..., depth], with a static depth.
+        gamma: [depth].
+        beta: [depth].
+    """
     return LayerNorm(epsilon)(x, gamma, beta)

@@ -94,16 +94,32 @@ class GruUpdateGrad(Gru):
 
 
 def gru_reset(r: Tensor, h: Tensor) -> Tensor:
-    """σ(r)·h: what a GRU's candidate sees of the state."""
+    """Applies a GRU's reset gate: returns σ(r)·h. The pre-activation `r` has the shape of `h`."""
     return GruReset()(r, h)
 
 
 def gru_update(u: Tensor, n: Tensor, h: Tensor) -> Tensor:
-    """σ(u)·h + (1 − σ(u))·tanh(n): a GRU's next state."""
+    """Applies a GRU's update gate: returns the next state, σ(u)·h + (1 − σ(u))·tanh(n).
+
+    Args:
+        u: The pre-activation of the update gate, [batch, units].
+        n: The pre-activation of the candidate state, [batch, units].
+        h: The previous state, [batch, units].
+    """
     return GruUpdate()(u, n, h)
 
 
 def lstm_gates(gates: Tensor, c: Tensor, forget_bias: float = 1.0) -> tuple[Tensor, Tensor]:
-    """An LSTM's new (c, h), from the pre-activations [i; j; f; o] and the previous cell state."""
+    """Applies the gates of an LSTM cell, as one fused op.
+
+    Args:
+        gates: [batch, 4 * units]: the pre-activations of the input gate, the candidate, the forget
+            gate and the output gate, in that order.
+        c: The previous cell state, [batch, units].
+        forget_bias: Added to the pre-activation of the forget gate.
+
+    Returns:
+        The new cell state and the new hidden state, each [batch, units].
+    """
     new_c, new_h = LstmGates(forget_bias).outputs(gates, c)
     return new_c, new_h

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from runtime.graph import dtypes
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, floating_dtype
-from runtime.graph.scopes import operation
+from runtime.graph.scopes import documented, operation
 from runtime.graph.shapes import normalize_axis
 from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.casting import cast
@@ -26,6 +26,16 @@ from runtime.ops.shaping import (
 )
 from runtime.ops.sources import convert_to_tensor
 
+_REDUCTION_ARGUMENTS = """\
+Args:
+    axis: The axis or axes to reduce, known when the graph is built. None reduces all.
+    keepdims: Whether the reduced axes stay, with size 1.
+    reduction_indices: An older name for `axis`.
+    keep_dims: An older name for `keepdims`.
+
+Returns:
+    A tensor with the dtype of `input_tensor`, and its shape less the reduced axes."""
+
 
 @dataclass(frozen=True)
 class Reduction(OpDef, abstract=True):
@@ -35,8 +45,8 @@ class Reduction(OpDef, abstract=True):
     kinds: ClassVar[str] = NUMBERS
 
     @classmethod
-    def named(cls) -> Callable[..., Tensor]:
-        """The function that adds this op. With `keepdims`, the axes stay, with the size 1."""
+    def as_function(cls, function_name: str, summary: str) -> Callable[..., Tensor]:
+        """Makes the public function that adds this op. `summary` starts its docstring."""
 
         @operation(cls.__name__)
         def build(
@@ -58,7 +68,7 @@ class Reduction(OpDef, abstract=True):
                 return reshape(y, [1] * len(x.dims) if x.shape else ones_like(shape(x)))
             return cls(axes).restore_axes(y)
 
-        return build
+        return documented(build, function_name, f"{summary}\n\n{_REDUCTION_ARGUMENTS}")
 
     def infer(self, x: Tensor) -> Spec:
         if x.dtype.kind not in self.kinds:
@@ -134,21 +144,6 @@ class Min(Max):
 class ArgMax(OpDef):
     axis: int
 
-    @classmethod
-    def named(cls) -> Callable[..., Tensor]:
-        @operation(cls.__name__)
-        def build(
-            input: Any,
-            axis: Any = None,
-            name: str | None = None,
-            dimension: int = 0,
-            output_type: Any = dtypes.int64,
-        ) -> Tensor:
-            op = cls(*as_axes(dimension if axis is None else axis))
-            return cast(op(convert_to_tensor(input)), output_type)
-
-        return build
-
     def infer(self, x: Tensor) -> Spec:
         axis = normalize_axis(self.axis, len(x.dims)) if x.shape else self.axis
         return Spec(dtypes.int64, Max((axis,)).infer(x).shape)
@@ -190,12 +185,22 @@ class SumOfSquares(OpDef):
         return [2 * dy * op.inputs[0]]
 
 
-reduce_sum, reduce_mean, reduce_prod = Sum.named(), Mean.named(), Prod.named()
-reduce_max, reduce_min, reduce_all, reduce_any = (
-    Max.named(),
-    Min.named(),
-    All.named(),
-    AnyOf.named(),
+reduce_sum = Sum.as_function("reduce_sum", "Sums the elements along some axes.")
+reduce_mean = Mean.as_function(
+    "reduce_mean", "Averages along some axes. A mean of integers is truncated."
+)
+reduce_prod = Prod.as_function("reduce_prod", "Multiplies the elements along some axes.")
+reduce_max = Max.as_function(
+    "reduce_max", "Takes the maximum along some axes. Ties share the gradient."
+)
+reduce_min = Min.as_function(
+    "reduce_min", "Takes the minimum along some axes. Ties share the gradient."
+)
+reduce_all = All.as_function(
+    "reduce_all", "Takes the logical AND of a bool tensor along some axes."
+)
+reduce_any = AnyOf.as_function(
+    "reduce_any", "Takes the logical OR of a bool tensor along some axes."
 )
 
 
@@ -203,25 +208,64 @@ reduce_max, reduce_min, reduce_all, reduce_any = (
 def reduce_logsumexp(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """log(sum(exp(x))), without overflow."""
+    """Computes log(sum(exp(x))) without overflow. `axis` and `keepdims` are as in `reduce_sum`."""
     x = convert_to_tensor(input_tensor)
     best = reduce_max(x, axis, keepdims=True)
     best = stop_gradient(where(is_finite(best), best, 0))
     return log(reduce_sum(exp(x - best), axis, keepdims)) + reduce_sum(best, axis, keepdims)
 
 
-argmax, argmin = ArgMax.named(), ArgMin.named()
+@operation("ArgMax")
+def argmax(
+    input: Any,
+    axis: Any = None,
+    name: str | None = None,
+    dimension: int = 0,
+    output_type: Any = dtypes.int64,
+) -> Tensor:
+    """Returns the index of the largest element along an axis; in a tie, the first.
+
+    Args:
+        axis: The axis to search, by default 0.
+        dimension: An older name for `axis`.
+
+    Returns:
+        A tensor of `output_type`, with the shape of `input` less that axis.
+    """
+    op = ArgMax(*as_axes(dimension if axis is None else axis))
+    return cast(op(convert_to_tensor(input)), output_type)
+
+
+@operation("ArgMin")
+def argmin(
+    input: Any,
+    axis: Any = None,
+    name: str | None = None,
+    dimension: int = 0,
+    output_type: Any = dtypes.int64,
+) -> Tensor:
+    """Returns the index of the smallest element along an axis; in a tie, the first.
+
+    Args:
+        axis: The axis to search, by default 0.
+        dimension: An older name for `axis`.
+
+    Returns:
+        A tensor of `output_type`, with the shape of `input` less that axis.
+    """
+    op = ArgMin(*as_axes(dimension if axis is None else axis))
+    return cast(op(convert_to_tensor(input)), output_type)
 
 
 @operation("Size")
 def size(input: Any, name: str | None = None) -> Tensor:
-    """The number of elements."""
+    """Returns the number of elements of `input`, as a scalar int32 tensor."""
     return reduce_prod(shape(input))
 
 
 @operation("Rank")
 def rank(input: Any, name: str | None = None) -> Tensor:
-    """The number of axes."""
+    """Returns the number of axes of `input`, as a scalar int32 tensor."""
     return size(shape(input))
 
 
@@ -229,7 +273,12 @@ def rank(input: Any, name: str | None = None) -> Tensor:
 def cumsum(
     x: Any, axis: int = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
-    """The running sums along an axis; if `exclusive`, each without its own element."""
+    """Returns the cumulative sum of `x` along `axis`, in the shape of `x`.
+
+    Args:
+        exclusive: Whether each sum leaves out its own element: [a, b, c] gives [0, a, a + b].
+        reverse: Whether to sum from the end: [a, b, c] gives [a + b + c, b + c, c].
+    """
     x = convert_to_tensor(x)
     sums = Cumsum(normalize_axis(axis, len(x.dims)) if x.shape else axis, reverse)(x)
     if not exclusive:

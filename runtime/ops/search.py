@@ -60,11 +60,24 @@ class TopKV2(NamedTuple):
 
 @operation("TopKV2")
 def top_k(input: Any, k: int | Tensor = 1, *, name: str | None = None) -> TopKV2:
-    """The `k` largest values, or all if there are fewer, and their positions; best first."""
+    """Returns the `k` largest values along the last axis, in descending order, and their indices.
+
+    Args:
+        input: [..., size].
+        k: At least 1. It may exceed `size`.
+
+    Returns:
+        The named pair `values` and int32 `indices`, each [..., min(k, size)]. Of equal values, the
+        one with the lower index comes first.
+    """
     return TopKV2(*TopK().outputs(convert_to_tensor(input), convert_to_tensor(k)))
 
 
 def log_softmax_top_k(logits: Tensor, k: int | Tensor) -> tuple[Tensor, Tensor]:
-    """`top_k` of the log-probabilities, without storing the others."""
+    """Computes `top_k(log_softmax(logits), k)` as one fused op, for beam search.
+
+    Returns:
+        The log-probabilities and their int32 indices, each [..., min(k, classes)], best first.
+    """
     values, indices = LogSoftmaxTopK().outputs(logits, convert_to_tensor(k))
     return values, indices

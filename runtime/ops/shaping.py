@@ -238,63 +238,82 @@ def as_axes(axis: Any) -> tuple[int, ...]:
 
 @operation("Identity")
 def identity(input: Any, name: str | None = None) -> Tensor:
-    """The same value, under a name of its own."""
+    """Returns a new tensor with the same value, to give it a name or control dependencies."""
     return Identity()(convert_to_tensor(input))
 
 
 @operation("StopGradient")
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:
-    """The same value, which gradients take for a constant."""
+    """Returns the same value, which `gradients` treats as a constant."""
     return StopGradient()(convert_to_tensor(input))
 
 
 @operation("EnsureShape")
 def ensure_shape(x: Any, shape: ShapeLike, name: str | None = None) -> Tensor:
-    """The same value, whose shape each run checks."""
+    """Returns `x` with `shape` merged into its static shape, and checks the shape in each run.
+
+    Raises:
+        ValueError: If the static shapes are incompatible. In a run, a mismatch raises
+            `InvalidArgumentError`.
+    """
     return EnsureShape(TensorShape(shape))(convert_to_tensor(x))
 
 
 @operation("PlaceholderWithDefault")
 def placeholder_with_default(input: Any, shape: ShapeLike, name: str | None = None) -> Tensor:
-    """A tensor that has the value of `input`, unless it is fed."""
+    """Creates a placeholder of static shape `shape`, which has the value of `input` unless fed."""
     return Default(TensorShape(shape))(convert_to_tensor(input))
 
 
 @operation("Shape")
 def shape(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
-    """The shape that a tensor has when the graph runs, as a vector."""
+    """Returns the dynamic shape of `input`, as a vector [rank] of `out_type`."""
     x = convert_to_tensor(input)
     sizes = constant(x.dims, dtypes.int32) if x.shape.is_fully_defined() else Shape()(x)
     return sizes if out_type is dtypes.int32 else cast(sizes, out_type)
 
 
 def size_of(x: Tensor, axis: int) -> int | Tensor:
-    """The size of one axis: a number if it is known already, or else a scalar tensor."""
+    """Returns the size of one axis: an int if it is static, or else a scalar int32 tensor."""
     size = x.shape.size(axis)
     return shape(x)[axis] if size is None else size
 
 
 @operation("Reshape")
 def reshape(tensor: Any, shape: Sizes, name: str | None = None) -> Tensor:
-    """The same elements in another shape, of which one size may be -1."""
+    """Returns the elements of `tensor`, in row-major order, in another shape.
+
+    Args:
+        shape: A vector tensor, or a list of ints and scalar tensors. One size may be -1, and is
+            then inferred from the number of elements.
+    """
     return Reshape()(convert_to_tensor(tensor), as_sizes(shape))
 
 
 @operation("ExpandDims")
 def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
-    """Adds an axis of size 1."""
+    """Inserts an axis of size 1.
+
+    Args:
+        axis: The position of the new axis in the result, so -1 appends one.
+        dim: An older name for `axis`.
+    """
     return ExpandDims(as_axes(dim if axis is None else axis))(convert_to_tensor(input))
 
 
 @operation("Squeeze")
 def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Tensor:
-    """Removes some axes of size 1, or all."""
+    """Removes the axis or axes `axis`, which must have size 1; by default, all axes of size 1."""
     return Squeeze(None if axis is None else as_axes(axis) or None)(convert_to_tensor(input))
 
 
 @operation("transpose")
 def transpose(a: Any, perm: Any = None, name: str | None = None) -> Tensor:
-    """Puts the axes in the order `perm`, or reverses them."""
+    """Permutes the axes: axis `i` of the result is axis `perm[i]` of `a`.
+
+    Args:
+        perm: A permutation of `range(rank)`, known when the graph is built. None reverses the axes.
+    """
     return Transpose(() if perm is None else as_axes(perm))(convert_to_tensor(a))
 
 
@@ -309,7 +328,7 @@ def move_axis(x: Tensor, source: int, target: int) -> Tensor:
 
 @operation("stack")
 def stack(values: Sequence[Any], axis: int = 0, name: str | None = None) -> Tensor:
-    """Joins tensors of one shape along a new axis."""
+    """Stacks tensors of one shape and dtype along a new axis `axis`, of size `len(values)`."""
     return move_axis(Stack()(*convert_alike(*values)), 0, axis)
 
 
@@ -318,7 +337,7 @@ CONVERTERS[list] = stack
 
 @operation("BroadcastTo")
 def broadcast_to(input: Any, shape: Sizes, name: str | None = None) -> Tensor:
-    """Repeats a tensor to fill `shape`, by NumPy's rules."""
+    """Broadcasts `input` to `shape`, by NumPy's rules."""
     return BroadcastTo()(convert_to_tensor(input), as_sizes(shape))
 
 

@@ -58,10 +58,15 @@ def log_softmax(xp: Any, logits: Array) -> Array:
 
 @operation("Softmax")
 def softmax(logits: Any, axis: int = -1, name: str | None = None) -> Tensor:
-    """Probabilities along an axis."""
+    """Returns exp(logits), normalized to sum to 1 along `axis`."""
     return move_axis(Softmax()(move_axis(convert_to_tensor(logits), axis, -1)), -1, axis)
 
 
 def masked_softmax(scores: Tensor, lengths: Tensor) -> Tensor:
-    """Softmax over the first `lengths[b]` positions of [batch, ..., time]; the others get zero."""
+    """Returns the softmax over the unpadded positions of the last axis. Padding gets zero.
+
+    Args:
+        scores: [batch, ..., time].
+        lengths: [batch] integers. A length of 0 gives all zeros.
+    """
     return MaskedSoftmax()(scores, lengths)

@@ -94,7 +94,19 @@ def constant(
     name: str | None = None,
     verify_shape: bool = False,
 ) -> Tensor:
-    """A tensor that always has `value`. Its last element fills what `shape` leaves."""
+    """Creates a constant tensor.
+
+    Args:
+        value: A number, a string, nested lists of them, or a NumPy array.
+        dtype: By default a NumPy value's own. Python floats give float32, and Python ints give
+            int32, or int64 if they need it.
+        shape: Reshapes `value`. If that has too few elements, its last one is repeated.
+        verify_shape: Whether `value` must have `shape` already.
+
+    Raises:
+        TypeError: If `value` does not convert to `dtype`, as floats do not to an integer type.
+        ValueError: If `value` does not fit `shape`.
+    """
     array = to_array(value, None if dtype is None else dtypes.as_dtype(dtype))
     if shape is not None:
         count = TensorShape(shape).merge_with(array.shape if verify_shape else None).num_elements()
@@ -105,14 +117,29 @@ def constant(
 
 
 def placeholder(dtype: Any, shape: ShapeLike = None, name: str | None = None) -> Tensor:
-    """A tensor whose value must be fed to each run that needs it."""
+    """Creates a tensor that must be fed in every run that needs it.
+
+    Args:
+        shape: The static shape that fed values must have. None is an unknown size, or in place of
+            the whole shape, an unknown rank.
+
+    Raises:
+        ValueError: If a size is negative.
+    """
     if any(size and size < 0 for size in TensorShape(shape).dims or ()):
         raise ValueError(f"the shape {shape} has a negative size: write None for an unknown one")
     return Placeholder(dtypes.as_dtype(dtype), TensorShape(shape))(name=name)
 
 
 def convert_to_tensor(value: Any, dtype: Any = None, name: str | None = None) -> Tensor:
-    """Returns a tensor as it is, a list that holds tensors stacked, and all else as a constant."""
+    """Converts a value to a tensor.
+
+    A tensor is returned as it is, a list that holds tensors is stacked, `IndexedSlices` are made
+    dense, and anything else becomes a `constant`.
+
+    Raises:
+        ValueError: If `value` is or holds a tensor whose dtype is not `dtype`. Nothing is cast.
+    """
     if isinstance(value, IndexedSlices):
         value = CONVERTERS[IndexedSlices](value)
     if isinstance(value, list | tuple) and any(isinstance(x, Tensor) for x in nest.flatten(value)):

@@ -140,11 +140,12 @@ class NoOp(OpDef):
 
 @operation("group_deps")
 def group(*inputs: Any, name: str | None = None) -> Operation:
-    """An operation that does nothing but make all the operations and tensors run."""
+    """Returns an operation that runs all of `inputs`: operations, tensors, or nests of them."""
     graph, steps = get_default_graph(), nest.flatten(inputs)
     with graph.control_dependencies(steps):
         return graph.add(NoOp(), [])
 
 
 def no_op(name: str = "NoOp") -> Operation:
+    """Returns an operation that does nothing but wait for its control dependencies."""
     return group(name=name)

@@ -50,18 +50,27 @@ class AsString(OpDef):
 
 @operation("StringToNumber")
 def string_to_number(string_tensor: Any, out_type: Any = None, name: str | None = None) -> Tensor:
-    """Reads each string as a number, by default a float32."""
+    """Parses each string as a number. A string that is not one fails the run.
+
+    Args:
+        out_type: A floating-point or signed integer type; by default float32.
+    """
     dtype = dtypes.as_dtype(out_type or dtypes.float32)
     return StringToNumber(dtype)(convert_to_tensor(string_tensor))
 
 
 @operation("AsString")
 def as_string(input: Any, precision: int = -1, *, name: str | None = None) -> Tensor:
-    """Writes each number; a float with six decimals, or with `precision`."""
+    """Formats each number or bool as a string.
+
+    Args:
+        precision: The number of decimals of a float. A negative value means 6.
+    """
     return AsString(6 if precision < 0 else precision)(convert_to_tensor(input))
 
 
 @operation("StringJoin")
 def string_join(inputs: Sequence[Any], separator: str = "", name: str | None = None) -> Tensor:
+    """Joins string tensors elementwise, with `separator` between them. They broadcast."""
     parts = (convert_to_tensor(x, dtypes.string) for x in inputs)
     return functools.reduce(lambda joined, part: joined + separator + part, parts)

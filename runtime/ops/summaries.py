@@ -1,6 +1,6 @@
 """Ops that yield a Summary message, as a string, for TensorBoard."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,28 +44,51 @@ class ScalarSummary(HistogramSummary):
         return {"simple_value": float(x.item())}
 
 
-def _summarizing(kind: type[HistogramSummary]) -> Callable[..., Tensor]:
-    def summarize(name: str, tensor: Any, collections: Iterable[str] | None = None) -> Tensor:
-        graph = graph_of([tensor])
-        legal = "".join(c if c.isascii() and (c.isalnum() or c in "./-") else "_" for c in name)
-        with graph.as_default(), graph.name_scope(legal.strip("/")) as scope:
-            summary = kind(scope[:-1])(convert_to_tensor(tensor), name=scope)
-        for key in [GraphKeys.SUMMARIES] if collections is None else collections:
-            graph.add_to_collection(key, summary)
-        return summary
+def _add_summary(
+    kind: type[HistogramSummary], name: str, tensor: Any, collections: Iterable[str] | None
+) -> Tensor:
+    graph = graph_of([tensor])
+    legal = "".join(c if c.isascii() and (c.isalnum() or c in "./-") else "_" for c in name)
+    with graph.as_default(), graph.name_scope(legal.strip("/")) as scope:
+        summary = kind(scope[:-1])(convert_to_tensor(tensor), name=scope)
+    for key in [GraphKeys.SUMMARIES] if collections is None else collections:
+        graph.add_to_collection(key, summary)
+    return summary
 
-    return summarize
+
+def scalar(name: str, tensor: Any, collections: Iterable[str] | None = None) -> Tensor:
+    """Adds a summary of one number.
+
+    Args:
+        name: The tag in TensorBoard. It is prefixed with the name scope and made unique, and
+            characters that an op's name cannot have become underscores.
+        tensor: A scalar.
+        collections: The collections to add the summary to; by default `GraphKeys.SUMMARIES`.
+
+    Returns:
+        A scalar string tensor: a serialized `Summary`, for `FileWriter.add_summary`.
+    """
+    return _add_summary(ScalarSummary, name, tensor, collections)
 
 
-scalar, histogram = _summarizing(ScalarSummary), _summarizing(HistogramSummary)
+def histogram(name: str, tensor: Any, collections: Iterable[str] | None = None) -> Tensor:
+    """Adds a summary of the distribution of a tensor's elements, in 30 buckets of equal width.
+
+    `tensor` may have any shape. The other arguments and the result are those of `scalar`.
+    """
+    return _add_summary(HistogramSummary, name, tensor, collections)
 
 
 def merge(inputs: Sequence[Tensor], *, name: str = "MergeSummary") -> Tensor:
-    """One summary with all their values: joining messages' bytes merges them."""
+    """Merges summary tensors into one scalar string tensor that holds all their values."""
     return string_join(inputs, name=name)
 
 
 def merge_all(key: str = GraphKeys.SUMMARIES, scope: str | None = None) -> Tensor | None:
-    """Of the default graph's summaries; None if it has none."""
+    """Merges the summaries in a collection of the default graph, or returns None if it is empty.
+
+    Args:
+        scope: A regular expression that the start of a summary's name must match.
+    """
     summaries = get_collection(key, scope)
     return merge(summaries) if summaries else None

@@ -14,8 +14,10 @@ for _file in descriptor_pb2.FileDescriptorSet.FromString(_descriptors).file:
     _pool.Add(_file)
 
 
-def _message(name: str) -> Any:
-    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"tensorflow.{name}"))
+def _message(name: str, doc: str | None = None) -> Any:
+    message = message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"tensorflow.{name}"))
+    message.__doc__ = doc
+    return message
 
 
 AttrValue = _message("AttrValue")
@@ -23,21 +25,31 @@ BundleEntryProto = _message("BundleEntryProto")
 BundleHeaderProto = _message("BundleHeaderProto")
 CheckpointState = _message("CheckpointState")
 ClusterDef = _message("ClusterDef")
-ConfigProto = _message("ConfigProto")
+ConfigProto = _message("ConfigProto", "A session's settings: threads, devices, timeouts and more.")
 Example = _message("Example")
-GPUOptions = _message("GPUOptions")
-GraphDef = _message("GraphDef")
-GraphOptions = _message("GraphOptions")
-OptimizerOptions = _message("OptimizerOptions")
+GPUOptions = _message("GPUOptions", "`ConfigProto.gpu_options`: which GPU, and how much memory.")
+GraphDef = _message("GraphDef", "A serialized graph, from `Graph.as_graph_def`.")
+GraphOptions = _message("GraphOptions", "`ConfigProto.graph_options`: optimization and profiling.")
+OptimizerOptions = _message(
+    "OptimizerOptions", "`GraphOptions.optimizer_options`: which graph optimizations run."
+)
 ProjectorConfig = _message("ProjectorConfig")
-RPCOptions = _message("RPCOptions")
+RPCOptions = _message(
+    "RPCOptions", "`ConfigProto.rpc_options`: compression between a cluster's tasks."
+)
 RewriterConfig = _message("RewriterConfig")
-RunMetadata = _message("RunMetadata")
-RunOptions = _message("RunOptions")
-Summary = _message("Summary")
+RunMetadata = _message(
+    "RunMetadata", "Receives the step statistics and cost graph of a traced run."
+)
+RunOptions = _message(
+    "RunOptions", "The options of one `Session.run`: tracing, timeout, thread pool."
+)
+Summary = _message("Summary", "Tagged values for TensorBoard, which summary ops serialize.")
 TensorProto = _message("TensorProto")
 TensorShapeProto = _message("TensorShapeProto")
-ThreadPoolOptionProto = _message("ThreadPoolOptionProto")
+ThreadPoolOptionProto = _message(
+    "ThreadPoolOptionProto", "One inter-op thread pool of a `ConfigProto`: its size and name."
+)
 SavedModel = _message("SavedModel")
 SignatureDef = _message("SignatureDef")
 

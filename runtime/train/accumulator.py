@@ -9,7 +9,19 @@ from runtime.variables import Variable, free_path
 
 
 class GradientAccumulator:
-    """Run each of `resets`, then `add` for each batch; `sums` then holds (total, variable)."""
+    """Accumulates the gradients of several batches, for one update.
+
+    Run `resets`, then `add` for each batch, and then an optimizer's update on `sums`.
+
+    Args:
+        pairs: (gradient, variable) pairs, as `Optimizer.compute_gradients` returns them.
+        scale: Multiplies the gradients of each batch.
+
+    Attributes:
+        resets: The operations that set the sums to zero.
+        add: The operation that adds the gradients of one batch.
+        sums: (accumulated gradient, variable) pairs. The sums are dense.
+    """
 
     def __init__(self, pairs: Sequence[GradientPair], scale: float | Tensor = 1.0) -> None:
         totals = [

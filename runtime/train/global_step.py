@@ -12,15 +12,22 @@ from runtime.variables import Variable, free_path
 
 
 def get_global_step() -> Variable | None:
+    """Returns the default graph's global step variable, or None if it has none."""
     return next(iter(get_collection(GraphKeys.GLOBAL_STEP)), None)
 
 
 def get_or_create_global_step() -> Variable:
+    """Returns the default graph's global step variable, creating it if necessary."""
     step = get_global_step()
     return create_global_step() if step is None else step
 
 
 def create_global_step() -> Variable:
+    """Creates `global_step`: a scalar int64 variable that starts at 0 and is not trainable.
+
+    Raises:
+        ValueError: If the default graph has one already.
+    """
     if get_global_step() is not None:
         raise ValueError('"global_step" already exists.')
     keys = [GraphKeys.GLOBAL_VARIABLES, GraphKeys.GLOBAL_STEP]
@@ -36,7 +43,11 @@ def exponential_decay(
     staircase: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """learning_rate * decay_rate ** (global_step / decay_steps), as a tensor."""
+    """Returns learning_rate * decay_rate ** (global_step / decay_steps), as a tensor.
+
+    Args:
+        staircase: Whether to round the exponent down, so that the rate drops every `decay_steps`.
+    """
     rate = convert_to_tensor(learning_rate)
     periods = cast(global_step, rate.dtype) / cast(decay_steps, rate.dtype)
     return rate * cast(decay_rate, rate.dtype) ** (floor(periods) if staircase else periods)

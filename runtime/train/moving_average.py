@@ -16,9 +16,13 @@ from runtime.variables import Variable, free_path, global_variables, trainable_v
 
 
 class ExponentialMovingAverage:
-    """average += (1 - decay) * (value - average)
+    """Keeps moving averages in shadow variables: average += (1 - decay) * (value - average).
 
-    With `num_updates` n, the decay is at most (1 + n) / (10 + n), so the first values fade soon.
+    Args:
+        decay: A float or a scalar tensor.
+        num_updates: A step count n, which caps the decay at (1 + n) / (10 + n), so that the first
+            values fade sooner.
+        name: The suffix of the shadow variables' names.
     """
 
     def __init__(
@@ -29,7 +33,12 @@ class ExponentialMovingAverage:
         self._averages: dict[Tensor, Variable] = {}
 
     def apply(self, var_list: Iterable[Tensor] | None = None) -> Operation:
-        """An operation that updates each average. A variable's starts as it; any other at zero."""
+        """Creates any missing shadow variables, and returns an operation that updates them all.
+
+        Args:
+            var_list: Float variables or tensors; by default the trainable variables. The average
+                of a variable starts at its value, and that of another tensor at zero.
+        """
         graph, updates = get_default_graph(), []
         for x in trainable_variables() if var_list is None else var_list:
             if x not in self._averages:
@@ -44,14 +53,18 @@ class ExponentialMovingAverage:
         return group(*updates, name=self.name)
 
     def average(self, var: Tensor) -> Variable | None:
-        """The variable that holds the average of `var`, once `apply` has made one."""
+        """Returns the shadow variable of `var`, or None if `apply` has not created one."""
         return self._averages.get(var)
 
     def average_name(self, var: Tensor) -> str:
+        """Returns the name of the shadow variable of `var`, whether it exists or not."""
         return f"{var.op.name}/{self.name}"
 
     def variables_to_restore(self) -> dict[str, Variable]:
-        """For a Saver that loads each trainable variable from its stored average."""
+        """Returns a `var_list` for a `Saver` that restores trainable variables from averages.
+
+        Other global variables map to their own names, and the shadow variables are left out.
+        """
         averages = set(self._averages.values())
         variables = (x for x in global_variables() if x not in averages)
         return {self.average_name(x) if x.trainable else x.op.name: x for x in variables}

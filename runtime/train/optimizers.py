@@ -20,20 +20,29 @@ GradientPair = tuple[Tensor | IndexedSlices, Variable]
 
 
 class Optimizer:
-    """Base of the optimizers."""
+    """Base class of the optimizers. Their slot variables must be initialized like any others.
+
+    Args:
+        learning_rate: A float, or a scalar tensor such as a schedule.
+    """
 
     def __init__(self, learning_rate: float | Tensor) -> None:
         self.learning_rate = learning_rate
         self._state: dict[tuple[object, str], Variable] = {}
 
     def variables(self) -> list[Variable]:
-        """The state that the optimizer has made so far."""
+        """Returns the slots and counters that `apply_gradients` has created so far."""
         return list(self._state.values())
 
     def compute_gradients(
         self, loss: Tensor, var_list: Sequence[Variable] | None = None
     ) -> list[GradientPair]:
-        """(gradient, variable) for each of the variables that the loss depends on."""
+        """Returns the (gradient, variable) pairs of `loss`, for `apply_gradients`.
+
+        Args:
+            var_list: By default the trainable variables. Unlike in TensorFlow, those that get no
+                gradient are left out of the result.
+        """
         with graph_of([loss]).as_default():
             variables = trainable_variables() if var_list is None else var_list
         pairs = zip(gradients(loss, variables), variables, strict=True)
@@ -48,11 +57,18 @@ class Optimizer:
         scale: float | Tensor = 1.0,
         weight_decay: Mapping[Variable, float] | None = None,
     ) -> Operation:
-        """An operation that takes one step, and adds 1 to `global_step`.
+        """Returns an operation that updates the variables by one step.
 
-        The gradients count as multiplied by `scale`, so clipping needs no pass of its own.
-        Before its step, a variable loses the share of itself that `weight_decay` gives it. With a
-        sparse gradient, only those rows do.
+        Args:
+            grads_and_vars: (gradient, variable) pairs. Those whose gradient is None are skipped.
+            global_step: A variable that each step increments.
+            scale: Multiplies every gradient inside the update, so clipping needs no extra pass.
+            weight_decay: Decoupled weight decay. Before its update, each variable in this mapping
+                is multiplied by 1 minus its value, whatever the learning rate. With a sparse
+                gradient, only the gradient's rows are.
+
+        Raises:
+            ValueError: If there is no gradient at all.
         """
         pairs = [(dw, w) for dw, w in grads_and_vars if dw is not None]
         if not pairs:
@@ -80,7 +96,7 @@ class Optimizer:
         *,
         name: str | None = None,
     ) -> Operation:
-        """An operation that takes one step down the gradient of `loss`."""
+        """Returns the training op for `loss`: `compute_gradients`, then `apply_gradients`."""
         return self.apply_gradients(self.compute_gradients(loss, var_list), global_step, name)
 
     def _updates(
@@ -112,7 +128,7 @@ def check_moments(beta1: float, beta2: float, epsilon: float) -> None:
 
 
 class GradientDescentOptimizer(Optimizer):
-    """w -= learning_rate * gradient"""
+    """Plain stochastic gradient descent: w -= learning_rate * gradient."""
 
     def _updates(
         self, pairs: Sequence[GradientPair], rate: Tensor, scale: Tensor
@@ -122,7 +138,16 @@ class GradientDescentOptimizer(Optimizer):
 
 
 class AdamOptimizer(Optimizer):
-    """Adam (Kingma and Ba, 2015), with epsilon added to the uncorrected root, as in TensorFlow."""
+    """Adam (Kingma and Ba, 2015). Rows that a sparse gradient omits count as a gradient of zero.
+
+    Args:
+        beta1: The decay of the first moment.
+        beta2: The decay of the second moment.
+        epsilon: Added to the root of the second moment before bias correction, as in TensorFlow.
+
+    Raises:
+        ValueError: If a beta is outside [0, 1), or `epsilon` is not positive.
+    """
 
     _lazy = False
 
@@ -156,6 +181,6 @@ class AdamOptimizer(Optimizer):
 
 
 class LazyAdamOptimizer(AdamOptimizer):
-    """Adam, except that a sparse gradient changes only its own rows, and their moments."""
+    """Like `AdamOptimizer`, but a sparse gradient updates only its own rows and their moments."""
 
     _lazy = True

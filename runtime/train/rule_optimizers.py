@@ -35,7 +35,11 @@ class _RuleOptimizer(Optimizer):
 
 
 class MomentumOptimizer(_RuleOptimizer):
-    """velocity = momentum * velocity + gradient; w -= learning_rate * velocity"""
+    """SGD with momentum: velocity = momentum * velocity + gradient; w -= learning_rate * velocity.
+
+    Args:
+        use_nesterov: Whether to step along `gradient + momentum * velocity` instead.
+    """
 
     def __init__(
         self, learning_rate: float | Tensor, momentum: float, *, use_nesterov: bool = False
@@ -44,7 +48,11 @@ class MomentumOptimizer(_RuleOptimizer):
 
 
 class AdagradOptimizer(_RuleOptimizer):
-    """Adagrad (Duchi, Hazan and Singer, 2011)."""
+    """Adagrad (Duchi, Hazan and Singer, 2011).
+
+    Args:
+        initial_accumulator_value: The initial sum of squared gradients, which must be positive.
+    """
 
     def __init__(
         self, learning_rate: float | Tensor, initial_accumulator_value: float = 0.1
@@ -55,7 +63,13 @@ class AdagradOptimizer(_RuleOptimizer):
 
 
 class AdadeltaOptimizer(_RuleOptimizer):
-    """Adadelta (Zeiler, 2012)."""
+    """Adadelta (Zeiler, 2012).
+
+    Args:
+        learning_rate: Multiplies the paper's update, so 1.0 gives the original algorithm.
+        rho: The decay of the mean squares of the gradients and of the updates.
+        epsilon: Added to both, under their square roots.
+    """
 
     def __init__(
         self, learning_rate: float | Tensor = 0.001, rho: float = 0.95, epsilon: float = 1e-8
@@ -64,7 +78,13 @@ class AdadeltaOptimizer(_RuleOptimizer):
 
 
 class RMSPropOptimizer(_RuleOptimizer):
-    """RMSProp (Tieleman and Hinton, 2012), whose mean square starts at 1, as in TensorFlow."""
+    """RMSProp (Tieleman and Hinton, 2012), whose mean square starts at 1, as in TensorFlow.
+
+    Args:
+        decay: The decay of the gradient's mean square.
+        epsilon: Added to the mean square, under the square root.
+        centered: Whether to subtract the squared mean gradient, and so normalize by the variance.
+    """
 
     def __init__(
         self,
@@ -80,7 +100,7 @@ class RMSPropOptimizer(_RuleOptimizer):
 
 
 class AdaMaxOptimizer(_RuleOptimizer):
-    """Adam with the maximum norm (Kingma and Ba, 2015)."""
+    """AdaMax (Kingma and Ba, 2015): Adam with the infinity norm in place of the second moment."""
 
     def __init__(
         self,
@@ -95,7 +115,7 @@ class AdaMaxOptimizer(_RuleOptimizer):
 
 
 class NadamOptimizer(_RuleOptimizer):
-    """Adam with Nesterov's momentum (Dozat, 2016)."""
+    """Adam with Nesterov momentum (Dozat, 2016). The arguments are those of `AdamOptimizer`."""
 
     def __init__(
         self,
@@ -109,7 +129,10 @@ class NadamOptimizer(_RuleOptimizer):
 
 
 class MultistepAdamOptimizer(_RuleOptimizer):
-    """Adam on the mean gradient of every `n` steps."""
+    """Adam with gradient accumulation: every `n`-th step applies the mean of the last `n`.
+
+    The other steps leave the weights alone, but still increment `global_step`.
+    """
 
     def __init__(
         self,
@@ -128,7 +151,18 @@ class MultistepAdamOptimizer(_RuleOptimizer):
 
 
 class AdafactorOptimizer(_RuleOptimizer):
-    """Adafactor (Shazeer and Stern, 2018), which keeps a matrix's squares by rows and columns."""
+    """Adafactor (Shazeer and Stern, 2018), which factors second moments into rows and columns.
+
+    Args:
+        multiply_by_parameter_scale: Whether to scale each update by the RMS of its variable.
+        beta1: The decay of the momentum. With 0, there is no slot for it.
+        clipping_threshold: The largest RMS of a normalized update, or None for no clipping.
+        factored: Whether to factor the last two axes of variables of rank 2 or more.
+        epsilon1: Added to the squared gradient.
+        epsilon2: The lower bound of the parameter scale.
+        decay_type: The decay of the second moments at step t: "pow" for 1 - t ** -memory_exponent,
+            or "adam" for `beta2` with bias correction.
+    """
 
     def __init__(
         self,

@@ -16,7 +16,20 @@ from runtime.variables import Variable, global_variables
 
 
 class Saver:
-    """For the variables that exist now, or for those given: in a list, or by their stored names."""
+    """Saves variables to checkpoints in TensorFlow's format, and restores them.
+
+    Args:
+        var_list: Variables, or a mapping from their names in the checkpoint to variables. By
+            default, the global variables that exist now.
+        max_to_keep: How many of the checkpoints that this Saver writes are kept. None or 0 keeps
+            them all.
+
+    Attributes:
+        last_checkpoints: The prefixes of those that it has kept, oldest first.
+
+    Raises:
+        ValueError: If there are no variables.
+    """
 
     def __init__(
         self,
@@ -41,7 +54,19 @@ class Saver:
         *,
         write_meta_graph: bool = False,
     ) -> str:
-        """Returns the prefix. It keeps the last few of its own, and never writes a MetaGraph."""
+        """Writes a checkpoint, updates the directory's `checkpoint` file, and deletes old ones.
+
+        Args:
+            save_path: The prefix of the files. Its directory is created if necessary.
+            global_step: An int or a tensor, whose value is appended to the prefix after a `-`.
+            write_meta_graph: Ignored: no MetaGraph is ever written.
+
+        Returns:
+            The prefix of the checkpoint, for `restore`.
+
+        Raises:
+            TypeError: If a variable holds strings.
+        """
         step = sess.run(global_step) if isinstance(global_step, Tensor) else global_step
         prefix = str(save_path) if step is None else f"{save_path}-{int(step)}"
         directory = Path(prefix).parent
@@ -55,7 +80,16 @@ class Saver:
         return prefix
 
     def restore(self, sess: Session, save_path: str | Path | None) -> None:
-        """Changes no variable unless the checkpoint fits them all."""
+        """Loads the variables from the checkpoint with the prefix `save_path`.
+
+        They need not be initialized. All names, shapes and dtypes are checked before any is loaded.
+
+        Raises:
+            ValueError: If there is no such checkpoint.
+            NotFoundError: If it lacks a variable.
+            InvalidArgumentError: If it holds one with another shape or dtype.
+            DataLossError: If it is corrupt. Some variables may have been loaded by then.
+        """
         if save_path is None or not index_path(save_path).is_file():
             raise ValueError(f"The passed save_path is not a valid checkpoint: {save_path}")
         bundle = BundleReader(save_path)
@@ -70,7 +104,15 @@ class Saver:
 
 
 def get_checkpoint_state(checkpoint_dir: str | Path) -> Any:
-    """The directory's list of checkpoints, as a CheckpointState; None if it has none."""
+    """Reads a directory's `checkpoint` file.
+
+    Returns:
+        A `CheckpointState`, with the latest prefix in `model_checkpoint_path` and all prefixes in
+        `all_model_checkpoint_paths`; or None if no checkpoint is listed.
+
+    Raises:
+        DataLossError: If the file cannot be parsed.
+    """
     paths = list(map(str, list_checkpoints(Path(checkpoint_dir))))
     if not paths:
         return None
@@ -78,15 +120,33 @@ def get_checkpoint_state(checkpoint_dir: str | Path) -> Any:
 
 
 def latest_checkpoint(checkpoint_dir: str | Path) -> str | None:
+    """Returns the latest prefix in a directory's `checkpoint` file, or None if it lists none."""
     state = get_checkpoint_state(checkpoint_dir)
     return str(state.model_checkpoint_path) if state else None
 
 
 def list_variables(ckpt_dir_or_file: str | Path) -> list[tuple[str, list[int]]]:
+    """Returns the sorted (name, shape) pairs of a checkpoint.
+
+    Args:
+        ckpt_dir_or_file: A checkpoint's prefix, or a directory, for its latest checkpoint.
+
+    Raises:
+        NotFoundError: If there is no such checkpoint.
+    """
     return [(name, list(shape)) for name, shape in sorted(_bundle(ckpt_dir_or_file).shapes.items())]
 
 
 def load_variable(ckpt_dir_or_file: str | Path, name: str) -> np.ndarray:
+    """Reads one variable from a checkpoint, as a NumPy array.
+
+    Args:
+        ckpt_dir_or_file: A checkpoint's prefix, or a directory, for its latest checkpoint.
+        name: The variable's name, with or without `:0`.
+
+    Raises:
+        NotFoundError: If there is no such checkpoint, or no such variable in it.
+    """
     return _bundle(ckpt_dir_or_file).read(name.removesuffix(":0"))
 
 
