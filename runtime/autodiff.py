@@ -1,4 +1,4 @@
-"""Reverse-mode differentiation, which builds gradients as further ops."""
+"""Reverse-mode automatic differentiation, which adds the gradients to the graph as ops."""
 
 import functools
 import operator
@@ -58,7 +58,7 @@ def backpropagate(
     xs: Sequence[Tensor],
     stops: Container[Tensor] = (),
 ) -> list[list[Gradient]]:
-    """Carries the gradients in `seeds` back through `graph`; returns the terms of each x."""
+    """Backpropagates the (tensor, gradient) `seeds` through `graph`. Returns each x's summands."""
     wanted = set(xs)
     # An op with control inputs reads a variable anew, which is the same variable to a gradient.
     handles = {x.op.inputs[0]: x for x in xs if isinstance(x.op.definition, ReadVariable)}

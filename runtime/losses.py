@@ -1,4 +1,4 @@
-"""Losses that are reduced to a scalar, and filed under `GraphKeys.LOSSES`."""
+"""Losses that are reduced to a scalar, and added to the collection `GraphKeys.LOSSES`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,13 +25,13 @@ __all__ = [
 ]
 
 
-def _mean(
-    name: str, each: Callable[..., Tensor], labels: Any, outputs: Any, weights: Any
+def _weighted_mean(
+    name: str, loss_fn: Callable[..., Tensor], labels: Any, outputs: Any, weights: Any
 ) -> Tensor:
     """The weighted sum of the losses, over the number of those whose weight is not zero."""
     graph = graph_of([labels, outputs])
     with graph.as_default(), graph.name_scope(name):
-        losses = each(labels=labels, logits=cast(outputs, dtypes.float32))
+        losses = loss_fn(labels=labels, logits=cast(outputs, dtypes.float32))
         weights = broadcast_to(cast(weights, losses.dtype), shape(losses))
         count = reduce_sum(cast(not_equal(weights, 0), losses.dtype))
         loss = identity(reduce_sum(losses * weights) / maximum(count, 1), "value")
@@ -55,14 +55,16 @@ def mean_squared_error(labels: Any, predictions: Any, weights: Any = 1.0) -> Ten
     Returns:
         A float32 scalar: the weighted sum, divided by the number of nonzero weights.
     """
-    return _mean(
+    return _weighted_mean(
         "mean_squared_error", lambda **x: square(_errors(**x)), labels, predictions, weights
     )
 
 
 def absolute_difference(labels: Any, predictions: Any, weights: Any = 1.0) -> Tensor:
     """Returns the weighted mean of |predictions - labels|; otherwise like `mean_squared_error`."""
-    return _mean("absolute_difference", lambda **x: abs(_errors(**x)), labels, predictions, weights)
+    return _weighted_mean(
+        "absolute_difference", lambda **x: abs(_errors(**x)), labels, predictions, weights
+    )
 
 
 def softmax_cross_entropy(onehot_labels: Any, logits: Any, weights: Any = 1.0) -> Tensor:
@@ -76,17 +78,15 @@ def softmax_cross_entropy(onehot_labels: Any, logits: Any, weights: Any = 1.0) -
     Returns:
         A float32 scalar: the weighted sum, divided by the number of nonzero weights.
     """
-    each, labels = (
-        activations.softmax_cross_entropy_with_logits,
-        cast(onehot_labels, dtypes.float32),
-    )
-    return _mean("softmax_cross_entropy_loss", each, labels, logits, weights)
+    loss_fn = activations.softmax_cross_entropy_with_logits
+    labels = cast(onehot_labels, dtypes.float32)
+    return _weighted_mean("softmax_cross_entropy_loss", loss_fn, labels, logits, weights)
 
 
 def sparse_softmax_cross_entropy(labels: Any, logits: Any, weights: Any = 1.0) -> Tensor:
     """Like `softmax_cross_entropy`, but `labels` are class ids, [batch]."""
-    each = activations.sparse_softmax_cross_entropy_with_logits
-    return _mean("sparse_softmax_cross_entropy_loss", each, labels, logits, weights)
+    loss_fn = activations.sparse_softmax_cross_entropy_with_logits
+    return _weighted_mean("sparse_softmax_cross_entropy_loss", loss_fn, labels, logits, weights)
 
 
 def sigmoid_cross_entropy(multi_class_labels: Any, logits: Any, weights: Any = 1.0) -> Tensor:
@@ -99,11 +99,9 @@ def sigmoid_cross_entropy(multi_class_labels: Any, logits: Any, weights: Any = 1
     Returns:
         A float32 scalar: the weighted sum, divided by the number of nonzero weights.
     """
-    each, labels = (
-        activations.sigmoid_cross_entropy_with_logits,
-        cast(multi_class_labels, dtypes.float32),
-    )
-    return _mean("sigmoid_cross_entropy_loss", each, labels, logits, weights)
+    loss_fn = activations.sigmoid_cross_entropy_with_logits
+    labels = cast(multi_class_labels, dtypes.float32)
+    return _weighted_mean("sigmoid_cross_entropy_loss", loss_fn, labels, logits, weights)
 
 
 def get_losses(scope: str | None = None) -> list[Tensor]:

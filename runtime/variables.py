@@ -55,19 +55,21 @@ class Variable(Tensor):
             graph.name_scope(name or "Variable") as scope,
         ):
             value = initial_value() if callable(initial_value) else initial_value
-            first = convert_to_tensor(value, dtype, "initial_value")
-            if not first.shape.is_fully_defined():
-                raise ValueError(f"initial_value must have a known shape: {first}")
-            self.initial_value = _before_initialization(first)
-            self.handle = VariableHandle(scope[:-1], first.dtype, first.shape)(name="handle")
+            initial = convert_to_tensor(value, dtype, "initial_value")
+            if not initial.shape.is_fully_defined():
+                raise ValueError(f"initial_value must have a known shape: {initial}")
+            self.initial_value = _with_initialized_values(initial)
+            self.handle = VariableHandle(scope[:-1], initial.dtype, initial.shape)(name="handle")
             read = ReadVariable()(self.handle, name=scope).op
-            super().__init__(read, 0, first.spec)
+            super().__init__(read, 0, initial.spec)
             read.outputs[0] = self
             self.initializer = self.assign(self.initial_value).op
             self.initializer.is_initializer = True
         self.trainable = bool(trainable)
         keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
-        for key in dict.fromkeys(keys + [GraphKeys.TRAINABLE_VARIABLES] * bool(trainable)):
+        if trainable:
+            keys.append(GraphKeys.TRAINABLE_VARIABLES)
+        for key in dict.fromkeys(keys):
             graph.add_to_collection(key, self)
 
     def as_input(self) -> Tensor:
@@ -137,8 +139,8 @@ class Variable(Tensor):
     __str__ = __repr__
 
 
-def _before_initialization(value: Tensor) -> Tensor:
-    """The same value, made so that it can run together with the initializers that it needs."""
+def _with_initialized_values(value: Tensor) -> Tensor:
+    """Rebuilds `value` on other variables' `initialized_value`, so that one run initializes all."""
     ancestors, pending = set(), [value.op]
     while pending:
         if (op := pending.pop()) not in ancestors:
@@ -154,8 +156,8 @@ def _before_initialization(value: Tensor) -> Tensor:
     return copies.get(value, value)
 
 
-def free_path(path: str) -> str:
-    """A name for a variable that no name scope changes, and that no operation has."""
+def unique_absolute_name(path: str) -> str:
+    """Reserves `path`, made unique, as a variable's `name` that ignores the current name scope."""
     graph = get_default_graph()
     with graph.name_scope(None):
         return f"{graph.unique_name(path)}/"

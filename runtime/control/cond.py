@@ -49,7 +49,7 @@ class Cond(ControlFlow):
 def _differentiate(
     branch: Subgraph, captured: Sequence[Tensor], dys: Sequence[Tensor | None], xs: list[Tensor]
 ) -> list[Tensor]:
-    """Computes a branch again in the default graph, and then its gradients for `xs`."""
+    """Recomputes a branch in the default graph, and returns its gradients for `xs`."""
     graph = get_default_graph()
     copies = dict(zip(branch.captures.values(), map(graph.capture, captured), strict=True))
     for op in branch.operations:

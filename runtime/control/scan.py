@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from runtime.autodiff import backpropagate, dense_total
 from runtime.control.subgraph import ControlFlow, Subgraph, check_state
@@ -18,7 +18,7 @@ from runtime.ops.sources import Const, convert_to_tensor
 
 @dataclass(frozen=True)
 class Scan(ControlFlow):
-    """Takes the first state, then sequences; yields the last state, then stacked outputs.
+    """Takes the initial state, then sequences; outputs the final state, then stacked outputs.
 
     The body maps (iteration, state, one element of each sequence) to (state, outputs).
     """
@@ -50,13 +50,19 @@ def _element(sequence: Tensor) -> Spec:
     return Spec(sequence.dtype, sequence.shape[1:])
 
 
+class _LoopVariable(NamedTuple):
+    initial: Tensor  # Outside the body.
+    argument: Tensor
+    updated: Tensor
+
+
 class _BackwardBody(Subgraph):
-    """The body of the scan that carries gradients back through the steps of another."""
+    """Backpropagation through time: the body of the scan that differentiates a forward scan."""
 
     def __init__(self, op: Operation, forward: Scan) -> None:
         super().__init__(is_loop=True)
         self._op, self._forward = op, forward
-        self._state: list[tuple[Tensor, Tensor, Tensor]] = []  # First value, argument, next value.
+        self._state: list[_LoopVariable] = []
         self._elements: dict[Tensor, Tensor] = {}  # Outer sequence -> its element in here.
         self._outputs: dict[Tensor, int] = {}
         body, count = forward.body, forward.state_count
@@ -125,17 +131,18 @@ class _BackwardBody(Subgraph):
                 dx = dense_total(terms, x)
                 if i < count:
                     state_of[i] = len(self._state)
-                    self._state.append((last[i], carried[i], zeros_like(x) if dx is None else dx))
+                    updated = zeros_like(x) if dx is None else dx
+                    self._state.append(_LoopVariable(last[i], carried[i], updated))
                 elif dx is not None and is_captured:
                     with self.parent.as_default():
-                        nothing = zeros_like(op.inputs[i])
-                    so_far = self.add_argument(x.spec)
+                        zero = zeros_like(op.inputs[i])
+                    accumulator = self.add_argument(x.spec)
                     state_of[i] = len(self._state)
-                    self._state.append((nothing, so_far, so_far + dx))
+                    self._state.append(_LoopVariable(zero, accumulator, accumulator + dx))
                 elif dx is not None:
                     stacked_terms.append((i, lambda stacked: stacked, [self._history(dx)]))
 
-        final, stacked = self._run()
+        final, stacked = self._build_scan()
         gradients: list[list[Gradient]] = [[] for _ in op.inputs]
         for i, position in state_of.items():
             gradients[i].append(final[position])
@@ -143,13 +150,13 @@ class _BackwardBody(Subgraph):
             gradients[i].append(make(*(finder(stacked) for finder in finders)))
         return gradients
 
-    def _run(self) -> tuple[list[Tensor], list[Tensor]]:
+    def _build_scan(self) -> tuple[list[Tensor], list[Tensor]]:
         count = len(self._state)
-        self.add_results([[new for _, _, new in self._state], list(self._outputs)])
+        self.add_results([[x.updated for x in self._state], list(self._outputs)])
         self._element_of(self._op.inputs[self._forward.state_count])  # Sets the number of steps.
         self.arguments += self._elements.values()
         scan = Scan(self, count, not self._forward.reverse)
-        outputs = scan.build(*(first for first, _, _ in self._state), *self._elements)
+        outputs = scan.build(*(x.initial for x in self._state), *self._elements)
         return outputs[:count], outputs[count:]
 
 
@@ -172,17 +179,17 @@ def scan_with_state(
     Returns:
         The final state, and the outputs, each stacked to [time, ...].
     """
-    first = [convert_to_tensor(x) for x in nest.flatten(state)]
+    initial = [convert_to_tensor(x) for x in nest.flatten(state)]
     sequences = [convert_to_tensor(x) for x in nest.flatten(inputs)]
     body = Subgraph(is_loop=True)
-    old_state = nest.pack_as(state, [body.add_argument(x.spec) for x in first])
+    old_state = nest.pack_as(state, [body.add_argument(x.spec) for x in initial])
     elements = nest.pack_as(inputs, [body.add_argument(_element(x)) for x in sequences])
     with body.as_default():
         new_state, output = step(old_state, elements)
-    check_state(first, body.add_results(new_state))
+    check_state(initial, body.add_results(new_state))
     body.add_results(output)
-    results = Scan(body, len(first), reverse).build(*first, *sequences)
-    return nest.pack_as(state, results), nest.pack_as(output, results[len(first) :])
+    results = Scan(body, len(initial), reverse).build(*initial, *sequences)
+    return nest.pack_as(state, results), nest.pack_as(output, results[len(initial) :])
 
 
 @operation("scan")
@@ -212,8 +219,9 @@ def scan(
 
     if initializer is not None:
         return scan_with_state(step, elems, initializer, reverse)[1]
-    elems = convert_to_tensor(elems)[:: -1 if reverse else 1]
-    return concat([elems[:1], scan(fn, elems[1:], elems[0])], 0)[:: -1 if reverse else 1]
+    direction = -1 if reverse else 1
+    elems = convert_to_tensor(elems)[::direction]
+    return concat([elems[:1], scan(fn, elems[1:], elems[0])], 0)[::direction]
 
 
 @operation("map")

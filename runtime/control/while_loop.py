@@ -66,11 +66,11 @@ def while_loop(
         TypeError: If `body` changes a dtype, or `cond` does not return a scalar bool.
         ValueError: If `body` changes the number of loop variables, or breaks a shape invariant.
     """
-    first = [convert_to_tensor(x) for x in nest.flatten(loop_vars)]
+    initial = [convert_to_tensor(x) for x in nest.flatten(loop_vars)]
     shapes = (
-        [x.shape for x in first] if shape_invariants is None else nest.flatten(shape_invariants)
+        [x.shape for x in initial] if shape_invariants is None else nest.flatten(shape_invariants)
     )
-    specs = [Spec(x.dtype, TensorShape(shape)) for x, shape in zip(first, shapes, strict=True)]
+    specs = [Spec(x.dtype, TensorShape(shape)) for x, shape in zip(initial, shapes, strict=True)]
 
     def trace(function: Callable[..., Any]) -> Subgraph:
         graph = Subgraph(is_loop=True)
@@ -80,10 +80,10 @@ def while_loop(
         return graph
 
     def test(*variables: Any) -> Any:
-        goes_on = convert_to_tensor(cond(*variables))
+        should_continue = convert_to_tensor(cond(*variables))
         if maximum_iterations is None:
-            return goes_on
-        return goes_on & (get_default_graph().iterations[-1] < maximum_iterations)
+            return should_continue
+        return should_continue & (get_default_graph().iterations[-1] < maximum_iterations)
 
-    last = nest.pack_as(loop_vars, While(trace(test), trace(body)).build(*first))
-    return last[0] if len(last) == 1 else last
+    final = nest.pack_as(loop_vars, While(trace(test), trace(body)).build(*initial))
+    return final[0] if len(final) == 1 else final

@@ -1,1 +1,1 @@
-"""Training on several processes: sums over MPI ranks, and parameter servers on Dask."""
+"""Distributed training: all-reduce over MPI ranks, and parameter servers on Dask."""

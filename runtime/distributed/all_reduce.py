@@ -1,7 +1,7 @@
-"""Sums gradients over the MPI ranks, inside the graph.
+"""All-reduce of gradients over the MPI ranks, as ops of the graph.
 
-A sum starts as soon as its gradients exist, and the ones after them are computed meanwhile. No
-stored graph can hold these ops.
+Each all-reduce starts as soon as its gradients exist, and so overlaps with the rest of the backward
+pass. These ops cannot be serialized.
 """
 
 import functools
@@ -22,7 +22,7 @@ from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.joining import split
 from runtime.ops.shaping import reshape
 
-# Small gradients share a message, up to so many values.
+# Gradients are fused into one message until it has at least this many elements.
 BUCKET_SIZE = 1 << 22
 
 
@@ -36,7 +36,7 @@ class _Start(OpDef, abstract=True):
 
 @dataclass(frozen=True)
 class StartSum(_Start, abstract=True):
-    """Of its inputs, laid end to end."""
+    """Starts an all-reduce of its inputs, flattened into one vector; in bfloat16 if `narrows`."""
 
     narrows: bool
 
@@ -45,14 +45,17 @@ class StartSum(_Start, abstract=True):
             total = nccl.add_up(xp.concatenate([x.reshape(-1) for x in parts]))
             return lambda: total
         ranks, size = world(), sum(x.size for x in parts)
-        flat = ranks.empty((size + -size % ranks.size,), parts[0].dtype)
+        padding = -size % ranks.size  # Up to a multiple of the number of ranks.
+        flat = ranks.empty((size + padding,), parts[0].dtype)
         xp.concatenate([x.reshape(-1) for x in parts], out=flat[:size])
         flat[size:] = 0
-        add = ranks.sum_narrowed if self.narrows else ranks.sum
+        add = ranks.sum_as_bfloat16 if self.narrows else ranks.sum
         return ranks.start(lambda: add(flat)[:size])
 
 
 class StartJoin(_Start, abstract=True):
+    """Starts an all-gather of rows."""
+
     def compute(self, xp: Any, rows: Array) -> Callable[[], Array]:
         if xp is not np:
             table = nccl.joined(xp, rows)
@@ -62,6 +65,8 @@ class StartJoin(_Start, abstract=True):
 
 @dataclass(frozen=True)
 class Finish(OpDef, abstract=True):
+    """Waits for a started collective, and outputs its result."""
+
     dtype: dtypes.DType
     shape: TensorShape
     effect = Effect.EXTERNAL
@@ -74,9 +79,14 @@ class Finish(OpDef, abstract=True):
 
 
 def all_reduce(pairs: Sequence[tuple[Any, Any]], narrows: bool = False) -> list[tuple[Any, Any]]:
-    """Sums the gradient of each (gradient, variable). Rows stay rows, and travel exactly."""
+    """Sums the gradient of each (gradient, variable) pair over the ranks.
+
+    Args:
+        narrows: Whether dense gradients on the CPU are sent as bfloat16. Sparse gradients are
+            all-gathered instead: they stay sparse, and keep their full precision.
+    """
     gradients, variables = [x for x, _ in pairs], [w for _, w in pairs]
-    results = [_joined(x) if isinstance(x, IndexedSlices) else x for x in gradients]
+    results = [_all_gather(x) if isinstance(x, IndexedSlices) else x for x in gradients]
     for bucket in _buckets(pairs):
         parts = [gradients[i] for i in bucket]
         sizes = [_size(variables[i]) for i in bucket]
@@ -86,9 +96,10 @@ def all_reduce(pairs: Sequence[tuple[Any, Any]], narrows: bool = False) -> list[
     return list(zip(results, variables, strict=True))
 
 
-def _joined(rows: IndexedSlices) -> IndexedSlices:
+def _all_gather(rows: IndexedSlices) -> IndexedSlices:
     values, indices = (
-        Finish(x.dtype, TensorShape([None, *x.dims[1:]]))(StartJoin()(x)) for x in rows[:2]
+        Finish(x.dtype, TensorShape([None, *x.dims[1:]]))(StartJoin()(x))
+        for x in (rows.values, rows.indices)
     )
     return rows._replace(values=values, indices=indices)
 
@@ -98,7 +109,7 @@ def _size(x: Tensor) -> int:
 
 
 def _buckets(pairs: Sequence[tuple[Any, Any]]) -> Iterator[list[int]]:
-    """The dense ones' places, in the order in which they are computed."""
+    """Yields buckets of the dense gradients' indices, in the order that they are computed."""
     dense = [i for i, (x, _) in enumerate(pairs) if isinstance(x, Tensor)]
     bucket: list[int] = []
     for index in sorted(dense, key=lambda i: pairs[i][0].op.index):

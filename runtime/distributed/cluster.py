@@ -1,4 +1,4 @@
-"""The tasks of a cluster, and which of them holds each variable."""
+"""The tasks of a cluster, and the placement of variables on its parameter servers."""
 
 import math
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""Dask's scheduler, worker and client, set up to listen on one address and to trust few."""
+"""Dask's scheduler, worker and client, each bound to one address, with optional mutual TLS."""
 
 import asyncio
 import contextlib
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from runtime.graph.errors import FailedPreconditionError, InvalidArgumentError
 
-# Dask cannot do without an HTTP server. It gets no routes, and stays on loopback.
+# Dask always starts an HTTP server. It gets no routes, and stays on loopback.
 _NO_HTTP = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 _COMPRESSIONS = {"": None, "deflate": "zlib", "gzip": "zlib", "lz4": "lz4", "zstd": "zstd"}
 
@@ -32,6 +32,7 @@ class TLS(NamedTuple):
 
 
 def is_loopback(hosts: Iterable[str]) -> bool:
+    """Whether every host resolves, and only to loopback addresses."""
     try:
         addresses = {x[4][0] for host in hosts for x in socket.getaddrinfo(host, None)}
     except OSError:
@@ -40,6 +41,8 @@ def is_loopback(hosts: Iterable[str]) -> bool:
 
 
 class Dask:
+    """Configures Dask, and creates its nodes."""
+
     def __init__(self, tls: TLS | None, compression: str, connect_seconds: float) -> None:
         try:
             import dask
@@ -62,11 +65,11 @@ class Dask:
         }
         dask.config.set({f"distributed.{key}": value for key, value in settings.items()})
         if not logging.getLogger().isEnabledFor(logging.DEBUG):
-            # It would tell of each lost peer in tracebacks, and by names of its own.
+            # Dask would log a traceback for each lost peer, under its own names for them.
             for name in ("distributed", "distributed.client", "tornado"):
                 logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         self._api: Any = distributed
-        self._protocol, self._security = "tls" if tls else "tcp", self._secure(tls)
+        self._protocol, self._security = "tls" if tls else "tcp", self._make_security(tls)
 
     def client(self, host: str, port: int) -> Any:
         address = self._address(host, port)
@@ -84,7 +87,7 @@ class Dask:
     def _address(self, host: str, port: int) -> str:
         return f"{self._protocol}://{f'[{host}]' if ':' in host else host}:{port}"
 
-    def _secure(self, tls: TLS | None) -> Any:
+    def _make_security(self, tls: TLS | None) -> Any:
         if not tls:
             return self._api.Security(require_encryption=False)
         files: dict[str, Any] = {}
@@ -100,7 +103,7 @@ class Dask:
 
     @contextlib.contextmanager
     def _serving(self, kind: Any, host: str, port: int, **options: Any) -> Iterator[Any]:
-        """Runs the node on a thread of its own."""
+        """Runs a scheduler or a worker on an event loop in a background thread."""
 
         async def start() -> Any:
             where = {"host": host, "port": port, "protocol": self._protocol}

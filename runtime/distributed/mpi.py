@@ -1,4 +1,4 @@
-"""The ranks that `mpiexec` or Slurm has started, and what they do together."""
+"""Collective operations and failure detection for the MPI ranks that `mpiexec` or Slurm starts."""
 
 import contextlib
 import logging
@@ -19,117 +19,141 @@ from runtime.graph.errors import FailedPreconditionError
 
 logger = logging.getLogger(__name__)
 
-BEAT_SECONDS = 0.25
+HEARTBEAT_SECONDS = 0.25
 T = TypeVar("T")
 
 
 class World:
-    """Every rank must make the same calls, in the same order."""
+    """The MPI communicator of all ranks. Each must make the same collective calls, in order.
+
+    Attributes:
+        rank: The number of this process, below `size`.
+        local_rank: Its number among the ranks of its node.
+        names: Each rank's name, for messages.
+        threads: This rank's share of the CPU cores.
+    """
 
     def __init__(self, mpi: Any) -> None:
         self._mpi, self._comm = mpi, mpi.COMM_WORLD.Dup()
         self.rank: int = self._comm.rank
         self.size: int = self._comm.size
         host = socket.gethostname()
-        place = host, os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
         self.names = self._comm.allgather(f"rank {self.rank} (PID {os.getpid()} at {host})")
-        # The launcher may have given each rank its own cores.
-        self.threads = max(available_cores() // self._comm.allgather(place).count(place), 1)
-        machine = self._comm.Split_type(mpi.COMM_TYPE_SHARED)
-        self.local_rank: int = machine.rank
+        # Only ranks with the same CPU affinity divide cores: the launcher may have pinned each.
+        sharing_cores = self._comm.allgather((host, cores)).count((host, cores))
+        self.threads = max(available_cores() // sharing_cores, 1)
+        node = self._comm.Split_type(mpi.COMM_TYPE_SHARED)
+        self.local_rank: int = node.rank
         self._allows_threads = (
             self._comm.allreduce(mpi.Query_thread(), mpi.MIN) == mpi.THREAD_MULTIPLE
         )
-        # Within a machine, a sum is work for the same cores: nothing is gained by starting early.
-        overlaps = machine.size < self.size and self._allows_threads
+        # On a single node, an all-reduce competes for the same cores, so overlap gains nothing.
+        overlaps = node.size < self.size and self._allows_threads
         self._background = ThreadPoolExecutor(1) if overlaps else None
-        if place[1] and "OMPI_COMM_WORLD_SIZE" in os.environ:
-            _warn_of_binding(set().union(*machine.allgather(place[1])))
-        self.empty, self.has_failed = create_backend().empty, False
+        if cores and "OMPI_COMM_WORLD_SIZE" in os.environ:
+            _warn_of_binding(set().union(*node.allgather(cores)))
+        self.empty = create_backend().empty
+        self.has_failed = False
 
     def start(self, work: Callable[[], T]) -> Callable[[], T]:
-        """Returns the function that waits for its result. Until then, all calls must come so."""
+        """Starts a collective, in the background if that helps. Returns a function that awaits it.
+
+        Until it has been awaited, other collectives must go through `start` too, to keep the order.
+        """
         return self._background.submit(work).result if self._background else work
 
     def broadcast(self, value: T) -> T:
-        """Rank 0's."""
-        self._meet()
+        """Returns rank 0's `value` on every rank."""
+        self._barrier()
         result: T = self._comm.bcast(value)
         return result
 
     def sum(self, x: np.ndarray) -> np.ndarray:
-        """In place."""
-        self._meet()
+        """All-reduces `x` by summing, in place, and returns it."""
+        self._barrier()
         self._comm.Allreduce(self._mpi.IN_PLACE, x)
         return x
 
-    def sum_narrowed(self, x: np.ndarray) -> np.ndarray:
-        """Of a vector that the ranks divide evenly. It travels as bfloat16, and adds as float32."""
+    def sum_as_bfloat16(self, x: np.ndarray) -> np.ndarray:
+        """All-reduces a float32 vector, which is sent as bfloat16 but summed in float32.
+
+        Its length must be a multiple of the number of ranks.
+        """
         bits = narrow(x)
-        self._meet()
-        self._comm.Alltoall(bits, parts := np.empty_like(bits))
+        self._barrier()
+        parts = np.empty_like(bits)
+        self._comm.Alltoall(bits, parts)
         self._comm.Allgather(narrow(widen(parts).reshape(self.size, -1).sum(0)), bits)
         return widen(bits)
 
     def joined(self, x: np.ndarray) -> np.ndarray:
-        """All ranks' rows."""
-        self._meet()
+        """All-gathers: concatenates every rank's `x` on axis 0, whose size may differ."""
+        self._barrier()
         counts, width = self._comm.allgather(len(x)), int(np.prod(x.shape[1:]))
         result: np.ndarray = self.empty((sum(counts), *x.shape[1:]), x.dtype)
         self._comm.Allgatherv(np.ascontiguousarray(x), (result, [n * width for n in counts]))
         return result
 
-    def _meet(self) -> None:
-        """Waits for the slowest rank, without the spinning that would take its core."""
-        request, began = self._comm.Ibarrier(), time.perf_counter()
+    def _barrier(self) -> None:
+        """Waits for the slowest rank. It sleeps, since busy-waiting would compete for the CPU."""
+        request, started = self._comm.Ibarrier(), time.perf_counter()
         while not request.Test():
-            time.sleep(min((time.perf_counter() - began) / 50, 0.01))
+            time.sleep(min((time.perf_counter() - started) / 50, 0.01))
 
     @contextlib.contextmanager
     def watched(self, timeout: float) -> Iterator[None]:
-        """Ends the job if a rank falls silent. Each listens to the one before it."""
+        """Exits the process if a rank sends no heartbeat for `timeout` seconds within the block.
+
+        The ranks form a ring, in which each monitors the previous one.
+        """
         if not self._allows_threads:
             logger.warning("This MPI lacks MPI_THREAD_MULTIPLE, so a frozen rank goes unnoticed.")
             yield
             return
         ended = threading.Event()
         arguments = self._comm.Dup(), ended, timeout
-        (thread := threading.Thread(target=self._watch, args=arguments, daemon=True)).start()
+        thread = threading.Thread(target=self._exchange_heartbeats, args=arguments, daemon=True)
+        thread.start()
         yield
-        self._meet()
+        self._barrier()
         ended.set()
         thread.join()
 
-    def _watch(self, comm: Any, ended: threading.Event, timeout: float) -> None:
+    def _exchange_heartbeats(self, comm: Any, ended: threading.Event, timeout: float) -> None:
         """Each heartbeat says whether it is the last. No call may block on a frozen peer."""
-        before, after = (self.rank - 1) % self.size, (self.rank + 1) % self.size
+        previous, following = (self.rank - 1) % self.size, (self.rank + 1) % self.size
         sending, has_sent_last, has_heard_last = self._mpi.REQUEST_NULL, False, False
         silence, checked = 0.0, time.monotonic()
         while not (sending.Test() and has_sent_last and has_heard_last):
-            ended.wait(BEAT_SECONDS)
+            ended.wait(HEARTBEAT_SECONDS)
             time.sleep(0.01)
             if not has_sent_last and sending.Test():
                 # Synchronous, so that at most one waits for a peer that has stopped listening.
-                sending = comm.issend(has_sent_last := ended.is_set(), after)
-            # While the whole job is suspended, nobody is silent.
-            silence += min(time.monotonic() - checked, 4 * BEAT_SECONDS)
+                has_sent_last = ended.is_set()
+                sending = comm.issend(has_sent_last, following)
+            # Capped, so that time during which the whole job was suspended does not count.
+            silence += min(time.monotonic() - checked, 4 * HEARTBEAT_SECONDS)
             checked = time.monotonic()
-            while not has_heard_last and comm.iprobe(before):
-                has_heard_last, silence = comm.recv(source=before), 0.0
+            while not has_heard_last and comm.iprobe(previous):
+                has_heard_last, silence = comm.recv(source=previous), 0.0
             if silence > timeout:
-                name = self.names[after if has_heard_last else before]
+                name = self.names[following if has_heard_last else previous]
                 logger.error("Lost %s: it has been silent for %g s.", name, timeout)
                 os._exit(1)  # MPI's own abort would wait for a launcher that may be cut off.
 
 
 def _warn_of_binding(cores: set[int]) -> None:
-    """`cores` are those of all ranks on this machine. Open MPI gives two ranks one core each."""
+    """Warns if the ranks of this node are pinned to `cores`, and those are at most half of all.
+
+    By default, Open MPI pins each rank of a two-rank job to a single core.
+    """
     with contextlib.suppress(OSError):
-        if 2 * len(cores) <= len(offered := os.sched_getaffinity(os.getppid())):
+        if 2 * len(cores) <= len(available := os.sched_getaffinity(os.getppid())):
             logger.warning(
                 "The ranks are bound to %d of %d cores. Give mpiexec `--bind-to none`.",
                 len(cores),
-                len(offered),
+                len(available),
             )
 
 
@@ -137,7 +161,7 @@ _world: World | None = None
 
 
 def world() -> World:
-    """Starts MPI, on the first call."""
+    """Returns the process's `World`. The first call initializes MPI."""
     global _world
     if not _world:
         try:
@@ -152,15 +176,15 @@ def world() -> World:
 
 @contextlib.contextmanager
 def ending_all_ranks() -> Iterator[World]:
-    """A rank that fails within the block ends all others when it exits, so that none hangs."""
-    own = world()
+    """Makes a rank that fails within the block abort the job on exit, so that no other hangs."""
+    ranks = world()
     try:
-        yield own
+        yield ranks
     except BaseException as error:
-        if own.size > 1 and not own.has_failed:
+        if ranks.size > 1 and not ranks.has_failed:
             from mpi4py.run import set_abort_status
 
-            own.has_failed = True
-            logger.error("The job ends, since %s has stopped.", own.names[own.rank])
+            ranks.has_failed = True
+            logger.error("The job ends, since %s has stopped.", ranks.names[ranks.rank])
             set_abort_status(error if isinstance(error, KeyboardInterrupt) else 1)
         raise

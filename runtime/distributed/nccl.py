@@ -1,4 +1,4 @@
-"""Sums over the ranks' GPUs. MPI only introduces them to each other."""
+"""Collectives on the ranks' GPUs, through NCCL. MPI only exchanges its id, and row counts."""
 
 import functools
 from typing import Any
@@ -19,9 +19,11 @@ def _communicator() -> Any:
             "Several GPUs need NCCL: pip install nvidia-nccl-cu12, or -cu13 for CUDA 13."
         )
     ranks = world()
-    name = ranks.start(lambda: ranks.broadcast(None if ranks.rank else nccl.get_unique_id()))()
+    unique_id = ranks.start(
+        lambda: ranks.broadcast(nccl.get_unique_id() if ranks.rank == 0 else None)
+    )()
     try:
-        return nccl.NcclCommunicator(ranks.size, name, ranks.rank)
+        return nccl.NcclCommunicator(ranks.size, unique_id, ranks.rank)
     except nccl.NcclError as error:
         raise FailedPreconditionError(
             f"NCCL cannot connect the ranks ({error}). Each needs a GPU of its own. "
@@ -30,7 +32,7 @@ def _communicator() -> Any:
 
 
 def add_up(x: Array) -> Array:
-    """In place, and in turn with the GPU's other work."""
+    """All-reduces `x` by summing, in place, on the current CUDA stream."""
     from cupy.cuda import get_current_stream, nccl
 
     communicator = _communicator()
@@ -40,7 +42,7 @@ def add_up(x: Array) -> Array:
 
 
 def joined(xp: Any, rows: Array) -> Array:
-    """All ranks' rows, as the sum of tables in which each has filled in its own."""
+    """All-gathers rows, as an all-reduce of zero-filled tables in which each rank sets its own."""
     ranks = world()
     counts = ranks.start(lambda: ranks.joined(np.array([len(rows)])))().tolist()
     table, start = xp.zeros((sum(counts), *rows.shape[1:]), rows.dtype), sum(counts[: ranks.rank])

@@ -13,7 +13,7 @@ from typing import Any
 
 from runtime.distributed.cluster import ClusterSpec
 from runtime.distributed.dask_nodes import TLS, Dask, is_loopback
-from runtime.distributed.roster import News, Roster
+from runtime.distributed.membership import JobStatus, Membership
 from runtime.distributed.shard import Shard
 from runtime.execution.placement import LOCAL_TASK
 from runtime.execution.watching import Watch
@@ -24,9 +24,9 @@ from runtime.protos import ConfigProto
 
 logger = logging.getLogger(__name__)
 
-BEAT_SECONDS = 0.25
+HEARTBEAT_SECONDS = 0.25
 _TIMEOUTS = TimeoutError, asyncio.TimeoutError
-_by_target: dict[str, "Server"] = {}
+_servers_by_target: dict[str, "Server"] = {}
 
 
 class Server:
@@ -70,7 +70,7 @@ class Server:
         self.cluster = cluster = ClusterSpec(cluster)
         self.task = DeviceSpec(job_name, 0, task_index) if job_name else LOCAL_TASK
         self.parameter_servers, self.timeout = cluster.tasks("ps"), timeout
-        if job_name and job_name != "evaluator":  # Which, as in TensorFlow, is not listed.
+        if job_name and job_name != "evaluator":  # As in TensorFlow, no cluster lists that.
             cluster.task_address(job_name, task_index)
         hosts = [cluster.host_and_port(x)[0] for x in (cluster.chief, *self.parameter_servers)]
         if not (tls or trusted_network or is_loopback(hosts)):
@@ -81,29 +81,31 @@ class Server:
         config = ConfigProto() if config is None else config
         self._dask = Dask(tls, config.rpc_options.compression_algorithm, min(timeout, 10))
         self._shards: dict[DeviceSpec, Any] = {}
-        self._roster: Roster | None = None
-        self._once: tuple[Hashable, Counter[DeviceSpec]] | None = None
-        self._closing, self._news = threading.Event(), News("")
+        self._membership: Membership | None = None
+        # Inside `at_most_once`: the block's name, and its number of pushes to each server.
+        self._dedup_block: tuple[Hashable, Counter[DeviceSpec]] | None = None
+        self._closing, self._status = threading.Event(), JobStatus("")
         with contextlib.ExitStack() as stack:
             self._start(stack, config.intra_op_parallelism_threads)
             self._stack = stack.pop_all()
         self.target = f"dask://{uuid.uuid4().hex}"
-        _by_target[self.target] = self
+        _servers_by_target[self.target] = self
 
     def _start(self, stack: contextlib.ExitStack, threads: int) -> None:
         chief = self.cluster.host_and_port(self.cluster.chief)
         if self.task == self.cluster.chief:
             scheduler = stack.enter_context(self._dask.scheduler(*chief))
-            self._roster = scheduler.roster = Roster(self.cluster, scheduler.clients, self.timeout)
+            self._membership = Membership(self.cluster, scheduler.clients, self.timeout)
+            scheduler.membership = self._membership  # Where `_call_membership` finds it.
         self._client = self._connect(chief)
         stack.callback(self._disconnect)
         self.member = str(self._client.id)
-        self._news = self._at_chief("beat", self.task)
+        self._status = self._call_chief("heartbeat", self.task)
         self.check()
-        threading.Thread(target=self._keep_beating, daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, daemon=True).start()
         if self.task.job == "ps":
-            own = self.cluster.host_and_port(self.task)
-            worker = stack.enter_context(self._dask.worker(*own, chief))
+            address = self.cluster.host_and_port(self.task)
+            worker = stack.enter_context(self._dask.worker(*address, chief))
             shard = self._client.submit(
                 Shard, threads, actor=True, workers=[worker.address], pure=False
             )
@@ -111,47 +113,47 @@ class Server:
             self._client.publish_dataset(shard, name=self.task.to_string())
 
     def _connect(self, chief: tuple[str, int]) -> Any:
-        name, began = self.cluster.describe(self.cluster.chief), time.monotonic()
-        if not self._roster:
+        name, started = self.cluster.describe(self.cluster.chief), time.monotonic()
+        if not self._membership:
             logger.info("Waiting for the chief, %s.", name)
         while True:
             try:
                 return self._dask.client(*chief)
             except OSError as error:
-                if time.monotonic() - began > self.timeout:
+                if time.monotonic() - started > self.timeout:
                     raise UnavailableError(
                         f"The chief, {name}, has not answered in {self.timeout:g} s "
                         f"({error.__cause__ or error})."
                     ) from None
-                time.sleep(BEAT_SECONDS)
+                time.sleep(HEARTBEAT_SECONDS)
 
     @property
     def is_over(self) -> bool:
         """Whether the chief has ended the job. Raises UnavailableError if the job has failed."""
         self.check()
-        return self._news.is_over
+        return self._status.is_over
 
     def check(self) -> None:
         """Raises UnavailableError if the job has failed, as of the last heartbeat."""
-        if self._news.failure:
-            raise UnavailableError(self._news.failure)
+        if self._status.failure:
+            raise UnavailableError(self._status.failure)
 
     def join(self) -> None:
         """Blocks until the chief ends the job. Raises UnavailableError if the job fails."""
         while not self.is_over:
-            time.sleep(BEAT_SECONDS)
+            time.sleep(HEARTBEAT_SECONDS)
 
     def members(self) -> dict[str, DeviceSpec]:
         """On the chief, returns the task of each live process by member id; elsewhere, nothing."""
-        return self._roster.members() if self._roster else {}
+        return self._membership.members() if self._membership else {}
 
     def offer(self, target: object) -> None:
         """On the chief, exposes the methods of `target` to `ask`. Elsewhere it does nothing.
 
         Each method is called with the caller's member id as its first argument.
         """
-        if self._roster:
-            self._roster.offered = target
+        if self._membership:
+            self._membership.rpc_target = target
 
     def ask(self, method: str, *arguments: Any) -> Any:
         """Calls a method of the object that the chief has exposed with `offer`, as an RPC.
@@ -163,7 +165,7 @@ class Server:
             UnavailableError: If the chief cannot be reached, and did not end the job normally.
         """
         try:
-            return self._at_chief("ask", method, *arguments)
+            return self._call_chief("rpc", method, *arguments)
         except UnavailableError:
             if self.is_over:
                 return None
@@ -175,13 +177,14 @@ class Server:
         Returns:
             The names of the tasks that are still missing, joined by commas; "" if none is.
         """
-        began, told = time.monotonic(), ""
+        started, logged = time.monotonic(), ""
         while names := ", ".join(self.cluster.describe(x) for x in tasks if not has_come(x)):
-            if self.is_over or time.monotonic() - began > self.timeout:
+            if self.is_over or time.monotonic() - started > self.timeout:
                 break
-            if names != told:
-                logger.info("Waiting for %s.", told := names)
-            time.sleep(BEAT_SECONDS)
+            if names != logged:
+                logger.info("Waiting for %s.", names)
+                logged = names
+            time.sleep(HEARTBEAT_SECONDS)
         return names
 
     @contextlib.contextmanager
@@ -192,11 +195,11 @@ class Server:
         the first one's updates. So the step of a lost worker, which may already have pushed its
         gradients, can safely be given to another.
         """
-        self._once = name, Counter()
+        self._dedup_block = name, Counter()
         try:
             yield
         finally:
-            self._once = None
+            self._dedup_block = None
 
     def call(
         self, method: str, arguments: Mapping[DeviceSpec, tuple[Any, ...]], watch: Watch | None
@@ -215,70 +218,76 @@ class Server:
             UnavailableError: If a server does not start in time or is lost, or the job ends.
             DeadlineExceededError: If the deadline passes.
         """
-        if missing := self.wait_for(list(arguments), self._shard):
+        if missing := self.wait_for(list(arguments), self._find_shard):
             raise UnavailableError(f"{missing} has not started within {self.timeout:g} s.")
         futures = []
-        for task, own in arguments.items():
-            if method == "push" and self._once:
-                name, pushes = self._once
+        for task, task_arguments in arguments.items():
+            if method == "push" and self._dedup_block:
+                name, pushes = self._dedup_block
                 pushes[task] += 1
-                own = *own, (self._news.job, name, pushes[task])
-            with self._reaching(task):
-                futures.append(getattr(self._shards[task], method)(*own))
-        return [self._result(*pair, watch) for pair in zip(arguments, futures, strict=True)]
+                tag = self._status.job_id, name, pushes[task]
+                task_arguments = *task_arguments, tag
+            with self._detecting_loss_of(task):
+                futures.append(getattr(self._shards[task], method)(*task_arguments))
+        return [
+            self._wait_for_result(*pair, watch) for pair in zip(arguments, futures, strict=True)
+        ]
 
-    def _shard(self, task: DeviceSpec) -> bool:
+    def _find_shard(self, task: DeviceSpec) -> bool:
+        """Whether a parameter server has published its shard, whose actor is then cached."""
         if task not in self._shards:
-            with self._reaching(self.cluster.chief):
+            with self._detecting_loss_of(self.cluster.chief):
                 future = self._client.get_dataset(task.to_string(), None)
-            with self._reaching(task):
+            with self._detecting_loss_of(task):
                 if future:
                     actor = future.result(self.timeout)
-                    with self._client.as_current():  # It came bound to the process's newest client.
+                    with self._client.as_current():  # Rebinds it from the process's newest client.
                         self._shards[task] = copy.copy(actor)
         return task in self._shards
 
-    def _result(self, task: DeviceSpec, future: Any, watch: Watch | None) -> Any:
-        with self._reaching(task):
+    def _wait_for_result(self, task: DeviceSpec, future: Any, watch: Watch | None) -> Any:
+        with self._detecting_loss_of(task):
             while True:
                 with contextlib.suppress(*_TIMEOUTS):
-                    return future.result(BEAT_SECONDS)
+                    return future.result(HEARTBEAT_SECONDS)
                 if self.is_over:
                     raise UnavailableError("The chief has ended the job.")
                 if watch:
                     watch.check(time.perf_counter())
 
     @contextlib.contextmanager
-    def _reaching(self, task: DeviceSpec) -> Iterator[None]:
+    def _detecting_loss_of(self, task: DeviceSpec) -> Iterator[None]:
+        """Turns a communication error within the block into an UnavailableError."""
         try:
             yield
         except (OSError, RuntimeError, AttributeError, *_TIMEOUTS) as error:
-            time.sleep(2 * BEAT_SECONDS)  # A server also stops when the chief is lost.
+            time.sleep(2 * HEARTBEAT_SECONDS)  # A server also stops when the chief is lost.
             self.check()
             if self._client.status != "running":
                 task = self.cluster.chief
             role = "chief" if task == self.cluster.chief else "parameter server"
             raise UnavailableError(f"The {role} {self.cluster.describe(task)} was lost.") from error
 
-    def _at_chief(self, method: str, *arguments: Any) -> Any:
-        if self._roster:
-            return getattr(self._roster, method)(self.member, *arguments)
-        with self._reaching(self.cluster.chief):
+    def _call_chief(self, method: str, *arguments: Any) -> Any:
+        """Calls a method of the chief's `Membership`, directly or through the scheduler."""
+        if self._membership:
+            return getattr(self._membership, method)(self.member, *arguments)
+        with self._detecting_loss_of(self.cluster.chief):
             if self._client.status != "running":
                 raise ConnectionError
             return self._client.run_on_scheduler(
-                _call_roster, method, self.member, *arguments, callback_timeout=self.timeout
+                _call_membership, method, self.member, *arguments, callback_timeout=self.timeout
             )
 
-    def _keep_beating(self) -> None:
-        while not (self._news.is_over or self._closing.wait(BEAT_SECONDS)):
+    def _send_heartbeats(self) -> None:
+        while not (self._status.is_over or self._closing.wait(HEARTBEAT_SECONDS)):
             try:
-                news = self._at_chief("beat", self.task)
-                if news.job != self._news.job:
+                status = self._call_chief("heartbeat", self.task)
+                if status.job_id != self._status.job_id:
                     raise UnavailableError("The chief was lost, and another has its address.")
-                self._news = news
-            except Exception as error:  # Without news, `join` would wait for ever.
-                self._news = News("", True, str(error) or repr(error))
+                self._status = status
+            except Exception as error:  # Otherwise `join` would wait forever.
+                self._status = JobStatus("", is_over=True, failure=str(error) or repr(error))
 
     def _disconnect(self) -> None:
         self._closing.set()
@@ -291,12 +300,12 @@ class Server:
         Args:
             failure: On the chief, marks the job as failed. The other tasks raise this message.
         """
-        _by_target.pop(self.target, None)
-        if self._roster:
-            self._roster.end(failure)
+        _servers_by_target.pop(self.target, None)
+        if self._membership:
+            self._membership.end_job(failure)
             deadline = time.monotonic() + min(self.timeout, 10)
             while self.members().keys() - {self.member} and time.monotonic() < deadline:
-                time.sleep(BEAT_SECONDS / 5)
+                time.sleep(HEARTBEAT_SECONDS / 5)
         self._stack.close()
 
     def __enter__(self) -> "Server":
@@ -306,17 +315,17 @@ class Server:
         self.close(f"The chief has stopped: {str(error) or kind.__name__}" if error else None)
 
 
-def _call_roster(method: str, *arguments: Any, dask_scheduler: Any) -> Any:
-    return getattr(dask_scheduler.roster, method)(*arguments)
+def _call_membership(method: str, *arguments: Any, dask_scheduler: Any) -> Any:
+    return getattr(dask_scheduler.membership, method)(*arguments)
 
 
 def _connect(target: str, config: Any, closing: contextlib.ExitStack) -> Server:
-    """The server of a session's target; or else a guest in the cluster of its `cluster_def`."""
+    """Returns the server of a session's target or, without one, a client of its `cluster_def`."""
     if not target:
         return closing.enter_context(Server(config.cluster_def, config=config))
-    if target not in _by_target:
+    if target not in _servers_by_target:
         raise NotFoundError(f"{target!r} is not the target of a Server in this process")
-    return _by_target[target]
+    return _servers_by_target[target]
 
 
 HOOKS["connect"] = _connect

@@ -1,10 +1,10 @@
-"""What a parameter server holds: some variables, and the updates that sessions push to them."""
+"""A parameter server's shard: its variables, and the updates that sessions push to them."""
 
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from runtime.execution.bfloat16 import as_received, for_sending
+from runtime.execution.bfloat16 import compress, decompress
 from runtime.execution.remote import RemoteUpdate
 from runtime.execution.session import Session
 from runtime.graph.errors import FailedPreconditionError
@@ -14,11 +14,11 @@ from runtime.ops.sources import placeholder
 from runtime.ops.state import ReadVariable, VariableHandle
 from runtime.protos import ConfigProto
 
-REMEMBERED_PUSHES = 1 << 17
+MAX_CACHED_PUSHES = 1 << 17
 
 
 class Shard:
-    """A Dask actor, whose calls run one at a time."""
+    """The variables of one parameter server. It is a Dask actor, so its calls are serialized."""
 
     def __init__(self, threads: int) -> None:
         self._session = Session(
@@ -26,11 +26,11 @@ class Shard:
         )
         self._reads: dict[str, Tensor] = {}
         self._updates: dict[str, tuple[list[Tensor], list[Any]]] = {}
-        self._pushed: OrderedDict[Hashable, list[Any]] = OrderedDict()  # The results, by tag.
+        self._results_by_tag: OrderedDict[Hashable, list[Any]] = OrderedDict()
 
-    def pull(self, names: Sequence[str], narrows: bool) -> list[Any]:
-        """None for a variable that has no value yet."""
-        return [self._value(name, narrows) for name in names]
+    def pull(self, names: Sequence[str], use_bfloat16: bool) -> list[Any]:
+        """Returns the values of the named variables, with None for an uninitialized one."""
+        return [self._value(name, use_bfloat16) for name in names]
 
     def push(
         self,
@@ -39,42 +39,47 @@ class Shard:
         updates: Sequence[RemoteUpdate] | None,
         tag: Hashable = None,
     ) -> list[Any]:
-        """Runs the updates that came with this key, and returns the outputs that are fetched.
+        """Runs a set of updates, and returns the outputs that are fetched.
 
-        A push with the `tag` of an earlier one changes nothing, and gets that one's results.
+        Args:
+            key: Identifies the set of updates.
+            values: One for each input of the updates that is not a variable.
+            updates: Their definitions, which only the first push with this `key` needs.
+            tag: An idempotency key. A repeated push changes nothing, and gets the first's results.
         """
         if updates is not None and key not in self._updates:
             with self._session.graph.as_default():
-                self._updates[key] = self._add(updates)
-        if tag in self._pushed:
-            return self._pushed[tag]
+                self._updates[key] = self._build_updates(updates)
+        if tag in self._results_by_tag:
+            return self._results_by_tag[tag]
         inputs, fetches = self._updates[key]
         results = self._session.run(
-            fetches, dict(zip(inputs, map(as_received, values), strict=True))
+            fetches, dict(zip(inputs, map(decompress, values), strict=True))
         )
         outputs = [x for x in results if x is not None]
         if tag is not None:
-            self._pushed[tag] = outputs
-            if len(self._pushed) > REMEMBERED_PUSHES:
-                self._pushed.popitem(last=False)
+            self._results_by_tag[tag] = outputs
+            if len(self._results_by_tag) > MAX_CACHED_PUSHES:
+                self._results_by_tag.popitem(last=False)
         return outputs
 
-    def _value(self, name: str, narrows: bool) -> Any:
+    def _value(self, name: str, use_bfloat16: bool) -> Any:
         try:
-            return for_sending(self._session.run(self._reads[name]), narrows)
+            return compress(self._session.run(self._reads[name]), use_bfloat16)
         except (KeyError, FailedPreconditionError):
             return None
 
-    def _add(self, updates: Sequence[RemoteUpdate]) -> tuple[list[Tensor], list[Any]]:
-        fed, fetches = [], []
-        for definition, given, is_fetched in updates:
+    def _build_updates(self, updates: Sequence[RemoteUpdate]) -> tuple[list[Tensor], list[Any]]:
+        feeds, fetches = [], []
+        for definition, input_specs, is_fetched in updates:
             inputs = [
-                self._handle(x) if isinstance(x, VariableHandle) else placeholder(*x) for x in given
+                self._handle(x) if isinstance(x, VariableHandle) else placeholder(*x)
+                for x in input_specs
             ]
-            fed += [x for x in inputs if not isinstance(x.op.definition, VariableHandle)]
+            feeds += [x for x in inputs if not isinstance(x.op.definition, VariableHandle)]
             op = self._session.graph.add(definition, inputs)
             fetches.append(op.outputs[0] if is_fetched else op)
-        return fed, fetches
+        return feeds, fetches
 
     def _handle(self, definition: VariableHandle) -> Tensor:
         if definition.variable not in self._reads:

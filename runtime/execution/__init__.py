@@ -1,1 +1,1 @@
-"""Running graphs: sessions, and the plans that they make and keep."""
+"""Running graphs: sessions, and the execution plans that they compile and cache."""

@@ -1,6 +1,6 @@
-"""Writes a program as one Python function that calls its kernels in order.
+"""Code generation: compiles a program to one Python function that calls its kernels in order.
 
-Every name in the source is made here, from a letter and a number. No text from a graph enters it.
+Every identifier is generated here, from a letter and a number. No text from a graph enters it.
 """
 
 import itertools
@@ -34,7 +34,7 @@ class Source:
         self.kernels: dict[str, Node] = {}
         self._names: dict[Any, str] = {}
         self._depth = 0
-        self._needs_array = _needing_arrays(program)
+        self._needs_array = _values_needing_arrays(program)
         self._emit(None, f"def run({self._list(program.parameters)}):")
         self._suite(None, program, [f"return ({self._list(program.results)})"])
 
@@ -73,11 +73,11 @@ class Source:
         last_use = {output: node for node in block.nodes for output in node.outputs}
         for node in block.nodes:
             last_use.update((value, node) for value in node.uses() if value in last_use)
-        dying: dict[Node, list[Value]] = {node: [] for node in block.nodes}
+        released_after: dict[Node, list[Value]] = {node: [] for node in block.nodes}
         results = set(block.results)
         for value, node in last_use.items():
             if value not in results:
-                dying[node].append(value)
+                released_after[node].append(value)
         for node in block.nodes:
             if isinstance(node.definition, Scan):
                 self._scan(node, node.definition)
@@ -87,7 +87,7 @@ class Source:
                 self._cond(node)
             else:
                 self._call(node)
-            self._release(node, dying[node])
+            self._release(node, released_after[node])
 
     def _release(self, node: Node, values: Sequence[Value]) -> None:
         if values:
@@ -119,11 +119,8 @@ class Source:
     def _scan(self, node: Node, scan: Scan) -> None:
         (body,), count = node.blocks, scan.state_count
         state, elements = body.parameters[1 : 1 + count], body.parameters[1 + count :]
-        sequences, i, steps = (
-            node.inputs[count:],
-            self._name(body.parameters[0]),
-            f"s{len(self.lines)}",
-        )
+        sequences = node.inputs[count:]
+        i, steps = self._name(body.parameters[0]), f"s{len(self.lines)}"
         self._emit(node, f"{steps} = steps({self._list(sequences)})")
         self._emit(node, *self._assignment(state, node.inputs[:count]))
         stores = []
@@ -145,8 +142,8 @@ class Source:
         self._release(node, state + elements)
 
 
-def _needing_arrays(program: Block) -> set[Value]:
-    """All values but those that only scans step through, which may stay lists, without a copy."""
+def _values_needing_arrays(program: Block) -> set[Value]:
+    """Returns all values but those that only scans iterate over, which can stay lists, uncopied."""
     values = {value for block in program.blocks() for value in block.results}
     for node in program.walk():
         scan = node.definition

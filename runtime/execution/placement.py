@@ -1,4 +1,4 @@
-"""A session's devices, and the one that each op runs on."""
+"""Device placement: a session's devices, and the one that each op runs on."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ class DeviceAttributes(NamedTuple):
 
 
 class Placement:
-    """All CPU devices share the memory and the threads. They tell ops apart in logs and traces."""
+    """Assigns ops to devices. CPU devices share memory and threads, and differ only in name."""
 
     def __init__(
         self, config: Any, own: DeviceSpec, servers: Sequence[DeviceSpec], has_gpu: bool
@@ -37,7 +37,8 @@ class Placement:
         except ValueError as error:
             raise InvalidArgumentError(f"In device_filters, {error}") from None
         # Filters that name only other tasks say nothing of this one's devices.
-        if local := [x for x in filters if DeviceSpec(*x[:3]).matches(own)]:
+        local = [x for x in filters if DeviceSpec(x.job, x.replica, x.task).matches(own)]
+        if local:
             self._devices = [d for d in self._devices if any(x.matches(d) for x in local)]
         if not self._devices:
             raise NotFoundError("device_count and device_filters leave no CPU device")
@@ -66,7 +67,7 @@ class Placement:
                 self.place(x for body in op.definition.subgraphs for x in body.operations)
 
     def server_of(self, op: Operation) -> DeviceSpec | None:
-        """The other task that the op is placed on, if any."""
+        """Returns the parameter server that the op is placed on, or None if it is local."""
         return self._server_of.get(self.device_of(op))
 
     def device_of(self, op: Operation) -> str:

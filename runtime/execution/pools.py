@@ -1,4 +1,4 @@
-"""Inter-op pools. A run computes on its caller's thread, so a pool only bounds the runs at once."""
+"""Inter-op thread pools. A run uses its caller's thread, so a pool only limits concurrent runs."""
 
 import threading
 from typing import Any
@@ -7,7 +7,7 @@ from runtime.graph.errors import InvalidArgumentError
 
 
 class Pool:
-    """A size of 0 bounds nothing."""
+    """A semaphore, `places`, that admits `size` concurrent runs. A size of 0 means no limit."""
 
     def __init__(self, size: int) -> None:
         self.size = size

@@ -3,8 +3,9 @@
 import itertools
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,8 @@ class Profiler:
     """Reports on the runs that a session's `graph_options` pick, by their count from 1."""
 
     def __init__(self, graph_options: Any, placement: Placement, directory: Path) -> None:
-        self._cost_every, self._skipped = (
-            graph_options.build_cost_model,
-            graph_options.build_cost_model_after,
-        )
+        self._cost_every = graph_options.build_cost_model
+        self._skipped = graph_options.build_cost_model_after
         self._timeline_every = graph_options.timeline_step
         self.is_on = self._cost_every > 0 or self._timeline_every > 0
         self._placement, self._directory, self._timelines = placement, directory, itertools.count(1)
@@ -48,7 +47,7 @@ class Profiler:
         if self.wants_costs(run):
             self._add_costs(events, result.cost_graph)
         if metadata is None and self.wants_costs(run):
-            logger.info("Costs of run %d:\n%s", run, _table(events))
+            logger.info("Costs of run %d:\n%s", run, _cost_table(events))
         if metadata is None and self.wants_timeline(run):
             self._directory.mkdir(parents=True, exist_ok=True)
             path = self._directory / f"timeline-{next(self._timelines)}.json"
@@ -93,16 +92,27 @@ class Profiler:
             )
 
 
-def _table(events: Sequence[Event]) -> str:
-    totals: dict[str, list[float]] = {}
-    for node, _, seconds, sizes in events:
-        total = totals.setdefault(node.definition.type, [0, 0, 0])
-        total[:] = total[0] + seconds, total[1] + 1, total[2] + sum(sizes)
-    whole = sum(event.seconds for event in events) or 1
-    rows = [
-        f"{kind:<24}{1000 * seconds:>10.2f}{seconds / whole:>8.1%}{calls:>8}{size / 1e6:>12.1f}"
-        for kind, (seconds, calls, size) in sorted(totals.items(), key=lambda x: -x[1][0])
-    ]
-    return "\n".join(
-        [f"{'op':<24}{'ms':>10}{'share':>8}{'calls':>8}{'output MB':>12}", *rows[:LOGGED_TYPES]]
-    )
+@dataclass
+class _OpTypeCost:
+    seconds: float = 0.0
+    calls: int = 0
+    output_bytes: int = 0
+
+
+def _cost_table(events: Sequence[Event]) -> str:
+    """Formats the costs of the op types that took the most time."""
+    costs: dict[str, _OpTypeCost] = defaultdict(_OpTypeCost)
+    for event in events:
+        cost = costs[event.node.definition.type]
+        cost.seconds += event.seconds
+        cost.calls += 1
+        cost.output_bytes += sum(event.output_bytes)
+    total_seconds = sum(event.seconds for event in events) or 1
+    rows = [f"{'op':<24}{'ms':>10}{'share':>8}{'calls':>8}{'output MB':>12}"]
+    for op_type in sorted(costs, key=lambda x: -costs[x].seconds)[:LOGGED_TYPES]:
+        cost = costs[op_type]
+        rows.append(
+            f"{op_type:<24}{1000 * cost.seconds:>10.2f}{cost.seconds / total_seconds:>8.1%}"
+            f"{cost.calls:>8}{cost.output_bytes / 1e6:>12.1f}"
+        )
+    return "\n".join(rows)

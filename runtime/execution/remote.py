@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from runtime.execution.bfloat16 import as_received, for_sending
+from runtime.execution.bfloat16 import compress, decompress
 from runtime.execution.placement import Placement
 from runtime.execution.plan import Plan
 from runtime.execution.watching import Watch
@@ -20,7 +20,7 @@ from runtime.graph.opdef import Array, Effect, OpDef
 from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.state import Assign, Cell, VariableHandle
 
-# From ops, feeds, fetches and targets.
+# Builds a local plan from ops, feeds, fetches and targets.
 Planner = Callable[
     [Sequence[Operation], Sequence[Tensor], Sequence[Tensor], Sequence[Operation]], Plan
 ]
@@ -33,11 +33,11 @@ class Connection(Protocol):
     def call(
         self, method: str, arguments: Mapping[DeviceSpec, tuple[Any, ...]], watch: Watch | None
     ) -> list[Any]:
-        """Calls several servers' shards at once."""
+        """Calls a `Shard` method on several parameter servers concurrently."""
 
 
 class RemoteUpdate(NamedTuple):
-    """An op as its server gets it. A value is pushed for each input that is not a variable."""
+    """An update op, as sent to its server. A value is pushed for each non-variable input."""
 
     definition: OpDef
     inputs: list[VariableHandle | Spec]
@@ -45,16 +45,18 @@ class RemoteUpdate(NamedTuple):
 
 
 class Split(NamedTuple):
-    """What a session lends to a run that it splits."""
+    """What a session provides, to partition a run between itself and the parameter servers."""
 
     connection: Connection
     placement: Placement
     plan: Planner
     cell_of: Callable[[VariableHandle], Cell]
-    narrows: bool
+    use_bfloat16: bool
 
 
 class RemotePlan:
+    """A plan that runs as a sequence of phases."""
+
     def __init__(
         self,
         split: Split,
@@ -65,12 +67,14 @@ class RemotePlan:
     ) -> None:
         self._feeds, self._fetches = feeds, fetches
         groups: dict[int, list[Operation]] = defaultdict(list)
-        ready: dict[Operation, int] = {}  # The first phase that can use each op.
+        first_usable_phase: dict[Operation, int] = {}
         for op in ops:
             if not isinstance(op.definition, VariableHandle):
                 before = [*op.control_inputs, *(x.op for x in op.inputs if x not in feeds)]
-                groups[phase := max((ready.get(x, 0) for x in before), default=0)].append(op)
-                ready[op] = phase + bool(_updating_server(op, split.placement))
+                phase = max((first_usable_phase.get(x, 0) for x in before), default=0)
+                groups[phase].append(op)
+                is_remote = _updating_server(op, split.placement) is not None
+                first_usable_phase[op] = phase + 1 if is_remote else phase
         self._phases: list[_Phase] = []
         wanted = set(fetches)
         for number in sorted(groups, reverse=True):
@@ -85,6 +89,8 @@ class RemotePlan:
 
 
 class _Phase:
+    """Pulls variables, runs a local plan, and pushes the inputs of the remote updates."""
+
     def __init__(
         self,
         split: Split,
@@ -98,46 +104,53 @@ class _Phase:
         local: list[Operation] = []
         for op in ops:
             server = _updating_server(op, split.placement)
-            (self._pushes[server] if server else local).append(op)
+            if server:
+                self._pushes[server].append(op)
+            else:
+                local.append(op)
         handles = list(dict.fromkeys(x.op for op in local for x in op.inputs if _handle(x)))
         self._pulls: dict[DeviceSpec, list[Any]] = defaultdict(list)
         for op in handles:
             if server := split.placement.server_of(op):
                 self._pulls[server].append(op.definition)
 
-        made = dict.fromkeys(y for op in local for y in op.outputs if y not in fed)
+        produced = dict.fromkeys(y for op in local for y in op.outputs if y not in fed)
         used = dict.fromkeys(x for op in local for x in op.inputs if not _handle(x))
         pushed = {x for each in self._pushes.values() for op in each for x in op.inputs}
-        self._inputs = [x for x in {**used, **dict.fromkeys(fed)} if x not in made]
-        self._outputs = [y for y in made if y in wanted or y in pushed]
+        self._inputs = [x for x in {**used, **dict.fromkeys(fed)} if x not in produced]
+        self._outputs = [y for y in produced if y in wanted or y in pushed]
         self._plan = split.plan([*handles, *local], self._inputs, self._outputs, targets)
         # A server plans the updates when it first sees their key.
-        self._key, self._unsent = uuid.uuid4().hex, set(self._pushes)
+        self._key, self._awaiting_first_push = uuid.uuid4().hex, set(self._pushes)
 
     def run(self, values: dict[Tensor, Any], watch: Watch | None) -> None:
-        call, narrows = self._split.connection.call, self._split.narrows
-        names = {task: ([x.variable for x in own], narrows) for task, own in self._pulls.items()}
+        call, use_bfloat16 = self._split.connection.call, self._split.use_bfloat16
+        names = {
+            task: ([x.variable for x in own], use_bfloat16) for task, own in self._pulls.items()
+        }
         for handles, arrays in zip(self._pulls.values(), call("pull", names, watch), strict=True):
             for handle in handles:
                 if (array := arrays.pop(0)) is not None:
-                    self._split.cell_of(handle).assign(as_received(array))
+                    self._split.cell_of(handle).assign(decompress(array))
         results = self._plan.run([values[x] for x in self._inputs], watch)
         values.update(zip(self._outputs, results, strict=True))
         pushes = {task: self._push(task, values) for task in self._pushes}
         for ops, arrays in zip(self._pushes.values(), call("push", pushes, watch), strict=True):
             outputs = [y for op in ops for y in op.outputs if y in self._wanted]
             values.update(zip(outputs, arrays, strict=True))
-        self._unsent.clear()
+        self._awaiting_first_push.clear()
 
     def _push(self, task: DeviceSpec, values: Mapping[Tensor, Any]) -> tuple[Any, ...]:
-        ops, narrows = self._pushes[task], self._split.narrows
+        ops, use_bfloat16 = self._pushes[task], self._split.use_bfloat16
         arrays = [
-            for_sending(values[x], narrows and not isinstance(op.definition, Assign))
+            compress(values[x], use_bfloat16 and not isinstance(op.definition, Assign))
             for op in ops
             for x in op.inputs
             if not _handle(x)
         ]
-        return self._key, arrays, list(map(self._describe, ops)) if task in self._unsent else None
+        is_first_push = task in self._awaiting_first_push
+        updates = [self._describe(op) for op in ops] if is_first_push else None
+        return self._key, arrays, updates
 
     def _describe(self, op: Operation) -> RemoteUpdate:
         inputs = [_handle(x) or x.spec for x in op.inputs]
@@ -149,6 +162,7 @@ def _handle(x: Tensor) -> VariableHandle | None:
 
 
 def _updating_server(op: Operation, placement: Placement) -> DeviceSpec | None:
+    """Returns the parameter server that runs `op`, or None unless it is a remote update."""
     if op.definition.effect is not Effect.WRITE:
         return None
     first, *others = (placement.server_of(x.op) for x in op.inputs if _handle(x))

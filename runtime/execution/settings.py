@@ -1,4 +1,4 @@
-"""What a ConfigProto asks of a session, and which of its fields mean nothing here."""
+"""The optimizations that a ConfigProto selects, and warnings for its fields that are ignored."""
 
 import logging
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from runtime.protos import OptimizerOptions, RewriterConfig
 
 logger = logging.getLogger(__name__)
 
-# A plan keeps what it folds, so larger values are made anew in each run.
+# A plan keeps what it folds, so larger values are recomputed in each run.
 DEFAULT_FOLDED_BYTES = 1 << 18
 
 _OPTIMIZER, _REWRITE = "graph_options.optimizer_options", "graph_options.rewrite_options"
@@ -56,10 +56,8 @@ class Optimizations:
 
     @classmethod
     def of(cls, config: Any) -> "Optimizations":
-        options, rewrite = (
-            config.graph_options.optimizer_options,
-            config.graph_options.rewrite_options,
-        )
+        options = config.graph_options.optimizer_options
+        rewrite = config.graph_options.rewrite_options
         is_on, off = options.opt_level != OptimizerOptions.L0, RewriterConfig.OFF
         folds = (is_on or options.do_constant_folding) and rewrite.constant_folding != off
         return cls(

@@ -1,4 +1,4 @@
-"""Watches a run, op by op, for its deadline and its trace."""
+"""Instruments a run's kernels, to enforce its deadline and to record its trace."""
 
 import math
 import threading
@@ -20,6 +20,8 @@ class Event(NamedTuple):
 
 
 class Watch:
+    """The deadline of one run and, if it is traced, its events."""
+
     def __init__(self, timeout_in_ms: int, traces: bool) -> None:
         self._timeout_in_ms = timeout_in_ms
         self.deadline = time.perf_counter() + (
@@ -40,15 +42,16 @@ current = _Current()
 
 
 def watched(node: Node, kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """The kernel, reporting to the watch of the thread that calls it."""
+    """Wraps a kernel to check the deadline of, and record events in, its thread's `Watch`."""
 
     def call(*inputs: Any) -> Any:
         watch, start = current.watch, time.perf_counter()
         result = kernel(*inputs)
-        watch.check(end := time.perf_counter())
+        end = time.perf_counter()
+        watch.check(end)
         if watch.events is not None:
-            outputs = result if len(node.outputs) > 1 else [result][: len(node.outputs)]
-            sizes = tuple(getattr(y, "nbytes", 0) for y in outputs)
+            outputs = [result] if len(node.outputs) == 1 else result
+            sizes = tuple(getattr(y, "nbytes", 0) for y in outputs) if node.outputs else ()
             watch.events.append(Event(node, start, end - start, sizes))
         return result
 
@@ -56,7 +59,7 @@ def watched(node: Node, kernel: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def watched_loop(counting: Callable[[], Iterator[Any]]) -> Callable[[], Iterator[Any]]:
-    """A loop may be endless without calling a single kernel."""
+    """Wraps a loop's counter to check the deadline, since a loop may never call a kernel."""
 
     def count() -> Iterator[Any]:
         for iteration in counting():

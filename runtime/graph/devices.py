@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _PART = re.compile(
     r"job:(?P<job>\w+)|replica:(?P<replica>\d+)|task:(?P<task>\d+)"
@@ -31,9 +31,17 @@ class DeviceSpec(NamedTuple):
         for part in filter(None, name.split("/")):
             if not (match := _PART.fullmatch(part)):
                 raise ValueError(f"{name!r} is not a device's name, such as '/cpu:0'")
-            job, replica, task, kind, index = match.groups()
-            numbers = [None if x is None else int(x) for x in (replica, task, index)]
-            spec = spec.merged(cls(job, numbers[0], numbers[1], kind and kind.upper(), numbers[2]))
+            fields: dict[str, Any] = {}
+            for field, text in match.groupdict().items():
+                if text is None:
+                    continue
+                if field == "job":
+                    fields[field] = text
+                elif field == "device_type":
+                    fields[field] = text.upper()
+                else:
+                    fields[field] = int(text)
+            spec = spec._replace(**fields)
         return spec
 
     def merged(self, inner: DeviceSpec) -> DeviceSpec:
@@ -47,6 +55,6 @@ class DeviceSpec(NamedTuple):
     def to_string(self) -> str:
         """Returns the canonical name, such as `/job:ps/device:CPU:0`."""
         index = "*" if self.device_index is None else self.device_index
-        device = self.device_type and f"{self.device_type}:{index}"
+        device = None if self.device_type is None else f"{self.device_type}:{index}"
         parts = {"job": self.job, "replica": self.replica, "task": self.task, "device": device}
         return "".join(f"/{key}:{value}" for key, value in parts.items() if value is not None)

@@ -78,7 +78,7 @@ class DType:
         return f"tf.{self.name}"
 
     def __reduce__(self) -> str:
-        """A copy, or a pickle, names the one instance."""
+        """Makes copying and pickling preserve the single instance."""
         return "bool_" if self is bool_ else self.name
 
 
@@ -98,11 +98,11 @@ string = DType("string", 7, np.object_)  # Each element is `bytes`.
 resource = DType("resource", 20, np.object_)
 
 _FLOATS, _INTEGERS = (float16, float32, float64), (int8, int16, int32, int64, uint8, uint16)
-_OF_VALUES = (*_FLOATS, *_INTEGERS, bool_, complex64, complex128, string)
-_BY_NUMPY = {np.dtype(dtype.as_numpy_dtype): dtype for dtype in _OF_VALUES}
+_VALUE_DTYPES = (*_FLOATS, *_INTEGERS, bool_, complex64, complex128, string)
+_BY_NUMPY = {np.dtype(dtype.as_numpy_dtype): dtype for dtype in _VALUE_DTYPES}
 # As in TensorFlow, Python's own float means 32 bits.
 _BY_NAME = {"string": string, str: string, bytes: string, float: float32, "float": float32}
-BY_ENUM = {dtype.as_datatype_enum: dtype for dtype in _OF_VALUES}
+BY_ENUM = {dtype.as_datatype_enum: dtype for dtype in _VALUE_DTYPES}
 
 
 def as_dtype(value: Any) -> DType:
@@ -115,7 +115,9 @@ def as_dtype(value: Any) -> DType:
     """
     if isinstance(value, DType):
         return value
-    dtype = _BY_NAME.get(value) or (value is not None and _BY_NUMPY.get(np.dtype(value)))
-    if not dtype:
+    dtype = _BY_NAME.get(value)
+    if dtype is None and value is not None:  # NumPy would read None as float64.
+        dtype = _BY_NUMPY.get(np.dtype(value))
+    if dtype is None:
         raise TypeError(f"tensors cannot hold values of type {value}")
     return dtype

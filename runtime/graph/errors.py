@@ -15,7 +15,7 @@ __all__ = [
 
 
 class OpError(Exception):
-    """Base of the runtime's errors."""
+    """Base class of the runtime's errors."""
 
     @property
     def message(self) -> str:
@@ -24,7 +24,7 @@ class OpError(Exception):
 
 
 class InvalidArgumentError(OpError):
-    """An op cannot work on its values, a placeholder was not fed, or a device does not exist."""
+    """An op got invalid inputs, a placeholder was not fed, or a device does not exist."""
 
 
 class DeadlineExceededError(OpError):
@@ -32,7 +32,7 @@ class DeadlineExceededError(OpError):
 
 
 class FailedPreconditionError(OpError):
-    """A variable was used before it had a value."""
+    """A variable was read before its initialization, or a required package or port is missing."""
 
 
 class ResourceExhaustedError(OpError):
@@ -52,7 +52,7 @@ class DataLossError(OpError):
 
 
 class PermissionDeniedError(OpError):
-    """A cluster would be open to strangers."""
+    """A cluster would accept unauthenticated connections from beyond loopback."""
 
 
 class UnavailableError(OpError):

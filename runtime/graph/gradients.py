@@ -32,7 +32,7 @@ class Deferred:
     """A gradient that is not computed yet: `combine(*factors)`.
 
     `combine` sums over any leading axes that are added to all its factors. So a loop can stack the
-    factors of every step and combine them once: one large product instead of many thin ones.
+    factors of every step and combine them once: one large GEMM instead of a thin one per step.
     """
 
     factors: tuple[Tensor, ...]

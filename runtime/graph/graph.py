@@ -1,4 +1,4 @@
-"""Graphs, and the default one that new ops join."""
+"""Graphs, and the default graph that new ops are added to."""
 
 from __future__ import annotations
 
@@ -39,8 +39,8 @@ class Graph:
         self._collections: dict[str, list[Any]] = {}
         self._name_counts: dict[str, int] = {}  # Of ops and scopes, in lower case.
         self._scope, self._device = "", ""
-        self._choose_device: Callable[[Operation], str] | None = None
-        self._controls: Sequence[Operation] = ()
+        self._device_function: Callable[[Operation], str] | None = None
+        self._control_inputs: Sequence[Operation] = ()
 
     @property
     def root(self) -> Graph:
@@ -59,11 +59,11 @@ class Graph:
         stack.append(self)
         try:
             yield self
-        finally:  # An interactive session may end its block out of turn.
+        finally:  # An interactive session may exit its block out of order.
             stack.pop(len(stack) - 1 - stack[::-1].index(self))
 
     @contextlib.contextmanager
-    def _setting(self, attribute: str, value: Any) -> Iterator[Any]:
+    def _overriding(self, attribute: str, value: Any) -> Iterator[Any]:
         outer = getattr(self, attribute)
         setattr(self, attribute, value)
         try:
@@ -79,7 +79,7 @@ class Graph:
                 it is, which re-enters that scope. None or "" returns to the top level.
         """
         scope = f"{self.unique_name(name)}/" if name and not name.endswith("/") else name
-        return self.root._setting("_scope", scope or "")
+        return self.root._overriding("_scope", scope or "")
 
     def device(
         self, name: str | DeviceSpec | Callable[[Operation], str] | None
@@ -92,10 +92,12 @@ class Graph:
                 its device name. Only the innermost function applies, and None leaves it in force.
         """
         if callable(name):
-            return self.root._setting("_choose_device", name)
+            return self.root._overriding("_device_function", name)
         spec = DeviceSpec.from_string(name) if isinstance(name, str) else name
-        merged = spec and DeviceSpec.from_string(self.root._device).merged(spec).to_string()
-        return self.root._setting("_device", merged or "")
+        if spec is None:
+            return self.root._overriding("_device", "")
+        merged = DeviceSpec.from_string(self.root._device).merged(spec)
+        return self.root._overriding("_device", merged.to_string())
 
     def control_dependencies(
         self, control_inputs: Iterable[Operation | Tensor] | None
@@ -110,7 +112,9 @@ class Graph:
         ops = [x.op if isinstance(x, Tensor) else x for x in control_inputs or ()]
         if not all(isinstance(op, Operation) and op.graph is self for op in ops):
             raise ValueError("control inputs must be operations or tensors of the same graph")
-        return self._setting("_controls", () if control_inputs is None else (*self._controls, *ops))
+        return self._overriding(
+            "_control_inputs", () if control_inputs is None else (*self._control_inputs, *ops)
+        )
 
     def get_name_scope(self) -> str:
         """Returns the current name scope, without its trailing slash."""
@@ -127,12 +131,12 @@ class Graph:
         if not _NAME.fullmatch(name):
             raise ValueError(f"{name!r} is not a valid name: use letters, digits and _ . - /")
         counts, name = self.root._name_counts, self.root._scope + name
-        free, key = name, name.lower()
-        while free.lower() in counts:
+        unique, key = name, name.lower()
+        while unique.lower() in counts:
             counts[key] += 1
-            free = f"{name}_{counts[key]}"
-        counts[free.lower()] = 0
-        return free
+            unique = f"{name}_{counts[key]}"
+        counts[unique.lower()] = 0
+        return unique
 
     def rename(self, op: Operation, name: str) -> None:
         """Gives a new operation a full name, which `unique_name` must have reserved.
@@ -207,7 +211,7 @@ class Graph:
 
     def add_to_collection(self, name: str, value: Any) -> None:
         """Appends `value` to the collection `name`, even if it is already there."""
-        self._check_is_open()
+        self._check_not_finalized()
         self.get_collection_ref(name).append(value)
 
     def finalize(self) -> None:
@@ -247,8 +251,8 @@ class Graph:
             ValueError: If their shapes do not, an input is of another graph, or the name is taken.
             RuntimeError: If the graph is finalized.
         """
-        self._check_is_open()
-        inputs = [self.capture(x.as_input() if self._controls else x) for x in inputs]
+        self._check_not_finalized()
+        inputs = [self.capture(x.as_input() if self._control_inputs else x) for x in inputs]
         try:
             specs = definition.infer(*inputs)
         except (TypeError, ValueError) as error:
@@ -258,17 +262,17 @@ class Graph:
         if name in self._by_name:
             raise ValueError(f"Duplicate node name in graph: {name!r}")
         self.root._name_counts.setdefault(name.lower(), 0)
-        controls = [*control_inputs, *self._controls]
+        controls = [*control_inputs, *self._control_inputs]
         op = Operation(self, name, definition, inputs, controls, self.root._device)
         for spec in [specs] if isinstance(specs, Spec) else specs:
             op.add_output(spec)
-        if self.root._choose_device:
-            op.device = self.root._choose_device(op)
+        if self.root._device_function:
+            op.device = self.root._device_function(op)
         self.operations.append(op)
         self._by_name[name] = op
         return op
 
-    def _check_is_open(self) -> None:
+    def _check_not_finalized(self) -> None:
         if self.root.finalized:
             raise RuntimeError("Graph is finalized and cannot be modified.")
 

@@ -1,4 +1,4 @@
-"""The definition of an op: its attributes, shape rule, reference kernel, gradient and effect."""
+"""The definition of an op: its attributes, shape inference, reference kernel and gradient."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class OpDef:
         return type(self).__name__
 
     def infer(self, *inputs: Any, **_: Any) -> Spec | Sequence[Spec]:
-        """Checks the input tensors, and describes each output."""
+        """Checks the input tensors, and infers the dtype and static shape of each output."""
         raise NotImplementedError
 
     def compute(self, xp: Any, *inputs: Any, **_: Any) -> Any:

@@ -30,9 +30,9 @@ class Operation:
         origin: The `file:line` outside the runtime that created it, for error messages.
     """
 
-    has_set_shape = False
+    has_set_shape = False  # Whether `set_shape` refined an output, which a GraphDef must store.
     stands_for: Tensor | None = None  # For a placeholder in a body, the tensor that it captures.
-    is_initializer = False  # Of a variable.
+    is_initializer = False  # Whether it is a variable's `initializer`.
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Scopes and collections of the default graph; and what makes a function act as one op."""
+"""Scopes and collections of the default graph, and the decorator for functions that add ops."""
 
 import contextlib
 import functools
@@ -88,27 +88,28 @@ def documented(function: Function, name: str, doc: str) -> Function:
 def operation(
     default_name: str,
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """The function's ops join the graph of its arguments, in a scope named by its `name`.
+    """Decorates a function so that it acts as one op.
 
-    The op that makes its result takes the scope's own name, as in TensorFlow.
+    Its ops go into the graph of its arguments, in a name scope from its `name` argument or else
+    `default_name`. The op that produces its result takes the scope's own name, as in TensorFlow.
     """
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        position = [*inspect.signature(function).parameters, "name"].index("name")
-        is_positional = position < function.__code__.co_argcount
+        positional = inspect.getfullargspec(function).args
+        position = positional.index("name") if "name" in positional else None
 
         @functools.wraps(function)
         def build(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-            name: Any = (
-                args[position] if is_positional and len(args) > position else kwargs.get("name")
-            )
+            name: Any = kwargs.get("name")
+            if position is not None and position < len(args):
+                name = args[position]
             graph = graph_of((*args, *kwargs.values()))
-            first = len(graph.operations)
+            first_new_index = len(graph.operations)
             with graph.as_default(), graph.name_scope(name or default_name) as scope:
                 result = function(*args, **kwargs)
-            last: Any = result[0] if isinstance(result, list | tuple) and result else result
-            op = last.op if isinstance(last, Tensor) else last
-            if isinstance(op, Operation) and op.graph is graph and op.index >= first:
+            output: Any = result[0] if isinstance(result, list | tuple) and result else result
+            op = output.op if isinstance(output, Tensor) else output
+            if isinstance(op, Operation) and op.graph is graph and op.index >= first_new_index:
                 graph.rename(op, scope[:-1])
             return result
 

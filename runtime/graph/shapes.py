@@ -137,7 +137,7 @@ class TensorShape:
 
     def __getitem__(self, key: int | slice) -> Any:
         if isinstance(key, slice):
-            return TensorShape(self.dims and self.dims[key])
+            return TensorShape(None if self.dims is None else self.dims[key])
         size = self.size(key)
         return _UNKNOWN if size is None else Dimension(size)
 
@@ -168,12 +168,15 @@ def broadcast(*shapes: TensorShape) -> TensorShape:
         known = set(sizes) - {1, None}
         if len(known) > 1:
             raise ValueError(f"shapes {' and '.join(map(str, shapes))} do not broadcast")
-        dims.append(known.pop() if known else None if None in sizes else 1)
+        if known:
+            dims.append(known.pop())
+        else:
+            dims.append(None if None in sizes else 1)
     return TensorShape(dims[::-1])
 
 
 def normalize_axis(axis: int, rank: int) -> int:
-    """Counts a possibly negative axis from the front."""
+    """Converts a possibly negative axis to its index in [0, rank)."""
     if not -rank <= axis < rank:
         raise ValueError(f"axis {axis} is out of range for rank {rank}")
     return axis % rank

@@ -1,4 +1,4 @@
-"""Stored forms of tensors."""
+"""File formats: checkpoints, GraphDefs, TFRecords and event files."""
 
 from runtime.io.records import TFRecordWriter
 

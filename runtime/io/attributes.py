@@ -68,7 +68,10 @@ def decode_tensor(message: Any, max_repeats: int = MAX_REPEATS) -> np.ndarray:
         raise ValueError(f"it lists {len(values)} values for the shape {shape}")
     array = np.empty(math.prod(shape), dtype.as_numpy_dtype)
     array[: len(values)] = values
-    array[len(values) :] = values[-1] if len(values) else b"" if dtype is dtypes.string else 0
+    if len(values):
+        array[len(values) :] = values[-1]
+    else:
+        array[:] = b"" if dtype is dtypes.string else 0
     return array.reshape(shape)
 
 

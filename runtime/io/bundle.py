@@ -55,7 +55,10 @@ def write_bundle(prefix: str | Path, tensors: Iterable[tuple[str, Any]]) -> None
 
 
 class BundleReader:
-    """Reads a bundle's tensors one at a time, and verifies each. Ours stay readable if deleted."""
+    """Reads a bundle's tensors one at a time, and verifies their checksums.
+
+    It keeps the first shard open, so a single-shard bundle stays readable if it is deleted.
+    """
 
     def __init__(self, prefix: str | Path) -> None:
         self.prefix = prefix

@@ -1,4 +1,4 @@
-"""Writing files and folders so that a crash leaves either the old content or all of the new."""
+"""Atomic writes of files and directories: a crash leaves the old content or all of the new."""
 
 import contextlib
 import ctypes
@@ -20,29 +20,29 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # The latter is also macOS's RENAME_SWAP.
 
 
 @contextlib.contextmanager
-def naming(path: str | Path, stand_in: Path | None = None) -> Iterator[None]:
-    """Makes an OSError name `path`, if it names no file, or one in the temporary `stand_in`."""
+def naming(path: str | Path, temporary: Path | None = None) -> Iterator[None]:
+    """Sets an OSError's filename to `path`, if it has none or names a file under `temporary`."""
     try:
         yield
     except OSError as error:
         if error.errno and error.filename is None:
             error.filename = str(path)
-        elif stand_in and Path(str(error.filename)).is_relative_to(stand_in):
-            error.filename = str(path / Path(error.filename).relative_to(stand_in))
+        elif temporary and Path(str(error.filename)).is_relative_to(temporary):
+            error.filename = str(path / Path(error.filename).relative_to(temporary))
         raise
 
 
 @contextlib.contextmanager
 def replacing(path: str | Path) -> Iterator[BinaryIO]:
-    """Yields a file that takes the place of `path` once it is complete and on the disk."""
+    """Yields a temporary file, which atomically replaces `path` once it is written and synced."""
     temporary = Path(f"{path}{PARTIAL}")
     try:
         with naming(path, temporary):
             with temporary.open("wb") as file:
                 yield file
-            _sync(temporary)
+            _fsync(temporary)
             temporary.replace(path)
-            _sync(temporary.parent)
+            _fsync(temporary.parent)
     finally:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             temporary.unlink()
@@ -70,7 +70,7 @@ def publishing(
         is_busy: Whether something else works below the folder, which must then stay where it is.
     """
     target = path.resolve()
-    can_move = not (is_busy or (target.exists() and _is_anchored(target)))
+    can_move = not (is_busy or (target.exists() and _cannot_be_renamed(target)))
     staging = Path(f"{target}{PARTIAL}") if can_move else target / f"new{PARTIAL}"
     try:
         with naming(path, staging):
@@ -79,7 +79,7 @@ def publishing(
             yield staging
             files = _files_in(staging)
             for each in [*staging.rglob("*"), staging]:
-                _sync(each)
+                _fsync(each)
             dropped = {x.relative_to(path) for x in obsolete}.difference(files)
             if can_move and not any(target.glob("*")):
                 staging.replace(target)
@@ -87,17 +87,17 @@ def publishing(
                 for name in sorted(files, key=lambda x: [x.match(end) for end in reversed(last)]):
                     (target / name).parent.mkdir(parents=True, exist_ok=True)
                     (staging / name).replace(target / name)
-                    _sync((target / name).parent)
+                    _fsync((target / name).parent)
                 for name in dropped:
                     (target / name).unlink(missing_ok=True)
-            _sync(staging.parent)
+            _fsync(staging.parent)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def _is_anchored(folder: Path) -> bool:
-    is_workplace = Path.cwd().is_relative_to(folder)
-    return is_workplace or folder.is_mount() or not os.access(folder.parent, os.W_OK)
+def _cannot_be_renamed(folder: Path) -> bool:
+    contains_cwd = Path.cwd().is_relative_to(folder)
+    return contains_cwd or folder.is_mount() or not os.access(folder.parent, os.W_OK)
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -105,17 +105,20 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _swap(staging: Path, target: Path, files: Sequence[Path], dropped: Collection[Path]) -> bool:
-    """Completes `staging` with links to what `target` keeps, and exchanges them, if that helps."""
+    """Hard-links the files that `target` keeps into `staging`, and exchanges the two atomically.
+
+    Returns False if fewer than two existing files change, or if the system cannot do it.
+    """
     replaced = (x for x in files if (target / x).is_file())
     if sum(not filecmp.cmp(staging / x, target / x, shallow=False) for x in replaced) < 2:
         return False
 
-    def left_behind(folder: str, names: list[str]) -> list[str]:
+    def ignored(folder: str, names: list[str]) -> list[str]:
         own = Path(folder).relative_to(target)
         return [x for x in names if own / x in files or own / x in dropped]
 
     try:
-        shutil.copytree(target, staging, True, left_behind, os.link, dirs_exist_ok=True)
+        shutil.copytree(target, staging, True, ignored, os.link, dirs_exist_ok=True)
     except OSError:
         return False
     library, names = ctypes.CDLL(None), (bytes(staging), bytes(target))
@@ -128,14 +131,14 @@ def _swap(staging: Path, target: Path, files: Sequence[Path], dropped: Collectio
 
 
 def remove_folder(path: Path) -> None:
-    """At once, as far as a reader can tell."""
-    doomed = Path(f"{path}{PARTIAL}")
-    shutil.rmtree(doomed, ignore_errors=True)
-    shutil.rmtree(path.rename(doomed))
+    """Removes a directory atomically, by renaming it first."""
+    renamed = Path(f"{path}{PARTIAL}")
+    shutil.rmtree(renamed, ignore_errors=True)
+    shutil.rmtree(path.rename(renamed))
 
 
 def clear_partial(folder: Path, pattern: str = "*") -> None:
-    """Removes what dead writers have left. The caller must keep live ones out."""
+    """Removes the temporary files of crashed writers. The caller must lock out live ones."""
     for path in folder.glob(f"{pattern}{PARTIAL}"):
         if path.is_dir():
             shutil.rmtree(path)
@@ -160,7 +163,7 @@ def locking(folder: Path, waits: bool) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _sync(path: Path) -> None:
+def _fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

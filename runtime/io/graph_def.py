@@ -52,13 +52,15 @@ def _encode_definition(definition: OpDef, add_shapes: bool) -> dict[str, Any]:
 
 
 def _encode_body(body: Subgraph, add_shapes: bool) -> Any:
-    """A function whose attributes are its own GraphDef, and the names of its ends."""
-    ends = {
+    """Encodes a subgraph as a function attribute: its GraphDef, and its input and output names."""
+    interface = {
         "arguments": body.arguments,
         "captures": body.captures.values(),
         "results": body.results,
     }
-    attr = {key: AttrValue(list={"s": [x.name.encode() for x in xs]}) for key, xs in ends.items()}
+    attr = {
+        key: AttrValue(list={"s": [x.name.encode() for x in xs]}) for key, xs in interface.items()
+    }
     # An imported body no longer knows the constants that its shapes may have come from.
     add_shapes |= any(constant_value(x) is not None for x in body.captures)
     attr["graph"] = AttrValue(s=to_graph_def(body.operations, add_shapes).SerializeToString())
@@ -89,10 +91,10 @@ def import_graph_def(
     mapped = {_tensor_name(key): tensor for key, tensor in (input_map or {}).items()}
     with graph.name_scope("import" if name is None else name):
         found = _add_nodes(graph, graph_def, mapped)
-    asked = list(return_elements or ())
-    if unknown := [key for key in (*mapped, *asked) if key not in found]:
+    requested = list(return_elements or ())
+    if unknown := [key for key in (*mapped, *requested) if key not in found]:
         raise ValueError(f"graph_def has nothing named {', '.join(unknown)}")
-    return None if return_elements is None else [found[key] for key in asked]
+    return None if return_elements is None else [found[key] for key in requested]
 
 
 def _tensor_name(name: str) -> str:
@@ -128,7 +130,7 @@ def _stored_shapes(node: Any) -> Sequence[Any]:
 def _decode_definition(node: Any, path: str) -> OpDef:
     kind, stored = REGISTRY[node.op], dict(node.attr.items())
     if kind is Const:
-        return Const.holding(attributes.decode_tensor(stored["value"].tensor))
+        return Const.from_array(attributes.decode_tensor(stored["value"].tensor))
     messages = {field.name: stored[field.name] for field in dataclasses.fields(kind)}
     values = {
         name: _decode_body(x.func, f"{path}/{name}/")
@@ -137,7 +139,7 @@ def _decode_definition(node: Any, path: str) -> OpDef:
         for name, x in messages.items()
     }
     for name, hint in _attribute_types(kind).items():
-        if name in values and not _is_of(values[name], hint):
+        if name in values and not _matches_type_hint(values[name], hint):
             raise TypeError(f"its {name} cannot be a {type(values[name]).__name__}")
     if kind is VariableHandle:  # So that two imports do not share their variables.
         values["variable"] = path.removesuffix("/handle")
@@ -147,10 +149,10 @@ def _decode_definition(node: Any, path: str) -> OpDef:
 _attribute_types: Any = functools.cache(typing.get_type_hints)
 
 
-def _is_of(value: Any, hint: Any) -> bool:
+def _matches_type_hint(value: Any, hint: Any) -> bool:
     origin = typing.get_origin(hint) or hint
     if origin in (typing.Union, types.UnionType):
-        return any(_is_of(value, each) for each in typing.get_args(hint))
+        return any(_matches_type_hint(value, each) for each in typing.get_args(hint))
     return origin is Any or isinstance(value, (int, float) if origin is float else origin)
 
 

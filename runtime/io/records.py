@@ -14,26 +14,27 @@ _LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
 _HEADER_BYTES = _LENGTH.size + _CHECKSUM.size
 
 
-def _sealed(data: bytes) -> bytes:
+def _with_checksum(data: bytes) -> bytes:
     return data + _CHECKSUM.pack(masked_crc(data))
 
 
 def framed(payload: bytes) -> bytes:
-    return _sealed(_LENGTH.pack(len(payload))) + _sealed(payload)
+    return _with_checksum(_LENGTH.pack(len(payload))) + _with_checksum(payload)
 
 
 def read_record(descriptor: int, offset: int) -> tuple[bytes, int]:
     """The payload of the record that starts at `offset` of an open file, and where it ends."""
-    (length,) = _LENGTH.unpack(_read_sealed(descriptor, offset, _LENGTH.size))
+    (length,) = _LENGTH.unpack(_read_and_verify(descriptor, offset, _LENGTH.size))
     start = offset + _HEADER_BYTES
-    return _read_sealed(descriptor, start, length), start + length + _CHECKSUM.size
+    return _read_and_verify(descriptor, start, length), start + length + _CHECKSUM.size
 
 
-def _read_sealed(descriptor: int, offset: int, size: int) -> bytes:
+def _read_and_verify(descriptor: int, offset: int, size: int) -> bytes:
     if offset + size + _CHECKSUM.size > os.fstat(descriptor).st_size:
         raise DataLossError("the record is cut short")
-    sealed = os.pread(descriptor, size + _CHECKSUM.size, offset)
-    if _CHECKSUM.unpack(sealed[size:])[0] != masked_crc(data := sealed[:size]):
+    stored = os.pread(descriptor, size + _CHECKSUM.size, offset)
+    data, (checksum,) = stored[:size], _CHECKSUM.unpack(stored[size:])
+    if checksum != masked_crc(data):
         raise DataLossError("the record does not match its checksum")
     return data
 

@@ -13,7 +13,7 @@ _UNCOMPRESSED = b"\0"
 
 
 def encode_table(entries: Mapping[bytes, bytes]) -> bytes:
-    """A table with one data block, in which no key is shortened."""
+    """A table with one data block, without prefix compression of the keys."""
     out = bytearray()
 
     def add_block(items: Iterable[tuple[bytes, bytes]]) -> bytes:
@@ -40,10 +40,11 @@ def decode_table(table: bytes) -> dict[bytes, bytes]:
     footer = io.BytesIO(table[-_HANDLES_BYTES - len(_MAGIC) :])
     _read_block(table, footer)  # The metaindex, which holds nothing.
     entries: dict[bytes, bytes] = {}
-    room = len(table)
+    bytes_left = len(table)
     for _, handle in _entries(_read_block(table, footer)):
         block = _read_block(table, io.BytesIO(handle))
-        if (room := room - len(block) - 1) < 0:
+        bytes_left -= len(block) + 1
+        if bytes_left < 0:
             raise ValueError("its blocks overlap")
         entries.update(_entries(block))
     return entries

@@ -1,4 +1,4 @@
-"""Parts of models that own variables."""
+"""Layers, and the modules that own their variables."""
 
 from runtime.layers.dense import Dense, dense
 from runtime.layers.initializers import default_initializer

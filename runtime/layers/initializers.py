@@ -1,4 +1,4 @@
-"""How variables get their first values. An initializer maps a shape to a tensor."""
+"""Variable initializers. An initializer maps a shape to a tensor."""
 
 import contextlib
 import contextvars
@@ -33,12 +33,13 @@ class constant_initializer:
     """
 
     value: Any = 0
-    dtype: Any = field(default=None, kw_only=True)  # As in each of these, the variable's own wins.
+    dtype: Any = field(default=None, kw_only=True)
 
     def __call__(self, shape: Sequence[int]) -> Tensor:
         """Returns a tensor of `shape` that holds the values."""
         if isinstance(self.value, int | float):
-            return fill(shape, constant(self.value, dtypes.float64 if self.value % 1 else None))
+            has_fraction = self.value % 1 != 0
+            return fill(shape, constant(self.value, dtypes.float64 if has_fraction else None))
         return constant(np.asarray(self.value), shape=shape)
 
 
@@ -108,20 +109,20 @@ class glorot_uniform_initializer:
 
     def __call__(self, shape: Sequence[int]) -> Tensor:
         """Returns a random float32 tensor of `shape`."""
-        *width, inputs, outputs = shape if len(shape) > 1 else [math.prod(shape)] * 2
-        total = sum(self.fans) if self.fans else math.prod(width) * (inputs + outputs)
+        *receptive_field, inputs, outputs = shape if len(shape) > 1 else [math.prod(shape)] * 2
+        total = sum(self.fans) if self.fans else math.prod(receptive_field) * (inputs + outputs)
         limit = math.sqrt(6 / max(total, 1))
         return random_uniform(shape, -limit, limit, seed=self.seed)
 
 
-def first_value(initializer: Any, shape: Any, dtype: Any = None) -> Tensor:
-    """An initializer's class stands for its default instance, as in TensorFlow."""
+def call_initializer(initializer: Any, shape: Any, dtype: Any = None) -> Tensor:
+    """Builds an initial value. As in TensorFlow, a class stands for its default instance."""
     make = initializer() if isinstance(initializer, type) else initializer
     return cast(make(shape), dtype or dtypes.float32)
 
 
 def kernel_initializer(inputs: int, outputs: int) -> Initializer:
-    """What `default_initializer` has set, or else Glorot's."""
+    """Returns the `default_initializer`, or else Glorot uniform for this fan-in and fan-out."""
     return _default.get() or glorot_uniform_initializer(fans=(inputs, outputs))
 
 

@@ -9,9 +9,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from runtime.graph.graph import Graph, get_default_graph
-from runtime.layers.initializers import Initializer, first_value
+from runtime.layers.initializers import Initializer, call_initializer
 from runtime.layers.variable_scopes import VariableScope, variable_scope
-from runtime.variables import Variable, free_path
+from runtime.variables import Variable, unique_absolute_name
 
 
 class Module:
@@ -22,6 +22,7 @@ class Module:
     A child's `__call__` runs in a name scope of its path, which groups its ops in TensorBoard.
     """
 
+    # The parent, and this module's name in it. None for a root.
     _place: tuple[Module, str] | None = None
 
     def __init_subclass__(cls) -> None:
@@ -57,7 +58,7 @@ class Module:
         variables: list[Variable] = graph.get_collection_ref("variables")
         positions = self._positions()
         if path not in positions:
-            Variable(lambda: first_value(initializer, shape), name=free_path(path))
+            Variable(lambda: call_initializer(initializer, shape), name=unique_absolute_name(path))
             positions[path] = len(variables) - 1
         variable = variables[positions[path]]
         if variable.dims != tuple(shape):
@@ -79,9 +80,13 @@ class Module:
         return {path: variables[position] for path, position in self._positions().items()}
 
     def _positions(self) -> dict[str, int]:
-        """Kept by the root; and as positions, since a variable would keep its graph alive."""
+        """Returns each variable's index in the graph's collection, by path.
+
+        The root module stores them. It stores indices, since a variable would keep its graph alive.
+        """
         if self._place:
-            return self._place[0]._positions()
+            parent, _ = self._place
+            return parent._positions()
         return self._variables.setdefault(get_default_graph().root, {})
 
 

@@ -1,4 +1,4 @@
-"""The layers of TensorFlow that have no variables."""
+"""Layers without variables."""
 
 import math
 from typing import Any
@@ -29,5 +29,8 @@ def dropout(
         rate: The probability of zeroing an element.
         training: A bool, or a scalar bool tensor.
     """
-    is_training = cast(training, dtypes.float32) if isinstance(training, Tensor) else bool(training)
-    return random.dropout(inputs, rate=rate * is_training, name=name)
+    if isinstance(training, Tensor):
+        rate_scale: Tensor | int = cast(training, dtypes.float32)
+    else:
+        rate_scale = 1 if training else 0
+    return random.dropout(inputs, rate=rate * rate_scale, name=name)

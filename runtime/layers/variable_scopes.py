@@ -1,4 +1,4 @@
-"""Variables that are made, or found again, by their name in a scope."""
+"""Variable scopes and `get_variable`: creating and sharing variables by name."""
 
 import contextlib
 import dataclasses
@@ -12,8 +12,12 @@ from runtime.graph.graph import get_default_graph
 from runtime.graph.scopes import GraphKeys, add_to_collection
 from runtime.graph.shapes import ShapeLike, TensorShape
 from runtime.graph.tensor import Tensor
-from runtime.layers.initializers import first_value, glorot_uniform_initializer, zeros_initializer
-from runtime.variables import Variable, free_path
+from runtime.layers.initializers import (
+    call_initializer,
+    glorot_uniform_initializer,
+    zeros_initializer,
+)
+from runtime.variables import Variable, unique_absolute_name
 
 
 class _Reuse(enum.Enum):
@@ -36,7 +40,7 @@ class VariableScope:
     name: str = ""
     reuse: Any = False
     initializer: Any = None
-    # Gives the variables instead, from a path, a shape and an initializer.
+    # A custom getter, by which a module supplies the variables: (path, shape, initializer).
     owner: Callable[..., Variable] | None = None
 
     def reuse_variables(self) -> None:
@@ -49,7 +53,7 @@ class VariableScope:
 
 
 class _Store:
-    """What one graph has of scopes and their variables."""
+    """One graph's current variable scope, the scopes opened so far, and their variables."""
 
     def __init__(self) -> None:
         self.scope = VariableScope()
@@ -97,17 +101,16 @@ def variable_scope(
         first = path = outer.path_of(name_or_scope or default_name or "").strip("/")
         count = 0
         while name_or_scope is None and path in store.opened:
-            path = f"{first}_{(count := count + 1)}"
+            count += 1
+            path = f"{first}_{count}"
     store.scope = VariableScope(
         path, reuse or base.reuse, initializer or base.initializer, base.owner
     )
     store.opened.add(path)
-    graph, own = (
-        get_default_graph(),
-        path.rpartition("/")[2] if base is not outer else path[len(outer.name) :].strip("/"),
-    )
+    scope_name = path[len(outer.name) :].strip("/") if base is outer else path.rpartition("/")[2]
+    graph = get_default_graph()
     try:
-        with graph.name_scope(own) if own else contextlib.nullcontext():
+        with graph.name_scope(scope_name) if scope_name else contextlib.nullcontext():
             yield store.scope
     finally:
         # Default names start over when a scope is entered again, so that reuse finds them.
@@ -159,8 +162,10 @@ def get_variable(
     if callable(initializer):
         if not TensorShape(shape).is_fully_defined():
             raise ValueError(f"The shape of a new variable ({path}) must be fully defined.")
-        value = functools.partial(first_value, initializer, TensorShape(shape).as_list(), dtype)
-    variable = Variable(value, trainable, collections, name=free_path(path), dtype=dtype)
+        value = functools.partial(
+            call_initializer, initializer, TensorShape(shape).as_list(), dtype
+        )
+    variable = Variable(value, trainable, collections, name=unique_absolute_name(path), dtype=dtype)
     store.variables[path] = variable
     if regularizer:
         add_to_collection(GraphKeys.REGULARIZATION_LOSSES, regularizer(variable))

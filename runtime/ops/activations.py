@@ -1,4 +1,4 @@
-"""Activations and losses of neural networks that a few other ops make up."""
+"""Neural network activations and losses, each built from a few primitive ops."""
 
 from typing import Any
 
@@ -66,8 +66,8 @@ def in_top_k(predictions: Any, targets: Any, k: int, name: str | None = None) ->
         [batch] bools.
     """
     scores = convert_to_tensor(predictions)
-    own = batch_gather(scores, convert_to_tensor(targets)[:, None])
-    return reduce_sum(where(scores > own, 1, 0), 1) < k
+    target_scores = batch_gather(scores, convert_to_tensor(targets)[:, None])
+    return reduce_sum(where(scores > target_scores, 1, 0), 1) < k
 
 
 @operation("embedding_lookup")

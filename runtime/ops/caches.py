@@ -1,4 +1,4 @@
-"""Appending to a table that only grows, such as a decoder's keys and values."""
+"""Appending rows to a decoder's KV cache."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from runtime.graph.tensor import Spec, Tensor
 
 
 class AppendRows(OpDef):
-    """A pure op, which a backend may run in place as long as no earlier value can tell."""
+    """A pure op, which a backend may run in place as long as no earlier value changes."""
 
     is_view = True
 

@@ -8,8 +8,8 @@ from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.elementwise import NUMBERS, Elementwise
 from runtime.ops.functions import Function, sign
 
-_OF_PARTS = {dtypes.float32: dtypes.complex64, dtypes.float64: dtypes.complex128}
-_OF_WHOLE = {whole: part for part, whole in _OF_PARTS.items()}
+_COMPLEX_DTYPE_OF = {dtypes.float32: dtypes.complex64, dtypes.float64: dtypes.complex128}
+_REAL_DTYPE_OF = {complex_: real for real, complex_ in _COMPLEX_DTYPE_OF.items()}
 
 
 class Part(Function, abstract=True):
@@ -17,7 +17,7 @@ class Part(Function, abstract=True):
 
     def infer(self, *operands: Tensor) -> Spec:
         dtype, shape = super().infer(*operands)
-        return Spec(_OF_WHOLE.get(dtype, dtype), shape)
+        return Spec(_REAL_DTYPE_OF.get(dtype, dtype), shape)
 
 
 class Abs(Part):
@@ -48,9 +48,9 @@ class Conj(Function):
 class Complex(Elementwise):
     def infer(self, *operands: Tensor) -> Spec:
         dtype, shape = super().infer(*operands)
-        if dtype not in _OF_PARTS:
+        if dtype not in _COMPLEX_DTYPE_OF:
             raise TypeError(f"the parts must be float32 or float64, not {dtype.name}")
-        return Spec(_OF_PARTS[dtype], shape)
+        return Spec(_COMPLEX_DTYPE_OF[dtype], shape)
 
     def compute(self, xp: Any, real: Array, imag: Array) -> Array:
         result = xp.empty(xp.broadcast(real, imag).shape, xp.result_type(real, xp.complex64))

@@ -1,4 +1,4 @@
-"""Everyday functions of TensorFlow that a few other ops make up."""
+"""Composite functions of TensorFlow's API, each built from a few primitive ops."""
 
 import functools
 import math
@@ -49,14 +49,14 @@ def norm(
     Raises:
         ValueError: If `axis` lists several axes and p is not 2.
     """
-    sizes = absolute(tensor)
+    magnitudes = absolute(tensor)
     if ord in (2, "euclidean", "fro"):
-        return sqrt(reduce_sum(square(sizes), axis, keepdims))
+        return sqrt(reduce_sum(square(magnitudes), axis, keepdims))
     if axis is not None and len(as_axes(axis)) > 1:
         raise ValueError("a matrix has only the Frobenius norm here")
     if ord == math.inf:
-        return reduce_max(sizes, axis, keepdims)
-    return reduce_sum(sizes**ord, axis, keepdims) ** (1 / ord)
+        return reduce_max(magnitudes, axis, keepdims)
+    return reduce_sum(magnitudes**ord, axis, keepdims) ** (1 / ord)
 
 
 @operation("global_norm")
@@ -98,13 +98,13 @@ def clip_by_global_norm(t_list: Sequence[Any], clip_norm: Any) -> tuple[list[Any
         The list of scaled tensors, in which `IndexedSlices` stay sparse and None stays None; and
         the global norm before clipping.
     """
-    before = global_norm(t_list)
-    scale = clip_norm / maximum(before, clip_norm)
+    total_norm = global_norm(t_list)
+    scale = clip_norm / maximum(total_norm, clip_norm)
 
     def scaled(x: Any) -> Any:
         return x._replace(values=x.values * scale) if isinstance(x, IndexedSlices) else x * scale
 
-    return [None if x is None else scaled(x) for x in t_list], before
+    return [None if x is None else scaled(x) for x in t_list], total_norm
 
 
 @operation("Slice")
@@ -210,7 +210,7 @@ def gather_nd(params: Any, indices: Any, name: str | None = None) -> Tensor:
     flat: Any = 0
     for axis in range(indices.depth):
         size = size_of(x, axis)
-        flat = flat * size + gather(arange(size), indices[..., axis])  # Which checks the range.
+        flat = flat * size + gather(arange(size), indices[..., axis])  # For its bounds check.
     rest = [size_of(x, axis) for axis in range(indices.depth, len(x.dims))]
     return gather(reshape(x, [-1, *rest]), flat)
 
@@ -246,7 +246,8 @@ def one_hot(
     """
     given = next((x for x in (on_value, off_value) if x is not None), 1.0)
     dtype = dtype or convert_to_tensor(given).dtype
-    on, off = (cast(1 - i if x is None else x, dtype) for i, x in enumerate((on_value, off_value)))
+    on = cast(1 if on_value is None else on_value, dtype)
+    off = cast(0 if off_value is None else off_value, dtype)
     is_on = equal(cast(indices, dtypes.int64)[..., None], cast(arange(depth), dtypes.int64))
     return move_axis(where(is_on, on, off), -1, axis)
 

@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons and choices, element by element, broadcasting as NumPy does."""
+"""Elementwise arithmetic, comparisons and selection, with NumPy's broadcasting."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from runtime.ops.casting import cast as cast  # `ops.random` imports it from her
 from runtime.ops.shaping import ExpandDims, unbroadcast
 from runtime.ops.sources import convert_alike, convert_to_tensor
 
+# Sets of dtypes, as NumPy's kind codes. See `DType.kind`.
 NUMBERS, REALS, INEXACT = "iufc", "iuf", "fc"
 
 _BINARY_OPERANDS = """\
@@ -29,7 +30,7 @@ class Elementwise(OpDef, abstract=True):
 
     function: ClassVar[str]
     arity: ClassVar[int] = 2
-    kinds: ClassVar[str] = NUMBERS  # Of the types that it takes.
+    kinds: ClassVar[str] = NUMBERS  # The dtypes that it accepts.
     result_dtype: ClassVar[DType | None] = None
 
     @classmethod
@@ -214,8 +215,12 @@ class Select(OpDef):
         return xp.where(condition, a, b)
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor | None]:
-        chosen, a, b = op.inputs
-        return [None, unbroadcast(where(chosen, dy, 0), a), unbroadcast(where(chosen, 0, dy), b)]
+        condition, a, b = op.inputs
+        return [
+            None,
+            unbroadcast(where(condition, dy, 0), a),
+            unbroadcast(where(condition, 0, dy), b),
+        ]
 
 
 class Where(OpDef):

@@ -1,4 +1,4 @@
-"""Tensors that are made from a shape, or by counting."""
+"""Ops that generate tensors: constant fills and ranges."""
 
 from typing import Any
 
@@ -45,8 +45,12 @@ def arange(
     bounds = (0, start, delta) if limit is None else (start, limit, delta)
     if dtype is None:
         types = [x.dtype for x in bounds if isinstance(x, Tensor)]
-        has_fraction = any(isinstance(x, float | np.floating) for x in bounds)
-        dtype = types[0] if types else dtypes.float32 if has_fraction else dtypes.int32
+        if types:
+            dtype = types[0]
+        elif any(isinstance(x, float | np.floating) for x in bounds):
+            dtype = dtypes.float32
+        else:
+            dtype = dtypes.int32
     return Range()(*(convert_to_tensor(x, dtype) for x in bounds))
 
 
@@ -88,4 +92,5 @@ def ones_like(tensor: Any, dtype: Any = None, name: str | None = None) -> Tensor
 
 
 def zeros_for_missing(gradients: Any, of: Any) -> list[Tensor]:
+    """Replaces each gradient that is None with zeros like the corresponding tensor in `of`."""
     return [zeros_like(y) if dy is None else dy for dy, y in zip(gradients, of, strict=True)]

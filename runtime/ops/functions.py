@@ -1,4 +1,4 @@
-"""Functions of one number, applied to each element."""
+"""Unary elementwise math functions."""
 
 import math
 from typing import Any
@@ -16,7 +16,7 @@ class Function(Elementwise, abstract=True):
         return [self.derivative(dy, y, x)]
 
     def derivative(self, dy: Tensor, y: Tensor, x: Tensor) -> Tensor | None:
-        """dy times the slope at x, where the value is y. A function of steps has none."""
+        """Returns dy * f'(x), where y = f(x). A piecewise constant function returns None."""
         return None
 
 
@@ -142,7 +142,7 @@ class Softplus(Function):
 
 
 class Gelu(Function):
-    """In the form with tanh (Hendrycks and Gimpel, 2016), which is x·σ(x·(a + b·x²))."""
+    """GELU (Hendrycks and Gimpel, 2016), in its tanh approximation: x·σ(x·(a + b·x²))."""
 
     LINEAR = math.sqrt(8 / math.pi)
     CUBIC = 0.044715 * LINEAR

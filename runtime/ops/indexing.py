@@ -1,4 +1,4 @@
-"""Ops that pick elements by their position, or put them there."""
+"""Gather and scatter ops, and the masks and reversal of padded sequences."""
 
 from typing import Any
 

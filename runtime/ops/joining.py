@@ -1,4 +1,4 @@
-"""Joining tensors along an axis, and cutting them apart."""
+"""Concatenating tensors along an axis, and splitting them."""
 
 import functools
 from collections.abc import Sequence
@@ -86,6 +86,7 @@ def split(
     if isinstance(sizes, int):
         sizes = [size_of(x, axis) // sizes] * sizes
     elif isinstance(sizes, list | tuple) and -1 in sizes:
+        # The sum includes the -1 itself.
         sizes = [size_of(x, axis) - sum(sizes) - 1 if size == -1 else size for size in sizes]
     return Split(axis).outputs(x, as_sizes(sizes))
 

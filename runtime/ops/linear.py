@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matrix multiplication, with a fused bias, addend and ReLU."""
 
 import math
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from runtime.ops.sources import convert_alike
 
 @dataclass(frozen=True)
 class Linear(OpDef):
-    """x·kernel + bias + addend, along the last axis of x; or the positive part of that."""
+    """x·kernel + bias + addend over the last axis of x, optionally followed by a ReLU."""
 
     transposed: bool = False
     has_bias: bool = False
@@ -49,7 +49,7 @@ class Linear(OpDef):
         return xp.maximum(result, 0) if self.relu else result
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Gradient]:
-        x, kernel = op.inputs[:2]
+        x, kernel, *_ = op.inputs
         if self.relu:
             dy = ReluGrad(1.0)(op.outputs[0], dy)
         gradients: list[Gradient] = [
@@ -95,7 +95,8 @@ class BatchMatMul(OpDef):
     transposed: bool
 
     def infer(self, a: Tensor, b: Tensor) -> Spec:
-        depth, units = b.dims[:-3:-1] if self.transposed else b.dims[-2:]
+        rows, columns = b.dims[-2:]
+        depth, units = (columns, rows) if self.transposed else (rows, columns)
         if not a.shape.is_compatible_with([*b.dims[:-2], None, depth]):
             raise ValueError(f"cannot multiply shapes {a.shape} and {b.shape}")
         batch = TensorShape(a.dims[:-2]).merge_with(b.dims[:-2])
@@ -113,7 +114,7 @@ class BatchMatMul(OpDef):
 
 
 def as_rows(x: Array) -> Array:
-    """[..., depth] as a matrix."""
+    """Reshapes [..., depth] to [rows, depth]."""
     return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 

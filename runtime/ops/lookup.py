@@ -1,4 +1,4 @@
-"""Finding strings in a variable that lists them."""
+"""Table lookup: the indices of strings in a variable, such as a vocabulary."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ class IndexOf(OpDef):
         return Spec(dtypes.int32, keys.shape)
 
     def compute(self, xp: Any, cell: Cell, keys: Array) -> Array:
-        listed = cell.value
-        places = cell.derive(listed, "places", lambda x: {key: i for i, key in enumerate(x)})
-        found = [places.get(key, len(listed)) for key in keys.flat]
+        table = cell.value
+        index_of = cell.derive(table, "index", lambda x: {key: i for i, key in enumerate(x)})
+        found = [index_of.get(key, len(table)) for key in keys.flat]
         return np.array(found, np.int32).reshape(keys.shape)

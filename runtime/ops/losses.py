@@ -1,4 +1,4 @@
-"""An output projection fused with its cross-entropy, so that whole logits never exist."""
+"""An output projection fused with its cross-entropy, so the full logits are never materialized."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from runtime.ops.indexing import check_indices
 from runtime.ops.softmax import log_softmax
 from runtime.ops.sources import convert_to_tensor
 
-# Enough rows for a product to run at full speed; 512 rows of 36,000 logits take 74 MB.
+# Enough rows for a GEMM to run at full speed; 512 rows of 36,000 logits take 74 MB.
 CHUNK_ROWS = 512
 
 
@@ -49,7 +49,7 @@ class CrossEntropyLoss(OpDef):
     smoothing: float
 
     def targets(self, classes: int) -> tuple[float, float]:
-        """The probabilities to aim at: for the label, and for each other class."""
+        """Returns the smoothed target probabilities of the label and of each other class."""
         return 1 - self.smoothing, self.smoothing / max(classes - 1, 1)
 
     def infer(
@@ -78,7 +78,8 @@ class CrossEntropyLoss(OpDef):
 
     def gradient(self, op: Operation, dloss: Tensor, *_: None) -> list[Tensor | None]:
         loss, *gradients = op.outputs
-        dscale = None if op.inputs[4].shape.ndims else dloss * loss / op.inputs[4]
+        *_operands, scale = op.inputs
+        dscale = None if scale.shape.ndims else dloss * loss / scale
         return [*(Scale()(dx, dloss) for dx in gradients), None, dscale]
 
 

@@ -14,7 +14,7 @@ class Normalizing(OpDef, abstract=True):
     epsilon: float
 
     def normalize(self, xp: Any, x: Array) -> tuple[Array, Array]:
-        """Each row with mean 0 and variance 1, and the deviation that it had."""
+        """Returns the rows with mean 0 and variance 1, and their original standard deviations."""
         deviation = xp.sqrt(x.var(-1, keepdims=True) + self.epsilon)
         return (x - x.mean(-1, keepdims=True)) / deviation, deviation
 
@@ -28,7 +28,8 @@ class LayerNorm(Normalizing):
         return self.normalize(xp, x)[0] * gamma + beta
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
-        return LayerNormGrad(self.epsilon).outputs(*op.inputs[:2], dy)
+        x, gamma, _ = op.inputs
+        return LayerNormGrad(self.epsilon).outputs(x, gamma, dy)
 
 
 class LayerNormGrad(Normalizing):

@@ -39,7 +39,7 @@ class LstmGates(Lstm):
 
 
 class LstmGatesGrad(Lstm):
-    """Activates the gates again, which costs less than storing them and reading them back."""
+    """Recomputes the gate activations, which is cheaper than storing and reloading them."""
 
     def infer(self, gates: Tensor, c: Tensor, dc: Tensor, dh: Tensor) -> list[Spec]:
         floating_dtype(gates, c, dc, dh)
@@ -47,20 +47,21 @@ class LstmGatesGrad(Lstm):
 
     def compute(self, xp: Any, gates: Array, c: Array, dc: Array, dh: Array) -> tuple[Array, Array]:
         i, j, f, o, new_c = self.activate(xp, gates, c)
-        squashed = xp.tanh(new_c)
-        dc = dc + dh * o * (1 - squashed * squashed)
+        tanh_c = xp.tanh(new_c)
+        dc = dc + dh * o * (1 - tanh_c * tanh_c)
         di, dj = dc * j * i * (1 - i), dc * i * (1 - j * j)
-        df, do = dc * c * f * (1 - f), dh * squashed * o * (1 - o)
+        df, do = dc * c * f * (1 - f), dh * tanh_c * o * (1 - o)
         return xp.concatenate([di, dj, df, do], -1), dc * f
 
 
 class Gru(OpDef, abstract=True):
-    """All inputs have one shape. A gradient's op takes the inputs, and then the output's."""
+    """All inputs have one shape. A gradient op takes the forward inputs, and then dy."""
 
     def infer(self, *inputs: Tensor) -> list[Spec]:
         shape = functools.reduce(TensorShape.merge_with, (x.shape for x in inputs))
         is_gradient = self.type.endswith("Grad")
-        return [Spec(floating_dtype(*inputs), shape)] * (len(inputs) - 1 if is_gradient else 1)
+        output_count = len(inputs) - 1 if is_gradient else 1
+        return [Spec(floating_dtype(*inputs), shape)] * output_count
 
 
 class GruReset(Gru):

@@ -96,8 +96,8 @@ class Mean(Reduction):
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
         x, y = op.inputs[0], op.outputs[0]
-        share = cast(size(y), dy.dtype) / cast(size(x), dy.dtype)
-        return [broadcast_to(self.restore_axes(dy * share), shape(x))]
+        fraction = cast(size(y), dy.dtype) / cast(size(x), dy.dtype)
+        return [broadcast_to(self.restore_axes(dy * fraction), shape(x))]
 
 
 class Prod(Reduction):
@@ -105,7 +105,7 @@ class Prod(Reduction):
         return x.prod(self.axes, x.dtype)
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
-        """Each element's is the product of the others, among which zeros need care."""
+        """An element's derivative is the product of the others. Zeros must not be divided by."""
         is_zero = equal(op.inputs[0], 0)
         factors, zeros = where(is_zero, 1, op.inputs[0]), cast(is_zero, dtypes.int32)
         others = self.restore_axes(dy * reduce_prod(factors, self.axes)) / factors
@@ -131,8 +131,8 @@ class Max(Reduction):
         return x.max(self.axes, initial=-xp.inf if x.dtype.kind == "f" else xp.iinfo(x.dtype).min)
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
-        winners = cast(equal(op.inputs[0], self.restore_axes(op.outputs[0])), dy.dtype)
-        return [winners * self.restore_axes(dy / reduce_sum(winners, self.axes))]
+        is_extreme = cast(equal(op.inputs[0], self.restore_axes(op.outputs[0])), dy.dtype)
+        return [is_extreme * self.restore_axes(dy / reduce_sum(is_extreme, self.axes))]
 
 
 class Min(Max):
@@ -210,9 +210,9 @@ def reduce_logsumexp(
 ) -> Tensor:
     """Computes log(sum(exp(x))) without overflow. `axis` and `keepdims` are as in `reduce_sum`."""
     x = convert_to_tensor(input_tensor)
-    best = reduce_max(x, axis, keepdims=True)
-    best = stop_gradient(where(is_finite(best), best, 0))
-    return log(reduce_sum(exp(x - best), axis, keepdims)) + reduce_sum(best, axis, keepdims)
+    maximum = reduce_max(x, axis, keepdims=True)
+    maximum = stop_gradient(where(is_finite(maximum), maximum, 0))
+    return log(reduce_sum(exp(x - maximum), axis, keepdims)) + reduce_sum(maximum, axis, keepdims)
 
 
 @operation("ArgMax")
@@ -283,11 +283,15 @@ def cumsum(
     sums = Cumsum(normalize_axis(axis, len(x.dims)) if x.shape else axis, reverse)(x)
     if not exclusive:
         return sums
-    # Subtracting x would lose small sums beside large elements.
+    # Shift the sums by one: subtracting x would lose small sums beside large elements.
     before = (slice(None),) * normalize_axis(axis, len(x.dims))
-    kept, edge = (slice(1, None), slice(-1, None)) if reverse else (slice(-1), slice(1))
-    parts = [zeros_like(x[(*before, edge)]), sums[(*before, kept)]]
-    return ensure_shape(concat(parts[::-1] if reverse else parts, axis), x.shape)
+    if reverse:
+        zero = zeros_like(x[(*before, slice(-1, None))])
+        shifted = [sums[(*before, slice(1, None))], zero]
+    else:
+        zero = zeros_like(x[(*before, slice(1))])
+        shifted = [zero, sums[(*before, slice(-1))]]
+    return ensure_shape(concat(shifted, axis), x.shape)
 
 
 def sum_of_squares(x: Tensor) -> Tensor:

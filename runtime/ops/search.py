@@ -1,4 +1,4 @@
-"""Ops that find the best few entries along the last axis."""
+"""Top-k along the last axis, alone or fused with log-softmax."""
 
 from typing import Any, NamedTuple
 
@@ -24,25 +24,29 @@ class TopK(OpDef):
     def infer(self, x: Tensor, k: Tensor) -> list[Spec]:
         require_integers(k)
         k.shape.merge_with(())
-        (*leading, size), known = x.dims, constant_value(k)
+        *leading, size = x.dims
+        known = constant_value(k)
         if known is not None and known < 1:
             raise ValueError(f"k must be positive, not {known}")
-        dims = [*leading, None if known is None else size and min(int(known), size)]
+        count = None if known is None or size is None else min(int(known), size)
+        dims = [*leading, count]
         return [Spec(x.dtype, dims), Spec(dtypes.int32, dims)]
 
     def compute(self, xp: Any, x: Array, k: Array) -> tuple[Array, Array]:
-        flip, k = xp.negative if x.dtype.kind == "f" else xp.invert, kept_count(k, x)
+        k = kept_count(k, x)
+        # Reverses the order. Negating an integer could overflow, but inverting its bits cannot.
+        flip = xp.negative if x.dtype.kind == "f" else xp.invert
         order = xp.argsort(flip(x), -1, kind="stable")[..., :k]
         return flip(xp.sort(flip(x), -1)[..., :k]), order.astype(xp.int32)
 
     def gradient(self, op: Operation, dy: Tensor, _: None) -> list[Tensor]:
-        places = one_hot(op.outputs[1], size_of(op.inputs[0], -1), dtype=dy.dtype)
-        return [reduce_sum(places * dy[..., None], -2)]
+        selected = one_hot(op.outputs[1], size_of(op.inputs[0], -1), dtype=dy.dtype)
+        return [reduce_sum(selected * dy[..., None], -2)]
 
 
 class LogSoftmaxTopK(TopK):
     def compute(self, xp: Any, x: Array, k: Array) -> tuple[Array, Array]:
-        # Only the few best are sorted: a vocabulary is too long to sort whole at every step.
+        # Only the top k are sorted: a full sort of the vocabulary is too slow for every step.
         k = kept_count(k, x)
         best = xp.sort(xp.argpartition(-x, k - 1, -1)[..., :k], -1)
         values, order = super().compute(xp, xp.take_along_axis(log_softmax(xp, x), best, -1), k)

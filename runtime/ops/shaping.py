@@ -59,7 +59,7 @@ class EnsureShape(Identity):
 
 
 class Default(EnsureShape):
-    """Its shape is only what a fed value must have."""
+    """A placeholder with a default. Its static shape is `shape`, not that of the default."""
 
     def infer(self, x: Tensor) -> Spec:
         return Spec(super().infer(x).dtype, self.shape)
@@ -100,7 +100,7 @@ class Reshape(OpDef):
 
 @dataclass(frozen=True)
 class ExpandDims(OpDef):
-    """`axes` count in the result."""
+    """Inserts axes of size 1. `axes` are positions in the result."""
 
     axes: tuple[int, ...]
     is_view = True
@@ -129,10 +129,10 @@ class Squeeze(OpDef):
         if x.shape.dims is None or (self.axes is None and None in x.dims):
             return Spec(x.dtype, None)
         ones = [axis for axis, size in enumerate(x.dims) if size == 1]
-        gone = {normalize_axis(axis, len(x.dims)) for axis in self.axes or ones}
-        if any(x.dims[axis] not in (1, None) for axis in gone):
+        removed = {normalize_axis(axis, len(x.dims)) for axis in self.axes or ones}
+        if any(x.dims[axis] not in (1, None) for axis in removed):
             raise ValueError(f"axes {self.axes} of {x.shape} do not have the size 1")
-        return Spec(x.dtype, [size for axis, size in enumerate(x.dims) if axis not in gone])
+        return Spec(x.dtype, [size for axis, size in enumerate(x.dims) if axis not in removed])
 
     def compute(self, xp: Any, x: Array) -> Array:
         return xp.squeeze(x, self.axes)
@@ -206,7 +206,7 @@ class SumTo(OpDef):
 
 
 def static_sizes(sizes: Tensor) -> TensorShape:
-    """What is known, while the graph is built, of the values in a vector of sizes."""
+    """Returns the static shape that a shape tensor describes, as far as its values are known."""
     require_integers(sizes)
     if (value := constant_value(sizes)) is not None:
         return TensorShape(value.reshape(-1).tolist())
@@ -304,7 +304,8 @@ def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any 
 @operation("Squeeze")
 def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """Removes the axis or axes `axis`, which must have size 1; by default, all axes of size 1."""
-    return Squeeze(None if axis is None else as_axes(axis) or None)(convert_to_tensor(input))
+    axes = () if axis is None else as_axes(axis)
+    return Squeeze(axes or None)(convert_to_tensor(input))
 
 
 @operation("transpose")

@@ -1,4 +1,4 @@
-"""Python's indexing of a tensor: with positions, slices, None and `...`."""
+"""Strided slicing: indexing a tensor with integers, slices, None and `...`."""
 
 import functools
 import operator
@@ -11,10 +11,10 @@ from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.filling import zeros_like
 from runtime.ops.shaping import reshape, shape
 
-_INPUT, _REST = "input", "..."
+_INPUT, _ELLIPSIS = "input", "..."
 
-# One entry an axis: a position, a slice's (start, stop, step), None for a new axis, or _REST.
-# A number that a tensor gives stands as _INPUT, and those tensors are the op's last inputs.
+# Each entry is an integer, a slice's (start, stop, step), None for a new axis, or _ELLIPSIS.
+# _INPUT marks an integer that a tensor supplies. Those tensors are the op's last inputs.
 Index = tuple[Any, ...]
 
 
@@ -28,7 +28,9 @@ class Sliced(OpDef, abstract=True):
         def value(entry: Any) -> Any:
             if isinstance(entry, tuple):
                 return slice(*map(value, entry))
-            return int(next(given)) if entry == _INPUT else ... if entry == _REST else entry
+            if entry == _INPUT:
+                return int(next(given))
+            return ... if entry == _ELLIPSIS else entry
 
         return tuple(map(value, self.index))
 
@@ -46,20 +48,26 @@ class Slice(Sliced):
             number.shape.merge_with(())
         if x.shape.dims is None:
             return x.spec
-        skipped = len(x.dims) - sum(entry not in (None, _REST) for entry in self.index)
-        if skipped < 0 or self.index.count(_REST) > 1:
+        ellipsis_axes = len(x.dims) - sum(entry not in (None, _ELLIPSIS) for entry in self.index)
+        if ellipsis_axes < 0 or self.index.count(_ELLIPSIS) > 1:
             raise ValueError(f"too many indices for shape {x.shape}")
         sizes = iter(x.dims)
         dims: list[int | None] = []
         for entry in self.index:
-            if entry in (None, _REST):
-                dims += [next(sizes) for _ in range(skipped)] if entry else [1]
-                continue
-            size = next(sizes)
-            if isinstance(entry, tuple):
-                dims.append(None if _INPUT in entry else size and len(range(size)[slice(*entry)]))
-            elif entry != _INPUT and size is not None and not -size <= entry < size:
-                raise ValueError(f"index {entry} is out of range for shape {x.shape}")
+            if entry is None:
+                dims.append(1)
+            elif entry == _ELLIPSIS:
+                dims += [next(sizes) for _ in range(ellipsis_axes)]
+            elif isinstance(entry, tuple):
+                size = next(sizes)
+                if size is None or _INPUT in entry:
+                    dims.append(None)
+                else:
+                    dims.append(len(range(size)[slice(*entry)]))
+            else:
+                size = next(sizes)
+                if entry != _INPUT and size is not None and not -size <= entry < size:
+                    raise ValueError(f"index {entry} is out of range for shape {x.shape}")
         return Spec(x.dtype, [*dims, *sizes])
 
     def compute(self, xp: Any, x: Array, *numbers: Array) -> Array:
@@ -67,7 +75,8 @@ class Slice(Sliced):
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
         x, *numbers = op.inputs
-        if all(entry in (None, _REST, (None,) * 3) for entry in self.index):  # It only added axes.
+        only_adds_axes = all(entry in (None, _ELLIPSIS, (None, None, None)) for entry in self.index)
+        if only_adds_axes:
             return [reshape(dy, shape(x))]
         return [SetSlice(self.index)(zeros_like(x), dy, *numbers)]
 
@@ -87,19 +96,21 @@ class SetSlice(Sliced):
 
 
 def parse_index(key: Any) -> tuple[Index, list[Tensor]]:
-    """What stands between brackets, as an op's attribute and its further inputs."""
+    """Splits a subscript into the op's `index` attribute and the tensors that it refers to."""
     numbers: list[Tensor] = []
 
-    def plain(entry: Any) -> Any:
+    def encode(entry: Any) -> Any:
         if isinstance(entry, slice):
-            return plain(entry.start), plain(entry.stop), plain(entry.step)
+            return encode(entry.start), encode(entry.stop), encode(entry.step)
         if isinstance(entry, Tensor):
             numbers.append(entry)
             return _INPUT
-        if entry is None or entry is ...:
-            return entry and _REST
+        if entry is None:
+            return None
+        if entry is ...:
+            return _ELLIPSIS
         if not hasattr(entry, "__index__"):
             raise TypeError("index a tensor with numbers, slices, None and ...; or use gather()")
         return int(operator.index(entry))
 
-    return tuple(map(plain, key if isinstance(key, tuple) else [key])), numbers
+    return tuple(map(encode, key if isinstance(key, tuple) else [key])), numbers

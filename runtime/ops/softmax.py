@@ -17,8 +17,8 @@ class MaskedSoftmax(OpDef):
         return Spec(floating_dtype(scores), scores.shape)
 
     def compute(self, xp: Any, scores: Array, lengths: Array) -> Array:
-        real = xp.arange(scores.shape[-1]) < lengths.reshape(-1, *[1] * (scores.ndim - 1))
-        return softmax_where(xp, scores, real)
+        is_unpadded = xp.arange(scores.shape[-1]) < lengths.reshape(-1, *[1] * (scores.ndim - 1))
+        return softmax_where(xp, scores, is_unpadded)
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
         return [SoftmaxGrad()(op.outputs[0], dy)]
@@ -44,7 +44,7 @@ class SoftmaxGrad(OpDef):
 
 
 def softmax_where(xp: Any, scores: Array, visible: Array) -> Array:
-    """What is not `visible` gets zero, even if that is a whole row."""
+    """Softmax in which positions that are not `visible` get zero, even if that is a whole row."""
     masked = xp.where(visible, scores, xp.finfo(scores.dtype).min)
     weights = xp.exp(masked - masked.max(-1, keepdims=True))
     return weights / weights.sum(-1, keepdims=True) * visible

@@ -31,7 +31,7 @@ class Const(OpDef):
         return np.frombuffer(self.content, self.dtype.as_numpy_dtype).reshape(self.shape)
 
     @classmethod
-    def holding(cls, array: np.ndarray) -> "Const":
+    def from_array(cls, array: np.ndarray) -> "Const":
         content = tuple(array.flat) if array.dtype == object else array.tobytes()
         return cls(dtypes.as_dtype(array.dtype), array.shape, content)
 
@@ -54,7 +54,7 @@ class Placeholder(OpDef):
         return Spec(self.dtype, self.shape)
 
 
-# The kinds of values that each kind of type takes.
+# For each dtype kind, the kinds that convert to it implicitly.
 _CONVERTIBLE = {"f": "biuf", "c": "biufc", "i": "biu", "u": "biu", "b": "biu"}
 
 
@@ -68,10 +68,12 @@ def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
     if dtype is None:
         if isinstance(value, np.ndarray | np.generic) or array.dtype.kind not in "fi":
             return array
-        fits = array.dtype.kind == "i" and np.array_equal(array, array.astype(np.int32))
-        dtype = (
-            dtypes.float32 if array.dtype.kind == "f" else dtypes.int32 if fits else dtypes.int64
-        )
+        if array.dtype.kind == "f":
+            dtype = dtypes.float32
+        elif np.array_equal(array, array.astype(np.int32)):
+            dtype = dtypes.int32
+        else:
+            dtype = dtypes.int64
     if array.dtype == dtype.as_numpy_dtype:
         return array
     if array.size and array.dtype.kind not in _CONVERTIBLE.get(dtype.kind, ""):
@@ -113,7 +115,7 @@ def constant(
         if count is None or array.size > count or (count and not array.size):
             raise ValueError(f"{array.size} elements do not fit the shape {TensorShape(shape)}")
         array = array.reshape(-1)[np.minimum(np.arange(count), array.size - 1)].reshape(shape)
-    return Const.holding(array)(name=name)
+    return Const.from_array(array)(name=name)
 
 
 def placeholder(dtype: Any, shape: ShapeLike = None, name: str | None = None) -> Tensor:

@@ -16,7 +16,7 @@ from runtime.graph.tensor import Spec, Tensor
 
 
 class Cell:
-    """One variable's value in one session, with whatever has been derived from that value."""
+    """The storage of one variable in one session, with a cache of data derived from its value."""
 
     def __init__(
         self, name: str, shape: TensorShape, store: Callable[[Array, Array], Array]
@@ -26,7 +26,7 @@ class Cell:
         self._store = store
         self._value: Array = None
         self._derived: dict[Hashable, Any] = {}
-        self.lock = threading.Lock()  # For updates that must not lose another thread's.
+        self.lock = threading.Lock()  # Makes a read-modify-write atomic.
 
     @property
     def is_initialized(self) -> bool:
@@ -50,7 +50,7 @@ class Cell:
         self.changed()
 
     def changed(self) -> None:
-        """Must follow every change that is made to the value in place."""
+        """Invalidates the derived data. It must be called after every in-place update."""
         self._derived = {}
 
     def derive(self, value: Array, key: Hashable, make: Callable[[Array], Any]) -> Any:

@@ -1,4 +1,4 @@
-"""The steps of the optimizers that have no native kernel, each written as its formula."""
+"""The update rules of the optimizers that have no native kernel, each written as its formula."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -12,8 +12,11 @@ from runtime.ops.updates import check_gradient
 
 
 class Rule(OpDef, abstract=True):
-    """Takes the handles of the weights and their slots, the rate, the update's number from 1, a
-    scale for the gradient, and the gradient: whole, or as rows followed by their indices.
+    """Base class of the update rules.
+
+    The inputs are the handles of the variable and its slots, the learning rate, the step count
+    from 1, a scale for the gradient, and then a dense gradient, or a sparse one's values and
+    indices.
     """
 
     effect = Effect.WRITE
@@ -30,11 +33,12 @@ class Rule(OpDef, abstract=True):
         rate, n, scale, gradient, *indices = inputs[len(cells) :]
         g, rows, weights = gradient * scale, ..., cells[0].value
         if indices:
-            check_indices(places := indices[0], len(weights))
+            (row_indices,) = indices
+            check_indices(row_indices, len(weights))
             if self.is_lazy:
-                rows, places = xp.unique(places, return_inverse=True)
-            listed, g = g, xp.zeros_like(weights[rows])
-            xp.add.at(g, places, listed)
+                rows, row_indices = xp.unique(row_indices, return_inverse=True)
+            sparse_values, g = g, xp.zeros_like(weights[rows])
+            xp.add.at(g, row_indices, sparse_values)
         state = [cell.value[rows] for cell in cells]
         self.step(xp, rate, int(n), g, *state)
         for cell, value in zip(cells, state, strict=True):
@@ -47,7 +51,8 @@ class Rule(OpDef, abstract=True):
         raise NotImplementedError
 
 
-def _approach(mean: Array, x: Array, decay: float) -> Array:
+def _update_average(mean: Array, x: Array, decay: float) -> Array:
+    """Updates an exponential moving average in place, and returns it."""
     mean *= decay
     mean += (1 - decay) * x
     return mean
@@ -74,9 +79,11 @@ class ApplyAdadelta(Rule):
     rho: float
     epsilon: float
 
-    def step(self, xp: Any, rate: Array, n: int, g: Array, w: Array, a: Array, b: Array) -> None:
-        delta = g * xp.sqrt((b + self.epsilon) / (_approach(a, g * g, self.rho) + self.epsilon))
-        _approach(b, delta * delta, self.rho)
+    def step(self, xp: Any, rate: Array, n: int, g: Array, w: Array, *slots: Array) -> None:
+        mean_square_g, mean_square_delta = slots
+        _update_average(mean_square_g, g * g, self.rho)
+        delta = g * xp.sqrt((mean_square_delta + self.epsilon) / (mean_square_g + self.epsilon))
+        _update_average(mean_square_delta, delta * delta, self.rho)
         w -= rate * delta
 
 
@@ -90,9 +97,9 @@ class ApplyRMSProp(Rule):
 
     def step(self, xp: Any, rate: Array, n: int, g: Array, w: Array, *slots: Array) -> None:
         square, *means, velocity = slots
-        variance = _approach(square, g * g, self.decay)
+        variance = _update_average(square, g * g, self.decay)
         for mean in means:
-            variance = variance - _approach(mean, g, self.decay) ** 2
+            variance = variance - _update_average(mean, g, self.decay) ** 2
         velocity[...] = self.momentum * velocity + rate * g / xp.sqrt(variance + self.epsilon)
         w -= velocity
 
@@ -104,15 +111,15 @@ class Moments(Rule, abstract=True):
     epsilon: float
 
     def divisor(self, xp: Any, n: int, g: Array, v: Array) -> Array:
-        """Adam's, with the correction of both moments' bias."""
+        """Updates `v`, and returns Adam's denominator, with both moments' bias correction."""
         correction = (1 - self.beta1**n) / (1 - self.beta2**n) ** 0.5
-        return (xp.sqrt(_approach(v, g * g, self.beta2)) + self.epsilon) * correction
+        return (xp.sqrt(_update_average(v, g * g, self.beta2)) + self.epsilon) * correction
 
 
 class ApplyAdaMax(Moments):
     def step(self, xp: Any, rate: Array, n: int, g: Array, w: Array, m: Array, v: Array) -> None:
         v[...] = xp.maximum(self.beta2 * v, abs(g))
-        w -= rate / (1 - self.beta1**n) * _approach(m, g, self.beta1) / (v + self.epsilon)
+        w -= rate / (1 - self.beta1**n) * _update_average(m, g, self.beta1) / (v + self.epsilon)
 
 
 class ApplyNadam(Moments):
@@ -130,8 +137,8 @@ class ApplyNadam(Moments):
             weights[...] = before
 
     def step(self, xp: Any, rate: Array, n: int, g: Array, w: Array, m: Array, v: Array) -> None:
-        ahead = self.beta1 * _approach(m, g, self.beta1) + (1 - self.beta1) * g
-        w -= rate * ahead / self.divisor(xp, n, g, v)
+        lookahead = self.beta1 * _update_average(m, g, self.beta1) + (1 - self.beta1) * g
+        w -= rate * lookahead / self.divisor(xp, n, g, v)
 
 
 @dataclass(frozen=True)
@@ -143,13 +150,15 @@ class ApplyMultistepAdam(Moments):
         m, v, total = slots
         total += g
         if n % self.batches == 0:
-            g, total[...] = total / self.batches, 0
-            w -= rate * _approach(m, g, self.beta1) / self.divisor(xp, n // self.batches, g, v)
+            g = total / self.batches
+            total[...] = 0
+            _update_average(m, g, self.beta1)
+            w -= rate * m / self.divisor(xp, n // self.batches, g, v)
 
 
 @dataclass(frozen=True)
 class ApplyAdafactor(Rule):
-    """Its slots are the squares, whole or by rows and by columns; then momentum, if any."""
+    """Its slots are the second moments, whole or by rows and by columns; then momentum, if any."""
 
     multiply_by_parameter_scale: bool
     beta1: float
@@ -157,7 +166,7 @@ class ApplyAdafactor(Rule):
     epsilon1: float
     epsilon2: float
     memory_exponent: float
-    beta2: float | None  # If given, the squares decay as Adam's do.
+    beta2: float | None  # If given, the second moments decay as Adam's do.
     is_lazy = False
 
     def step(self, xp: Any, rate: Array, n: int, g: Array, w: Array, *slots: Array) -> None:
@@ -167,16 +176,19 @@ class ApplyAdafactor(Rule):
         decay, squares = 1 - n**-self.memory_exponent, g * g + self.epsilon1
         if self.beta2 is not None:
             decay = self.beta2 * (1 - self.beta2 ** (n - 1)) / (1 - self.beta2**n)
-        if len(slots) - bool(self.beta1) == 2:
-            rows = _approach(slots[0], squares.mean(-1), decay)
-            columns = _approach(slots[1], squares.mean(-2), decay)
+        second_moments = list(slots)
+        momentum = second_moments.pop() if self.beta1 else None
+        if len(second_moments) == 2:
+            rows, columns = second_moments
+            _update_average(rows, squares.mean(-1), decay)
+            _update_average(columns, squares.mean(-2), decay)
             # Each root is taken alone, since the product of two tiny means would underflow.
             x = g / xp.sqrt(rows / rows.mean(-1, keepdims=True))[..., None]
             x = x / xp.sqrt(columns)[..., None, :]
         else:
-            x = g / xp.sqrt(_approach(slots[0], squares, decay))
+            x = g / xp.sqrt(_update_average(second_moments[0], squares, decay))
         if self.clipping_threshold:
             x = x / xp.maximum(1, rms(x) / self.clipping_threshold)
         if self.multiply_by_parameter_scale:
             x = x * xp.maximum(rms(w), self.epsilon2)
-        w -= _approach(slots[-1], rate * x, self.beta1) if self.beta1 else rate * x
+        w -= _update_average(momentum, rate * x, self.beta1) if self.beta1 else rate * x

@@ -1,6 +1,6 @@
-"""Optimizers' steps, which change variables in place.
+"""The update ops of optimizers, which change variables in place.
 
-Each takes its gradient whole, or as rows followed by their indices.
+Each takes a dense gradient, or the values and then the indices of a sparse one.
 """
 
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class ApplyGradientDescent(OpDef):
 
 @dataclass(frozen=True)
 class ApplyAdam(OpDef):
-    """Adam on `scale` times the gradient. `rate` includes the correction of the moments' bias.
+    """Adam on `scale` times the gradient. `rate` includes the bias correction.
 
     Rows that a sparse gradient leaves out move as if their gradient were zero, unless `lazy`.
     """
@@ -94,7 +94,7 @@ class ApplyAdam(OpDef):
 
 
 class ApplyDecay(OpDef):
-    """Takes `rate` times themselves from the weights, or only from some rows of them."""
+    """Weight decay: multiplies the weights, or only some rows of them, by 1 - rate."""
 
     effect = Effect.WRITE
 

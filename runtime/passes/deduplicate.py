@@ -1,4 +1,4 @@
-"""Merges nodes that apply the same op to the same values."""
+"""Common subexpression elimination: merges pure nodes that apply one op to the same values."""
 
 from collections import ChainMap
 from collections.abc import Hashable

@@ -1,4 +1,4 @@
-"""Computes, once and for all, the small values that depend only on constants."""
+"""Constant folding: precomputes the small values that depend only on constants."""
 
 import numpy as np
 

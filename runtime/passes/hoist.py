@@ -1,4 +1,4 @@
-"""Moves out of each loop the nodes that give the same value in every iteration."""
+"""Loop-invariant code motion: hoists pure nodes whose inputs never vary out of their loop."""
 
 from runtime.control.cond import Cond
 from runtime.passes.program import Block

@@ -1,4 +1,4 @@
-"""Turns the part of a graph that a run needs into a program."""
+"""Lowering: turns the part of a graph that a run needs into a program."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -19,7 +19,7 @@ def lower(
     targets: Sequence[Operation],
     cell_of: Callable[[VariableHandle], Cell],
 ) -> Block:
-    """A program of the ops that they need, from `feeds` to `fetches`, that also runs `targets`."""
+    """Lowers `ops` to a program that computes `fetches` from `feeds`, and also runs `targets`."""
     values = {feed: Value(feed.dtype, feed.shape) for feed in feeds}
     program = Block(list(values.values()))
     pinned = {*targets, *(control for op in ops for control in op.control_inputs)}
@@ -28,15 +28,15 @@ def lower(
     return program
 
 
-def needed_by(ends: Iterable[Tensor | Operation], feeds: Iterable[Tensor]) -> list[Operation]:
-    """The operations that `ends` depend on, in the graph's order."""
-    needed, given = set(), set(feeds)
-    pending = [x.op if isinstance(x, Tensor) else x for x in ends if x not in given]
+def needed_by(fetches: Iterable[Tensor | Operation], feeds: Iterable[Tensor]) -> list[Operation]:
+    """Returns the operations that `fetches` depend on, up to `feeds`, in topological order."""
+    needed, fed = set(), set(feeds)
+    pending = [x.op if isinstance(x, Tensor) else x for x in fetches if x not in fed]
     while pending:
         op = pending.pop()
         if op not in needed:
             needed.add(op)
-            pending += (x.op for x in op.inputs if x not in given)
+            pending += (x.op for x in op.inputs if x not in fed)
             pending += op.control_inputs
     return sorted(needed, key=lambda op: op.index)
 
@@ -48,10 +48,11 @@ def _updates_last(ops: Sequence[Operation]) -> list[Operation]:
         before = (*op.control_inputs, *(x.op for x in op.inputs))
         if op.definition.effect is Effect.WRITE or not late.isdisjoint(before):
             late.add(op)
-    return sorted(ops, key=lambda op: (op in late, _turn(op), op.index))
+    return sorted(ops, key=lambda op: (op in late, _schedule_position(op), op.index))
 
 
-def _turn(op: Operation) -> int:
+def _schedule_position(op: Operation) -> int:
+    """Returns the op's index or, if it starts early, that of its last dependency."""
     if not op.definition.starts_early:
         return op.index
     return max(x.index for x in (*op.control_inputs, *(y.op for y in op.inputs)))

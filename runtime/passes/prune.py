@@ -1,4 +1,4 @@
-"""Removes what no result depends on, down to single outputs and variables of loops."""
+"""Dead code elimination, down to the single outputs and variables of loops and branches."""
 
 import dataclasses
 import itertools
@@ -30,7 +30,7 @@ def prune(program: Block) -> None:
         ]
         for node in block.nodes:
             if node.blocks:
-                _narrow(node, live)
+                _prune_control_flow(node, live)
 
 
 def _state_count(node: Node) -> int:
@@ -58,7 +58,7 @@ def _dependencies(node: Node) -> Iterator[tuple[Value, Sequence[Value]]]:
             yield output, node.inputs
 
 
-def _narrow(node: Node, live: set[Value]) -> None:
+def _prune_control_flow(node: Node, live: set[Value]) -> None:
     """Drops the unused inputs, parameters, results and outputs of a loop or a branch."""
     kept_outputs = [output in live for output in node.outputs]
     if isinstance(node.definition, Cond):

@@ -1,4 +1,4 @@
-"""The count of a training's steps, and a rate that follows it."""
+"""The global step, and exponential learning rate decay."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from runtime.graph.tensor import Tensor
 from runtime.ops.casting import cast
 from runtime.ops.functions import floor
 from runtime.ops.sources import convert_to_tensor
-from runtime.variables import Variable, free_path
+from runtime.variables import Variable, unique_absolute_name
 
 
 def get_global_step() -> Variable | None:
@@ -31,7 +31,13 @@ def create_global_step() -> Variable:
     if get_global_step() is not None:
         raise ValueError('"global_step" already exists.')
     keys = [GraphKeys.GLOBAL_VARIABLES, GraphKeys.GLOBAL_STEP]
-    return Variable(0, False, keys, name=free_path("global_step"), dtype=dtypes.int64)
+    return Variable(
+        0,
+        trainable=False,
+        collections=keys,
+        name=unique_absolute_name("global_step"),
+        dtype=dtypes.int64,
+    )
 
 
 @operation("ExponentialDecay")

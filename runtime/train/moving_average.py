@@ -12,7 +12,7 @@ from runtime.ops.filling import zeros_like
 from runtime.ops.sources import constant
 from runtime.ops.state import group
 from runtime.ops.updates import ApplyMovingAverage
-from runtime.variables import Variable, free_path, global_variables, trainable_variables
+from runtime.variables import Variable, global_variables, trainable_variables, unique_absolute_name
 
 
 class ExponentialMovingAverage:
@@ -30,7 +30,7 @@ class ExponentialMovingAverage:
     ) -> None:
         self.name = name
         self._decay, self._num_updates = decay, num_updates
-        self._averages: dict[Tensor, Variable] = {}
+        self._shadow_variables: dict[Tensor, Variable] = {}
 
     def apply(self, var_list: Iterable[Tensor] | None = None) -> Operation:
         """Creates any missing shadow variables, and returns an operation that updates them all.
@@ -41,20 +41,20 @@ class ExponentialMovingAverage:
         """
         graph, updates = get_default_graph(), []
         for x in trainable_variables() if var_list is None else var_list:
-            if x not in self._averages:
-                first = x if isinstance(x, Variable) else zeros_like(x)
-                self._averages[x] = Variable(
-                    first, trainable=False, name=free_path(self.average_name(x))
+            if x not in self._shadow_variables:
+                initial = x if isinstance(x, Variable) else zeros_like(x)
+                self._shadow_variables[x] = Variable(
+                    initial, trainable=False, name=unique_absolute_name(self.average_name(x))
                 )
                 graph.add_to_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, x)
             source = x.handle if isinstance(x, Variable) else x
-            inputs = [self._averages[x].handle, self._decay_for(x), source]
+            inputs = [self._shadow_variables[x].handle, self._decay_for(x), source]
             updates.append(graph.add(ApplyMovingAverage(), inputs))
         return group(*updates, name=self.name)
 
     def average(self, var: Tensor) -> Variable | None:
         """Returns the shadow variable of `var`, or None if `apply` has not created one."""
-        return self._averages.get(var)
+        return self._shadow_variables.get(var)
 
     def average_name(self, var: Tensor) -> str:
         """Returns the name of the shadow variable of `var`, whether it exists or not."""
@@ -65,7 +65,7 @@ class ExponentialMovingAverage:
 
         Other global variables map to their own names, and the shadow variables are left out.
         """
-        averages = set(self._averages.values())
+        averages = set(self._shadow_variables.values())
         variables = (x for x in global_variables() if x not in averages)
         return {self.average_name(x) if x.trainable else x.op.name: x for x in variables}
 

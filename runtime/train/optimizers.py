@@ -14,7 +14,7 @@ from runtime.ops.functions import sqrt
 from runtime.ops.sources import convert_to_tensor
 from runtime.ops.state import group
 from runtime.ops.updates import ApplyAdam, ApplyDecay, ApplyGradientDescent
-from runtime.variables import Variable, free_path, trainable_variables
+from runtime.variables import Variable, trainable_variables, unique_absolute_name
 
 GradientPair = tuple[Tensor | IndexedSlices, Variable]
 
@@ -85,8 +85,8 @@ class Optimizer:
             )
             updates = [_decay(w, decays[w], dw) for dw, w in pairs if decays.get(w)]
             updates += self._updates(pairs, rate, scale)
-            counting = [] if global_step is None else [global_step.assign_add(1)]
-            return group(*updates, *counting, name=scope)
+            increment = [] if global_step is None else [global_step.assign_add(1)]
+            return group(*updates, *increment, name=scope)
 
     def minimize(
         self,
@@ -104,10 +104,12 @@ class Optimizer:
     ) -> list[Operation]:
         raise NotImplementedError
 
-    def _variable(self, name: str, initial_value: Tensor) -> Variable:
+    def _get_or_create_slot(self, name: str, initial_value: Tensor) -> Variable:
         key = get_default_graph(), name
         if key not in self._state:
-            self._state[key] = Variable(initial_value, trainable=False, name=free_path(name))
+            self._state[key] = Variable(
+                initial_value, trainable=False, name=unique_absolute_name(name)
+            )
         return self._state[key]
 
 
@@ -168,13 +170,15 @@ class AdamOptimizer(Optimizer):
         beta1, beta2 = (
             convert_to_tensor(x, rate.dtype) for x in (self._step.beta1, self._step.beta2)
         )
-        power1, power2 = self._variable("beta1_power", beta1), self._variable("beta2_power", beta2)
+        power1 = self._get_or_create_slot("beta1_power", beta1)
+        power2 = self._get_or_create_slot("beta2_power", beta2)
         rate = rate * sqrt(1 - power2) / (1 - power1)
-        # In place, so that on a parameter server no worker undoes another's.
+        # In place, so that concurrent workers on a parameter server lose no update.
         updates = [_decay(power1, 1 - self._step.beta1), _decay(power2, 1 - self._step.beta2)]
         for dw, w in pairs:
             m, v = (
-                self._variable(f"{w.op.name}/{slot}", zeros_like(w)) for slot in ("Adam", "Adam_1")
+                self._get_or_create_slot(f"{w.op.name}/{slot}", zeros_like(w))
+                for slot in ("Adam", "Adam_1")
             )
             updates.append(add_update(self._step, [w.handle, m.handle, v.handle, rate, scale], dw))
         return updates

@@ -15,21 +15,24 @@ from runtime.variables import Variable
 
 class _RuleOptimizer(Optimizer):
     def __init__(self, learning_rate: float | Tensor, rule: rules.Rule, **slots: float) -> None:
-        """`slots` gives each one's name and first value."""
+        """`slots` maps each slot's name to its initial value."""
         super().__init__(learning_rate)
         self._rule, self._slots = rule, slots
 
-    def _first_slots(self, w: Variable) -> dict[str, Tensor]:
+    def _initial_slots(self, w: Variable) -> dict[str, Tensor]:
         return {name: fill(shape(w), constant(x, w.dtype)) for name, x in self._slots.items()}
 
     def _updates(
         self, pairs: Sequence[GradientPair], rate: Tensor, scale: Tensor
     ) -> list[Operation]:
-        count = self._variable("iterations", constant(0, dtypes.int64))
+        count = self._get_or_create_slot("iterations", constant(0, dtypes.int64))
         n, updates = count + 1, [count.assign_add(1).op]
         for dw, w in pairs:
-            first = self._first_slots(w).items()
-            slots = (self._variable(f"{w.op.name}/{name}", value).handle for name, value in first)
+            initial = self._initial_slots(w).items()
+            slots = (
+                self._get_or_create_slot(f"{w.op.name}/{name}", value).handle
+                for name, value in initial
+            )
             updates.append(add_update(self._rule, [w.handle, *slots, rate, n, scale], dw))
         return updates
 
@@ -193,9 +196,9 @@ class AdafactorOptimizer(_RuleOptimizer):
         super().__init__(learning_rate, rule, **({"Adafactor_momentum": 0} if beta1 else {}))
         self._factored = factored
 
-    def _first_slots(self, w: Variable) -> dict[str, Tensor]:
+    def _initial_slots(self, w: Variable) -> dict[str, Tensor]:
         sizes = [size_of(w, axis) for axis in range(len(w.dims))]
         squares = {"Adafactor": sizes}
         if self._factored and len(sizes) > 1:
             squares = {"Adafactor_rows": sizes[:-1], "Adafactor_columns": sizes[:-2] + sizes[-1:]}
-        return {name: zeros(x, w.dtype) for name, x in squares.items()} | super()._first_slots(w)
+        return {name: zeros(x, w.dtype) for name, x in squares.items()} | super()._initial_slots(w)

@@ -73,7 +73,7 @@ class Saver:
         directory.mkdir(parents=True, exist_ok=True)
         write_bundle(prefix, ((name, sess.run(x)) for name, x in self._variables.items()))
         saved = [x for x in self.last_checkpoints if Path(x) != Path(prefix)] + [prefix]
-        self.last_checkpoints = saved[-(self._max_to_keep or 0) :]
+        self.last_checkpoints = saved[-self._max_to_keep :] if self._max_to_keep else saved
         record_checkpoints(directory, list(map(Path, self.last_checkpoints)))
         for old in saved[: -len(self.last_checkpoints)]:
             delete_checkpoint(Path(old))
