@@ -55,6 +55,8 @@ params:
   minimum_decoding_length: 0
   sampling_topk: 1                      # 1 does not sample; 0 samples from all words.
   sampling_temperature: 1
+  repetition_penalty: 1                 # Above 1, lowers the tokens that a hypothesis has.
+  no_repeat_ngram_size: 0
   replace_unknown_target: false
   decoding_noise: null                  # Such as [{dropout: 0.1}, {permutation: 3}].
   decoding_subword_token: ￭             # ▁ for SentencePiece.

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import functools
 import logging
 import secrets
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import runtime as rt
+from onmt.checkpoints.architecture import is_built_from
 from onmt.checkpoints.averaging import average_last
 from onmt.checkpoints.binding import bind
 from onmt.checkpoints.directory import (
@@ -23,18 +23,23 @@ from onmt.config.checking import check, require_training_keys, required, to_conf
 from onmt.config.documents import to_yaml
 from onmt.config.merging import merge, merge_over_defaults
 from onmt.config.schema import Config, listed
+from onmt.config.session import advising_on_memory, open_session
 from onmt.errors import UserError, require_part
 from onmt.evaluation.evaluator import Evaluator
 from onmt.evaluation.summaries import EvaluationBoard
 from onmt.export.exporting import FORMATS, export
+from onmt.inference.engine import InferenceEngine
 from onmt.inference.files import PathLike, open_results, protected_files, to_score, to_translate
+from onmt.inference.options import DecodingOptions
 from onmt.inference.printing import print_scores, print_translations
-from onmt.inference.scoring import Scoring
-from onmt.inference.translation import Translating
+from onmt.inference.signatures import ServingGraph
 from onmt.models import Model
-from onmt.resources import advising_on_memory, batches_side_by_side, narrow_to_rank, open_session
 from onmt.text.lines import refuse_to_overwrite
-from onmt.training.job import Job, Result
+from onmt.training.corpora import open_mixture
+from onmt.training.distributed.data_parallel import narrow_to_rank, train_as_rank
+from onmt.training.distributed.parameter_servers import run_task
+from onmt.training.job import TrainingJob, TrainingResult
+from onmt.training.trainer import Trainer
 from runtime.distributed.mpi import World, ending_all_ranks
 
 logger = logging.getLogger(__name__)
@@ -43,13 +48,28 @@ Paths = PathLike | Sequence[PathLike]
 
 
 class Runner:
-    """Trains and uses a model. `config` has the keys of the YAML files.
+    """Trains and uses a model, as `onmt-main` does.
 
-    A `checkpoint_path` is a prefix, or a directory for its latest checkpoint. The default is
-    `model_dir`. Outside training, several of them make an ensemble.
+    In each method, `checkpoint_path` is a checkpoint's prefix, or a model directory for its latest
+    checkpoint. The default is `model_dir`. Outside training, a list of them is an ensemble.
 
-    With a true `hvd`, it trains as an MPI rank; with a `server`, as that task of its cluster.
-    `device` is "cpu", "cuda" or "auto". The default is the CPU, unless ONMT_KERNELS is `cuda`.
+    Args:
+        model: The model, as `onmt.config.load_model` or the classes of `onmt.models` build it.
+        config: The settings, with the keys of the YAML files.
+        seed: Fixes the first weights, the order of the data, dropout and sampling.
+        num_devices: Multiplies the batch size, as so many replicas would.
+        gpu_allow_growth: Sets `gpu_options.allow_growth`.
+        session_config: A `runtime.ConfigProto`.
+        auto_config: Whether to start from the model's own training settings.
+        hvd: If true, this process trains as one of the ranks that MPI has started.
+        compute_type: "float32", "bfloat16" (mixed precision) or "int8" (for inference); on a GPU,
+            also "tf32" and "float16".
+        server: This process's task in a cluster with parameter servers.
+        rank_timeout: The seconds that another rank may stay silent.
+        device: "cpu", "cuda" or "auto". The default is the CPU, unless ONMT_KERNELS is `cuda`.
+
+    Raises:
+        UserError: From any method, if a file or a setting is at fault.
     """
 
     def __init__(
@@ -75,6 +95,12 @@ class Runner:
         self._has_ranks, self._rank_timeout, self._server = bool(hvd), rank_timeout, server
         self._model = model
         self._given = merge({}, config)
+        if isinstance(section := self._given.get("model"), Mapping):
+            del self._given["model"]
+            if not is_built_from(model, section):
+                logger.warning(
+                    "The model section has no effect. Give it to load_model as `section`."
+                )
         self._automatic = model.auto_config(num_devices=num_devices) if auto_config else {}
         self._seed = seed
         self._num_devices = num_devices
@@ -128,7 +154,7 @@ class Runner:
             config = replace(config, eval=replace(config.eval, save_eval_predictions=True))
             refuse_to_overwrite(predictions_file, protected_files(model, config.data, prefixes))
         with self._session() as session:
-            evaluator = self._evaluator(model, config, features_file, labels_file)
+            evaluator = Evaluator(model, config, features_file, labels_file)
             step = restore(session, model, prefixes)
             # Other files, or an ensemble, must not replace what the training has saved.
             tags = [Path(x).name for x in listed(features_file)[:1]]
@@ -174,27 +200,42 @@ class Runner:
         log_time: bool = False,
         *,
         prefix_file: PathLike | None = None,
+        **options: Any,
     ) -> None:
-        """Reads a file for each source, several such groups in succession, or "-" for stdin.
+        """Translates files.
 
-        Each line of `prefix_file` is the forced start of that line's translation.
+        Args:
+            features_file: A file for each source, several such groups in succession, or "-" for
+                standard input.
+            predictions_file: Where to write; by default, standard output.
+            checkpoint_path: The weights to use.
+            log_time: Whether to log the speed.
+            prefix_file: Each line is the forced start of that line's translation.
+            **options: Decoding options over those of `params`, as `Translator.translate` takes.
         """
         model, prefixes, config = self._load(checkpoint_path)
-        paths, starts = listed(features_file), [prefix_file] if prefix_file else []
-        corpora = to_translate(model, paths, prefix_file)
-        with self._session() as session:
-            seed = secrets.randbits(32) if self._seed is None else self._seed
-            translating = Translating(model, config, bool(starts), seed)
-            restore(session, model, prefixes)
-            translating.warm_up(session)
-            side_by_side = batches_side_by_side(
-                session, self._session_config, config.infer.batch_size
+        paths, starts = listed(features_file), listed(prefix_file or None)
+        decoding, aligns = (
+            DecodingOptions.of(model.task, config, **options),
+            config.infer.with_alignments,
+        )
+        if aligns and decoding.decoding_noise:
+            raise UserError(
+                "params.decoding_noise moves words, so it excludes infer.with_alignments."
             )
-            inputs = paths + starts
-            with open_results(predictions_file, model, config.data, inputs, prefixes) as output:
-                print_translations(
-                    session, translating, corpora, config, output, side_by_side, log_time
-                )
+        if aligns:
+            model.require_attention("infer.with_alignments")
+        corpora = to_translate(model, paths, prefix_file)
+        seed = secrets.randbits(32) if self._seed is None else self._seed
+        with self._session() as session:
+            graph = ServingGraph(model, decoding, scores=False)
+            restore(session, model, prefixes)
+            engine = InferenceEngine.of(session, graph)
+            engine.warm_up(decoding, bool(aligns))
+            with open_results(
+                predictions_file, model, config.data, paths + starts, prefixes
+            ) as output:
+                print_translations(engine, corpora, config.infer, seed, output, log_time)
 
     @advising_on_memory("score.batch_size")
     def score(
@@ -208,36 +249,45 @@ class Runner:
         model, prefixes, config = self._load(checkpoint_path)
         corpus = to_score(model, listed(features_file), predictions_file)
         paths = listed(features_file) + listed(predictions_file)
+        if config.score.with_alignments:
+            model.require_attention("score.with_alignments")
         with self._session() as session:
-            scoring = Scoring(model, bool(config.score.with_alignments))
+            options = DecodingOptions.of(model.task, config, n_best=1)
+            graph = ServingGraph(model, options, searches=False)
             restore(session, model, prefixes)
             with open_results(output_file, model, config.data, paths, prefixes) as output:
-                results = scoring(session, corpus, config.score)
-                print_scores(results, config.score, model.target.tokenizer, output)
+                print_scores(InferenceEngine.of(session, graph), corpus, config.score, output)
 
     @advising_on_memory("train.batch_size (train.effective_batch_size keeps the updates the same)")
-    def _train(self, checkpoint_path: Paths | None, evaluates: bool) -> Result:
+    def _train(self, checkpoint_path: Paths | None, evaluates: bool) -> TrainingResult:
         if self._compute_type == "int8":
             raise UserError("int8 is for inference only. Train in float32 or bfloat16.")
         if self._server:
-            return self._job(checkpoint_path, evaluates).as_task(self._server)
-        if not self._has_ranks:
-            return self._job(checkpoint_path, evaluates).alone(self._num_devices)
-        with ending_all_ranks() as world, world.watched(self._rank_timeout):
-            return self._job(None if world.rank else checkpoint_path, evaluates).as_rank(world)
+            return run_task(self._job(checkpoint_path, evaluates), self._server, self._session)
+        if self._has_ranks:
+            with ending_all_ranks() as world, world.watched(self._rank_timeout):
+                job = self._job(None if world.rank else checkpoint_path, evaluates)
+                return train_as_rank(job, world, self._session)
+        job = self._job(checkpoint_path, evaluates)
+        mixture = open_mixture(job)
+        with job.directory.locked_for_training(), self._session() as session:
+            return Trainer(session, job, self._num_devices).train(mixture)
 
-    def _job(self, checkpoint_path: Paths | None, evaluates: bool) -> Job:
+    def _job(self, checkpoint_path: Paths | None, evaluates: bool) -> TrainingJob:
         settings = self._checked(self._given)
         model, config = self._model, to_config(settings)
         require_training_keys(config, model.auto_config())
         directory = ModelDirectory(required(config.model_dir or None, "model_dir"))
-        lender = checkpoint_path and find_checkpoint(_only(checkpoint_path, "--checkpoint_path"))
-        trained = ModelDirectory(lender.parent) if lender and not directory.latest() else directory
-        bind(model, settings.get("data", {}), trained, is_training=True)
-        evaluator = functools.partial(self._evaluator, model, config) if evaluates else None
-        return Job(
-            model, settings, config, directory, self._seed, lender or None, self._session, evaluator
+        initial = (
+            find_checkpoint(_only(checkpoint_path, "--checkpoint_path"))
+            if checkpoint_path
+            else None
         )
+        trained = (
+            ModelDirectory(initial.parent) if initial and not directory.latest() else directory
+        )
+        bind(model, settings.get("data", {}), trained, is_training=True)
+        return TrainingJob(model, settings, config, directory, self._seed, initial, evaluates)
 
     def _checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
         settings = check(merge_over_defaults(self._automatic, given), self._model.data_keys())
@@ -278,21 +328,6 @@ class Runner:
             target,
             graph,
         )
-
-    def _evaluator(
-        self,
-        model: Model,
-        config: Config,
-        source: Paths | None = None,
-        target: PathLike | None = None,
-    ) -> Evaluator:
-        key = "--features_file" if source else "data.eval_features_file"
-        paths = model.examples.one_source(
-            required(source or config.data.eval_features_file, key), key
-        )
-        if model.examples.labels_inputter:
-            paths.append(target or required(config.data.eval_labels_file, "data.eval_labels_file"))
-        return Evaluator(model, model.examples.open(paths), config)
 
 
 def _only(files: Paths | None, name: str) -> PathLike:

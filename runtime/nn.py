@@ -23,7 +23,8 @@ from runtime.ops.functions import gelu, sigmoid, softplus, tanh
 from runtime.ops.linear import linear
 from runtime.ops.losses import cross_entropies, cross_entropy_loss
 from runtime.ops.normalization import layer_norm
-from runtime.ops.random import dropout, dropout_add, relu_dropout
+from runtime.ops.padding import padded_concat
+from runtime.ops.random import dropout, dropout_add, relu_dropout, stateless_uniform
 from runtime.ops.recurrent import gru_reset, gru_update, lstm_gates
 from runtime.ops.search import log_softmax_top_k, top_k
 from runtime.ops.softmax import masked_softmax, softmax
@@ -52,6 +53,7 @@ __all__ = [
     "lstm_gates",
     "masked_softmax",
     "moments",
+    "padded_concat",
     "relu",
     "relu6",
     "relu_dropout",
@@ -62,6 +64,7 @@ __all__ = [
     "softmax_cross_entropy_with_logits_v2",
     "softplus",
     "sparse_softmax_cross_entropy_with_logits",
+    "stateless_uniform",
     "tanh",
     "top_k",
     "xw_plus_b",

@@ -32,14 +32,17 @@ __all__ = ["DEFAULT_SIGNATURE", "SERVING", "Signature", "load", "save"]
 
 SERVING, DEFAULT_SIGNATURE, FILE_NAME = "serve", "serving_default", "saved_model.pb"
 # The ops, with their inputs and attributes, are a stored format. This numbers it.
-_VERSION_PREFIX, FORMAT_VERSION = "onmt-runtime-", 1
+_VERSION_PREFIX, FORMAT_VERSION = "onmt-runtime-", 2
 
 
 class Signature(NamedTuple):
+    """One function of a graph: the tensors to feed and those to fetch, by their keys."""
+
     inputs: Mapping[str, Tensor]
     outputs: Mapping[str, Tensor]
 
     def as_message(self) -> Any:
+        """As a SignatureDef."""
         inputs, outputs = ({key: _info(x) for key, x in side.items()} for side in self)
         return SignatureDef(
             inputs=inputs, outputs=outputs, method_name="tensorflow/serving/predict"

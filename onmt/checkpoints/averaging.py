@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from onmt.checkpoints.checkpoint import Checkpoint, require_finite, weight_names
-from onmt.checkpoints.deriving import derive, tensors_of
 from onmt.checkpoints.directory import ModelDirectory, open_checkpoint, reading
+from onmt.checkpoints.rewriting import rewrite, tensors_of
 from onmt.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def average_last(model_dir: str | Path, output_dir: str | Path, count: int) -> P
     logger.info("Averaging %d checkpoints...", len(checkpoints))
     for checkpoint in checkpoints:
         logger.info("Loading checkpoint %s", checkpoint.prefix)
-    return derive(newest, output_dir, _means(checkpoints))
+    return rewrite(newest, output_dir, _means(checkpoints))
 
 
 def _identity(checkpoint: Checkpoint) -> object:

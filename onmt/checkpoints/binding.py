@@ -5,10 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from onmt.checkpoints.description import catalog_model, catalog_name, model_from_file
+from onmt.checkpoints.architecture import (
+    PYTHON_FILE,
+    catalog_model,
+    model_from_file,
+    stored_section,
+)
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.compat.checkpoints import recorded_vocabularies
 from onmt.compat.subclasses import uncalled_overrides
+from onmt.config.merging import merge
 from onmt.errors import UserError
 from onmt.models import Model
 
@@ -20,31 +26,48 @@ def load_model(
     model_file: str | Path | None = None,
     model_name: str | None = None,
     serialize_model: bool = True,
+    *,
+    section: Mapping[str, Any] | None = None,
 ) -> Model:
-    """The model of the catalog or of the file; or else the one that the directory describes.
+    """Builds the model that is named, or else the one that a model directory describes.
 
-    `serialize_model` changes nothing: it is training that stores the description.
+    Args:
+        model_dir: The model directory. It need not exist if the model is named.
+        model_file: A Python file that defines `model`. It is run.
+        model_name: The name of a catalog model.
+        serialize_model: Has no effect: it is training that stores the architecture.
+        section: A configuration's `model` section. With a `type` it describes a whole model.
+            Without one, it changes the settings of the named or the stored catalog model.
+
+    Raises:
+        UserError: If there is no such model, or the arguments name different ones.
     """
-    directory = ModelDirectory(model_dir)
-    is_described = directory.description.is_file()
+    directory, changes = ModelDirectory(model_dir), section or {}
     if model_name and model_file:
         raise UserError("Give the model's name or its file, not both.")
-    if model_name:
-        is_trained = is_described and directory.latest()
-        stored = is_trained and catalog_name(directory.description.read_bytes())
-        if stored and stored != model_name:
+    name = model_name or changes.get("type")
+    if changes.get("type", name) != name:
+        raise UserError(f"--model_type is {name}, but model.type is {changes['type']}. Give one.")
+    if name and not model_file:
+        path = directory.architecture if directory.latest() else None
+        stored = stored_section(path) if path else None
+        if stored and stored.get("type") != name:
             raise UserError(
-                f"--model_type is {model_name}, but {directory.path} holds a {stored}. "
-                "Leave the flag out, or use a new model_dir."
+                f"{'--model_type' if model_name else 'model.type'} is {name}, but {directory.path} "
+                f"holds a {stored.get('type')}. Leave it out, or use a new model_dir."
             )
-        return catalog_model(model_name)
-    if not model_file and not is_described:
+        base = stored if stored and "type" not in changes else {"type": name}
+        return catalog_model(merge(base, changes, is_root=False))
+    if not (path := Path(model_file) if model_file else directory.architecture):
         raise UserError(
-            f"There is no model in {directory.path}: it has no {directory.description.name}. "
-            "Correct the path, or name the model with --model_type or --model."
+            f"There is no model in {directory.path}: it has no {PYTHON_FILE}. Correct the path, "
+            "or name the model with --model_type, --model or a model section."
         )
-    path = Path(model_file or directory.description)
-    logger.info("Loading model description from %s", path)
+    logger.info("Loading the model's architecture from %s", path)
+    if changes and not model_file and (stored := stored_section(path)):
+        return catalog_model(merge(stored, changes, is_root=False))
+    if changes:
+        logger.warning("The model section has no effect: the model comes from %s.", path)
     return model_from_file(path)
 
 

@@ -124,7 +124,7 @@ class Checkpoint:
                 variable.load(require_finite(name, tensors.read(name), self.prefix), session)
         return {variable for variable in state if variable.op.name not in tensors.shapes}
 
-    def lend(self, session: rt.Session, model: Model) -> set[rt.Variable]:
+    def warm_start(self, session: rt.Session, model: Model) -> set[rt.Variable]:
         """Like `restore`, but the model may have other layers. Returns the missing weights."""
         tensors, weights = self._fitted(model, is_whole=False), model.weights()
         missing = [name for name in weights if name not in tensors.shapes]

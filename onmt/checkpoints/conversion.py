@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from onmt.checkpoints.checkpoint import AVERAGE_SUFFIX, Checkpoint, weight_names
-from onmt.checkpoints.deriving import derive, tensors_of
+from onmt.checkpoints.rewriting import rewrite, tensors_of
 from onmt.errors import UserError
 
 
@@ -29,4 +29,4 @@ def convert_checkpoint(
                 tensor = tensor.astype(target_dtype)
             yield name, tensor
 
-    return derive(checkpoint, output_dir, converted())
+    return rewrite(checkpoint, output_dir, converted())

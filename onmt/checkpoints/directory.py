@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import runtime as rt
+from onmt.checkpoints.architecture import PYTHON_FILE, YAML_FILE, architecture_file, model_from_file
 from onmt.checkpoints.checkpoint import Checkpoint, Record, write_checkpoint
-from onmt.checkpoints.description import source_of
 from onmt.config.documents import read_yaml, to_yaml
 from onmt.config.tokenization import TOKENIZER_FILE, tokenizer_files
 from onmt.errors import UserError
@@ -35,9 +35,22 @@ _MARK = f".listing{PARTIAL}"
 class ModelDirectory:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        self.description = self.path / "model_description.py"
         self.assets = self.path / "assets"
         self._settings = self.assets / "config.yml"
+        self.architecture_files = {
+            YAML_FILE: self.assets / YAML_FILE,
+            PYTHON_FILE: self.path / PYTHON_FILE,
+        }
+
+    @property
+    def architecture(self) -> Path | None:
+        """The file that describes its model, if there is one."""
+        return next(filter(Path.is_file, self.architecture_files.values()), None)
+
+    def load_model(self) -> Model:
+        if not self.architecture:
+            raise UserError(f"{self.path / PYTHON_FILE} is missing. Copy the model's file there.")
+        return model_from_file(self.architecture)
 
     def checkpoints(self) -> list[Path]:
         """Oldest first: those that it lists or, without a list, those that it holds."""
@@ -64,7 +77,7 @@ class ModelDirectory:
 
     def model_files(self) -> list[Path]:
         """Those that the model cannot do without."""
-        described = self.path / "checkpoint", self.description, *self.assets.glob("*")
+        described = self.path / "checkpoint", self.path / PYTHON_FILE, *self.assets.glob("*")
         return [*described, *self.checkpoint_files()]
 
     def checkpoint_files(self) -> list[Path]:
@@ -105,8 +118,14 @@ class ModelDirectory:
                 ) from None
             yield
 
-    def clear_leftovers(self) -> None:
-        """Those of a training that was killed. The caller must hold the lock."""
+    @contextlib.contextmanager
+    def locked_for_training(self) -> Iterator[None]:
+        """The same, and clears what a training that was killed has left."""
+        with self.locked():
+            self._clear_leftovers()
+            yield
+
+    def _clear_leftovers(self) -> None:
         self._delete_marked()
         for name in ("checkpoint", "model[._]*", "projector_config.pbtxt", AVERAGE, BEST):
             clear_partial(self.path, name)
@@ -114,7 +133,7 @@ class ModelDirectory:
             clear_partial(folder)
 
     def describe(self, model: Model, settings: Mapping[str, Any]) -> None:
-        """Stores the model's description, its vocabularies and tokenizers, and the settings."""
+        """Stores the model's architecture, its vocabularies and tokenizers, and the settings."""
         self.assets.mkdir(exist_ok=True)
         files, data = {}, dict(settings["data"])
         for inputter in model.examples.texts:
@@ -130,15 +149,21 @@ class ModelDirectory:
         stored = {**settings, "data": data}
         del stored["model_dir"]
         files[self._settings] = to_yaml(stored).encode()
-        if description := source_of(model):
-            older = self.description.read_bytes() if self.description.is_file() else description
-            if older != description and (latest := self.latest()):
-                kept = self.assets / f"{latest.name}.model_description.py"
-                logger.warning("The model's description has changed. The old one is now %s.", kept)
-                files = {kept: older, **files}
-            files[self.description] = description
         for path, content in files.items():
             write_file(path, content)
+        self._store_architecture(model)
+
+    def _store_architecture(self, model: Model) -> None:
+        if not (new := architecture_file(model)):
+            return
+        older, path = self.architecture, self.architecture_files[new.name]
+        if older and older.read_bytes() != new.content and (latest := self.latest()):
+            kept = self.assets / f"{latest.name}.{older.name}"
+            logger.warning("The model's architecture has changed. The old one is now %s.", kept)
+            write_file(kept, older.read_bytes())
+        write_file(path, new.content)
+        if older and older != path:
+            older.unlink()
 
     def _tokenizer_files(
         self, prefix: str, leaf: TextInputter, is_given: bool

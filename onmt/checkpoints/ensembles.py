@@ -7,19 +7,21 @@ from typing import Any
 
 import runtime as rt
 from onmt.checkpoints.checkpoint import Checkpoint
-from onmt.checkpoints.description import model_from_file
 from onmt.checkpoints.directory import ModelDirectory, reading
 from onmt.errors import UserError
 from onmt.models import Model, SequenceToSequence
 from onmt.models.ensemble import Ensemble
 
 
-def joined(first: Model, twin: Model, others: Sequence[Path], data: Mapping[str, Any]) -> Ensemble:
+def joined(
+    first: Model, twin: Model | None, others: Sequence[Path], data: Mapping[str, Any]
+) -> Ensemble:
     """Each other member is the model that its directory describes, or else a copy of `twin`."""
     members = [first]
     for directory in (ModelDirectory(prefix.parent) for prefix in others):
-        is_described = directory.description.is_file()
-        model = model_from_file(directory.description) if is_described else copy.deepcopy(twin)
+        model = (
+            copy.deepcopy(twin) if twin and not directory.architecture else directory.load_model()
+        )
         if _reading(model) != _reading(first):
             raise UserError(f"The model in {directory.path} reads other inputs than the first.")
         pairs = zip(model.examples.texts, first.examples.texts, strict=True)

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from onmt.checkpoints.checkpoint import RECORD_TENSOR, Checkpoint, fingerprints
-from onmt.checkpoints.deriving import derive, tensors_of
-from onmt.checkpoints.description import model_from_file
 from onmt.checkpoints.directory import ModelDirectory
+from onmt.checkpoints.rewriting import rewrite, tensors_of
 from onmt.compat.checkpoints import OPTIMIZER_SCOPE, recorded_vocabularies, word_lists
 from onmt.compat.names import stored_tensors
 from onmt.errors import UserError
@@ -35,9 +34,7 @@ def update_vocabularies(
 ) -> Path:
     """`old` and `new` have a path for each side. An old one defaults to the directory's own."""
     directory = ModelDirectory(checkpoint.prefix.parent)
-    if not directory.description.is_file():
-        raise UserError(f"{directory.description} is missing. Copy the model's file there.")
-    model = model_from_file(directory.description)
+    model = directory.load_model()
     sides = _sides(model)
     before = _old_vocabularies(directory, model, _by_key(model, sides, old))
     checkpoint.check_vocabularies(model, {})
@@ -67,7 +64,7 @@ def update_vocabularies(
             name = f"{side}-merge-{Path(path).name.removesuffix('.gz')}"
             files[directory.path / name] = inputter.vocabulary.text
             logger.info("The vocabulary to use from now on is %s", Path(output_dir, name))
-    return derive(checkpoint, output_dir, _moved(checkpoint, model, before), files)
+    return rewrite(checkpoint, output_dir, _moved(checkpoint, model, before), files)
 
 
 def _sides(model: Model) -> Sides:

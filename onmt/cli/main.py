@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from onmt import __version__
 from onmt.cli.console import Parser, add_device_flag, at_least
+from onmt.cli.decoding_flags import add_decoding_flags, given_options
 
 RUN_TYPES = ["train_and_eval", "train", "eval", "infer", "score", "export"]
 _RUNS_OF_FLAGS = {
@@ -53,7 +54,9 @@ def _parser() -> Parser:
         help="fix the first weights, the order of the data, dropout and sampling",
     )
 
-    model = parser.add_argument_group("model (default: the one in the model directory)")
+    model = parser.add_argument_group(
+        "model (default: the `model` section, or the model directory's)"
+    )
     add = model.add_mutually_exclusive_group().add_argument
     add(
         "--model_type",
@@ -86,6 +89,8 @@ def _parser() -> Parser:
     )
     add("--log_prediction_time", action="store_true", help="log the speed of infer")
 
+    add_decoding_flags(parser.add_argument_group("decoding options of infer (default: `params`)"))
+
     add = parser.add_argument_group("export").add_argument
     add("--export_dir_base", metavar="DIR", help="default: export/manual in the model directory")
     add("--export_format", choices=["saved_model", "ctranslate2"], help="default: saved_model")
@@ -95,7 +100,7 @@ def _parser() -> Parser:
     add(
         "--compute_type",
         choices=["float32", "bfloat16", "int8", "tf32", "float16"],
-        help="the precision of matrix products; int8 cannot train; tf32 and float16 need a GPU",
+        help="bfloat16: mixed precision; int8: quantized inference; tf32, float16: on a GPU",
     )
     add(
         "--intra_op_parallelism_threads",
@@ -181,6 +186,8 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     for flag, runs in _RUNS_OF_FLAGS.items():
         if getattr(args, flag) and args.run not in runs:
             parser.error(f"--{flag} is for {', '.join(runs)} only")
+    for flag in given_options(args) if args.run != "infer" else ():
+        parser.error(f"--{flag} is for infer only. For {args.run}, set it under params")
     if args.data_dir and not os.path.isdir(args.data_dir):
         parser.error(f"--data_dir is {args.data_dir}, but there is no such folder")
     if args.task_type == "evaluator" and args.run != "train_and_eval":

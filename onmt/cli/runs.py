@@ -15,6 +15,7 @@ from onmt.checkpoints.binding import load_model
 from onmt.checkpoints.directory import ModelDirectory, find_checkpoint
 from onmt.cli.clusters import open_server, start_ranks
 from onmt.cli.console import console
+from onmt.cli.decoding_flags import given_options
 from onmt.config.checking import required
 from onmt.config.merging import load_config
 from onmt.errors import UserError
@@ -85,6 +86,7 @@ def run(args: Namespace, words: Sequence[str]) -> None:
                     path,
                     args.log_prediction_time,
                     prefix_file=args.prefix_file,
+                    **given_options(args),
                 )
             case "export":
                 export_format = args.export_format or "saved_model"
@@ -113,14 +115,15 @@ def _under(directory: str, value: Any) -> Any:
 
 
 def _model(args: Namespace, config: dict[str, Any]) -> Model:
-    """The model that the flags name, or else the one that is described beside the checkpoints."""
+    """The model that the flags or the settings name, or else the one beside the checkpoints."""
+    section = config.pop("model") if isinstance(config.get("model"), dict) else None
     places = [ModelDirectory(str(config["model_dir"]))] if config.get("model_dir") else []
     if args.checkpoint_path and not (places and (args.model or args.model_type)):
         beside = ModelDirectory(find_checkpoint(args.checkpoint_path[0]).parent)
         places.insert(len(places) if args.run.startswith("train") else 0, beside)
     required(places or None, "model_dir")
-    described = next((place for place in places if place.description.is_file()), places[0])
-    return load_model(described.path, args.model, args.model_type)
+    described = next((place for place in places if place.architecture), places[0])
+    return load_model(described.path, args.model, args.model_type, section=section)
 
 
 def _session_config(args: Namespace) -> Any:

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import functools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,9 +19,9 @@ _LIMITS = {
     "max_request_sentences": "in one request",
     "max_queued_sentences": "that wait for a batch",
     "max_beam_width": "that a request may ask for",
-    "max_batch_size": "sentences that are taken from the queue at once",
+    "max_batch_size": "sentences that are decoded together",
     "max_idle_seconds": "that a connection may stay without a request",
-    "batch_timeout_micros": "that a batch waits after a sentence for another",
+    "batch_timeout_micros": "that a new batch waits after a sentence for another",
 }
 
 
@@ -101,24 +100,24 @@ def main(argv: Sequence[str] | None = None) -> None:
             from onmt.serving.service import Service
         except ModuleNotFoundError as error:
             raise UserError(f"The server needs {error.name}: `pip install onmt[serve]`.") from None
-        from onmt.serving.versions import Versions
-        from onmt.translator import Translator
+        import runtime as rt
+        from onmt.inference.loading import load_engine
 
         token = _token(args.token_file) if args.token_file else None
         if not token and args.host not in ("127.0.0.1", "::1", "localhost"):
             logger.warning(
                 "Whoever reaches %s can use the model. Consider --token_file.", args.host
             )
-        load = functools.partial(
-            Translator,
-            device=args.device,
-            compute_type=args.compute_type,
-            threads=args.intra_op_parallelism_threads,
-        )
-        versions = Versions(Path(args.model_base_path), load)
+        config = rt.ConfigProto(intra_op_parallelism_threads=args.intra_op_parallelism_threads)
         limits = Limits(**{name: getattr(args, name) for name in _LIMITS})
         addresses = Addresses(args.host, args.rest_api_port, args.port)
-        service = Service(args.model_name, versions, limits, token)
+        service = Service(
+            args.model_name,
+            Path(args.model_base_path),
+            lambda path: load_engine([path], config, args.compute_type, args.device),
+            limits,
+            token,
+        )
         asyncio.run(serve(service, addresses, args.file_system_poll_wait_seconds))
 
 

@@ -51,6 +51,14 @@ def check(settings: Mapping[str, Any], data_keys: Mapping[str, Any]) -> dict[str
     return checked
 
 
+def check_section(
+    section: Mapping[str, Any], name: str, schema: Any, more: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The same for one section, whose keys are the fields of the dataclass `schema`, and `more`."""
+    kinds = {key: field.type for key, field in _fields(schema).items()}
+    return _check_keys(section, f"{name}.", {**more, **kinds})
+
+
 def _group(kind: Any) -> Any:
     """The dataclass that describes the keys under this one, if there is one."""
     return next(filter(dataclasses.is_dataclass, get_args(kind)), None)

@@ -117,6 +117,8 @@ class Params:
     minimum_decoding_length: Count = 0
     sampling_topk: Count = 1
     sampling_temperature: Scale = 1.0
+    repetition_penalty: Annotated[float, Bounds(1, 1e6, "at least 1, and below 1e6")] = 1.0
+    no_repeat_ngram_size: Annotated[int, Bounds(0, 101, "from 0 to 100")] = 0
     replace_unknown_target: bool = False
     decoding_noise: list[Options] | None = None
     decoding_subword_token: str | None = None

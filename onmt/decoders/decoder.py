@@ -11,11 +11,11 @@ from onmt.layers.sequences import Sequences
 class DecoderState(NamedTuple):
     """Three nests of tensors, told apart by how a search must treat them."""
 
-    # [sentences, ...]: made once, and shared by all the hypotheses of a sentence.
+    # [sentences, ...]: shared by all the hypotheses of a sentence.
     per_sentence: Any
-    # [sentences, hypotheses, ...]: made anew by each step.
+    # [sentences, hypotheses, ...]: reordered with the beam.
     per_hypothesis: Any
-    # Only ever added to, and never reordered or cut: hypotheses point into it.
+    # The KV cache. Steps append rows and hypotheses point into it, so it is never reordered.
     append_only: Any = ()
 
 
@@ -35,30 +35,58 @@ Choice = Callable[[rt.Tensor, rt.Tensor], rt.Tensor]
 
 
 class Decoder(rt.layers.Module):
-    """`__call__` and `step` must agree: one gives at once what the other gives word by word."""
+    """The base class of decoders.
 
-    # Whether its attention says which position of one source each word comes from.
+    `__call__` decodes a whole target by teacher forcing, and `step` decodes one token. They must
+    give the same outputs.
+
+    Attributes:
+        reports_attention: Whether `Decoded.attention` aligns each token to one source.
+    """
+
     reports_attention = False
 
     def connect(self, sources: int) -> None:
-        """Learns the number of encoders' outputs that it is given."""
+        """Learns how many encoder outputs it attends to.
+
+        Raises:
+            ValueError: If it cannot attend to so many.
+        """
         if sources != 1:
             raise ValueError(f"{type(self).__name__} attends to one source, not {sources}")
 
     def start(
         self, batch: int | rt.Tensor, memories: Sequence[Sequences], encoder_state: Any
     ) -> DecoderState:
-        """The state before the first word, with one hypothesis for each sentence."""
+        """The state before the first token, with one hypothesis for each sentence.
+
+        Args:
+            batch: The number of sentences.
+            memories: The encoder's outputs for each source, [sentences, time, depth].
+            encoder_state: The encoder's final state.
+        """
         raise NotImplementedError
 
     def __call__(self, inputs: Sequences, state: DecoderState, training: bool) -> Decoded:
-        """The outputs for known inputs [sentences, time, depth], without those of the padding."""
+        """Teacher forcing, on embedded `inputs` [sentences, time, depth].
+
+        Returns:
+            A row for each position that is not padding.
+        """
         raise NotImplementedError
 
     def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[Decoded, DecoderState]:
-        """The outputs for one more input of each hypothesis, [sentences, hypotheses, depth]."""
+        """Decodes one more embedded token for each hypothesis, [sentences, hypotheses, depth]."""
+        raise NotImplementedError
+
+    def join(self, running: DecoderState, new: DecoderState) -> DecoderState:
+        """One state for the sentences of a running search, followed by some that have just started.
+
+        Both have the same number of hypotheses. This is what continuous batching needs: a decoder
+        that defines its own state and no `join` runs one batch at a time, to its end.
+        """
         raise NotImplementedError
 
     def unroll(self, inputs: Sequences, state: DecoderState, choose: Choice) -> Decoded:
-        """Like a call in training, but `choose` picks each input after the first."""
+        """Scheduled sampling: like `__call__`, but `choose` picks each input after the first."""
         raise UserError("Scheduled sampling needs a recurrent decoder.")

@@ -4,6 +4,7 @@ from typing import Any
 
 import runtime as rt
 from onmt.decoders.decoder import Choice, Decoded, Decoder, DecoderState
+from onmt.decoders.joining import join_padded, memories_in, trimmed
 from onmt.layers.cell_stack import CellStack
 from onmt.layers.sequences import Sequences, swap_batch_and_time
 
@@ -47,6 +48,12 @@ class RecurrentDecoder(Decoder):
     def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[Decoded, DecoderState]:
         own, decoded = self.recur(self.project(inputs, False), state, training=False)
         return decoded, state._replace(per_hypothesis=own)
+
+    def join(self, running: DecoderState, new: DecoderState) -> DecoderState:
+        shared = join_padded(running.per_sentence, new.per_sentence)
+        own = join_padded(running.per_hypothesis, new.per_hypothesis)
+        memories = list(memories_in(shared))
+        return DecoderState(trimmed(shared, memories, 1), trimmed(own, memories, 2))
 
     def _unpadded(self, steps: Decoded, inputs: Sequences, training: bool) -> Decoded:
         sizes = rt.size_of(inputs.values, 0), rt.size_of(inputs.values, 1)

@@ -5,6 +5,7 @@ from typing import Any
 
 import runtime as rt
 from onmt.decoders.decoder import Decoded, DecoderState
+from onmt.decoders.joining import join_memories, join_padded
 from onmt.decoders.recurrent import RecurrentDecoder, as_one_hypothesis
 from onmt.layers.cell_stack import CellClass, CellStack
 from onmt.layers.cells import LayerNormLSTMCell, output_of
@@ -39,6 +40,13 @@ class RNMTPlusDecoder(RecurrentDecoder):
         keys_and_values = rt.split(self.kv(memory.unpadded()), 2, -1)
         first = as_one_hypothesis(self.cells.zero_state(batch))
         return DecoderState(memory.spans(), first, keys_and_values)
+
+    def join(self, running: DecoderState, new: DecoderState) -> DecoderState:
+        spans, keys_and_values = join_memories(
+            running.per_sentence, running.append_only, new.per_sentence, new.append_only
+        )
+        cells = join_padded(running.per_hypothesis, new.per_hypothesis)
+        return DecoderState(spans, cells, keys_and_values)
 
     def project(self, inputs: rt.Tensor, training: bool) -> Any:
         dropped = rt.nn.dropout(inputs, rate=self.cells.dropout if training else 0)

@@ -1,10 +1,11 @@
 """The Transformer's decoder (Vaswani and others, 2017)."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import runtime as rt
 from onmt.decoders.decoder import Decoded, Decoder, DecoderState
+from onmt.decoders.joining import compact_cache, join_memories, join_padded, memories_in, trimmed
 from onmt.layers.applied import Function
 from onmt.layers.multi_head import (
     AverageAttention,
@@ -15,18 +16,35 @@ from onmt.layers.multi_head import (
 )
 from onmt.layers.norm import NORM_EPSILON, LayerNorm
 from onmt.layers.position import SINUSOIDAL, PositionEncoder, own_copy
-from onmt.layers.sequences import Sequences
-from onmt.layers.sublayers import Blueprint, FeedForward
+from onmt.layers.sequences import Sequences, swap_batch_and_time
+from onmt.layers.sublayers import FeedForward, StackConfig
+
+
+class _PerSentence(NamedTuple):
+    positions: rt.Tensor  # [sentences]: the number of tokens so far.
+    source_spans: list[rt.Tensor]  # For each source, the rows of `_Cache.sources`.
+    reported_keys: Any  # Those of the head whose attention is reported, padded.
+
+
+class _PerHypothesis(NamedTuple):
+    rows: rt.Tensor  # Those of `_Cache.target`, as `Cursor.rows`.
+    layers: list[Any]  # What each layer's self-attention carries besides.
+
+
+class _Cache(NamedTuple):
+    size: rt.Tensor  # The rows of `target`.
+    target: list[Any]  # The keys and values of each layer's self-attention.
+    sources: list[list[Any]]  # By source and then by layer, those of the cross-attention.
 
 
 class _Layer(rt.layers.Module):
-    def __init__(self, blueprint: Blueprint, averages: bool) -> None:
+    def __init__(self, config: StackConfig, averages: bool) -> None:
         super().__init__()
         self.self_attention = (
-            AverageAttention(blueprint) if averages else SelfAttention(blueprint, causal=True)
+            AverageAttention(config) if averages else SelfAttention(config, causal=True)
         )
         self.source_attentions: list[SourceAttention] = []
-        self.feed_forward = FeedForward(blueprint)
+        self.feed_forward = FeedForward(config)
 
 
 class SelfAttentionDecoder(Decoder):
@@ -55,7 +73,7 @@ class SelfAttentionDecoder(Decoder):
             raise ValueError("it needs a layer, and a self_attention_type of scaled_dot or average")
         self.position_encoder = own_copy(position_encoder)
         rates = dropout, attention_dropout, relu_dropout
-        self.blueprint = Blueprint(
+        self.config = StackConfig(
             num_units,
             num_heads,
             ffn_inner_dim,
@@ -65,41 +83,41 @@ class SelfAttentionDecoder(Decoder):
             self._norm_epsilon,
             ffn_activation,
         )
-        self.layers = [_Layer(self.blueprint, kind == "average") for _ in range(num_layers)]
+        self.layers = [_Layer(self.config, kind == "average") for _ in range(num_layers)]
         self.norm = LayerNorm(self._norm_epsilon)
 
     def connect(self, sources: int) -> None:
         self.reports_attention = sources == 1
         for layer in self.layers:
             if len(layer.source_attentions) != sources:
-                layer.source_attentions = [SourceAttention(self.blueprint) for _ in range(sources)]
+                layer.source_attentions = [SourceAttention(self.config) for _ in range(sources)]
 
     def start(
         self, batch: int | rt.Tensor, memories: Sequence[Sequences], encoder_state: Any
     ) -> DecoderState:
         self.connect(len(memories))
-        own, caches = map(
-            list, zip(*(x.self_attention.start(batch) for x in self.layers), strict=True)
-        )
-        projected = [
-            list(map(SourceAttention.project, layer.source_attentions, memories))
-            for layer in self.layers
+        starts = [layer.self_attention.start(batch) for layer in self.layers]
+        sources = [
+            [layer.source_attentions[j].project(memory) for layer in self.layers]
+            for j, memory in enumerate(memories)
         ]
         reported_keys: Any = ()
         if self.reports_attention:
-            keys = self.layers[-1].source_attentions[0].first_head(projected[-1][0][0])
-            reported_keys = memories[0].padded(keys)
+            keys, _ = sources[0][-1]
+            first_head = self.layers[-1].source_attentions[0].first_head(keys)
+            reported_keys = memories[0].padded(first_head)
+        spans = [memory.spans() for memory in memories]
         return DecoderState(
-            per_sentence=([memory.spans() for memory in memories], reported_keys),
-            per_hypothesis=(rt.zeros([batch, 1, 0], rt.int32), own),
-            append_only=(rt.constant(0), caches, projected),
+            _PerSentence(rt.zeros([batch], rt.int32), spans, reported_keys),
+            _PerHypothesis(rt.zeros([batch, 1, 0], rt.int32), [own for own, _ in starts]),
+            _Cache(rt.constant(0), [cache for _, cache in starts], sources),
         )
 
     def __call__(self, inputs: Sequences, state: DecoderState, training: bool) -> Decoded:
         def self_attend(i: int, x: rt.Tensor) -> rt.Tensor:
             return self.layers[i].self_attention(x, inputs, training)
 
-        x = self.blueprint.prepare(inputs, training)
+        x = self.config.prepare(inputs, training)
         outputs, queries = self._stack(x, inputs.spans(), self_attend, state, training)
         if queries is None:
             return Decoded.without_attention(outputs)
@@ -107,24 +125,43 @@ class SelfAttentionDecoder(Decoder):
         return Decoded(outputs, Sequences(weights, inputs.lengths).unpadded())
 
     def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[Decoded, DecoderState]:
-        (rows, own), (count, caches, projected) = state.per_hypothesis, state.append_only
-        own, caches = list(own), list(caches)
+        shared, (rows, own), cache = state
+        own, tables = list(own), list(cache.target)
         sentences, hypotheses = rt.size_of(inputs, 0), rt.size_of(inputs, 1)
-        new_rows = count + rt.range(sentences * hypotheses)
-        rows = rt.concat([rows, rt.reshape(new_rows, [sentences, hypotheses, 1])], 2)
-        cursor = Cursor(rt.shape(rows)[2], rows)
+        count = sentences * hypotheses
+        new_rows = rt.reshape(cache.size + rt.range(count), [sentences, hypotheses, 1])
+        cursor = Cursor(shared.positions + 1, rt.concat([new_rows, rows], 2))
 
         def self_attend(i: int, x: rt.Tensor) -> rt.Tensor:
-            x, own[i], caches[i] = self.layers[i].self_attention.step(x, cursor, own[i], caches[i])
+            x, own[i], tables[i] = self.layers[i].self_attention.step(x, cursor, own[i], tables[i])
             return x
 
-        x = self.blueprint.place(inputs, cursor.position[None])
+        # Positions run along axis 1, and here each sentence has its own.
+        x = swap_batch_and_time(self.config.place(swap_batch_and_time(inputs), cursor.positions))
         outputs, queries = self._stack(x, spans_of_hypotheses(x), self_attend, state, False)
         decoded = Decoded.without_attention(outputs)
         if queries is not None:
             decoded = Decoded(outputs, _weights(queries, state))
         return decoded, DecoderState(
-            state.per_sentence, (rows, own), (count + sentences * hypotheses, caches, projected)
+            shared._replace(positions=cursor.positions),
+            _PerHypothesis(cursor.rows, own),
+            _Cache(cache.size + count, tables, cache.sources),
+        )
+
+    def join(self, running: DecoderState, new: DecoderState) -> DecoderState:
+        (shared, own, cache), (new_shared, new_own, new_cache) = running, new
+        parts = shared.source_spans, cache.sources, new_shared.source_spans, new_cache.sources
+        memories = list(map(join_memories, *parts))
+        keys = join_padded(shared.reported_keys, new_shared.reported_keys)
+        positions = rt.concat([shared.positions, new_shared.positions], 0)
+        rows = join_padded(own.rows, new_own.rows, padding=-1)[:, :, : rt.reduce_max(positions)]
+        rows, size, tables = compact_cache(rows, cache.size, cache.target)
+        return DecoderState(
+            _PerSentence(
+                positions, [spans for spans, _ in memories], trimmed(keys, [*memories_in(keys)], 1)
+            ),
+            _PerHypothesis(rows, join_padded(own.layers, new_own.layers)),
+            _Cache(size, tables, [sources for _, sources in memories]),
         )
 
     def _stack(
@@ -136,13 +173,13 @@ class SelfAttentionDecoder(Decoder):
         training: bool,
     ) -> tuple[rt.Tensor, rt.Tensor | None]:
         """The outputs, and the queries of the head whose attention is reported."""
-        (source_spans, _), (*_, projected) = state.per_sentence, state.append_only
+        source_spans, sources = state.per_sentence.source_spans, state.append_only.sources
         for i, layer in enumerate(self.layers):
             x = self_attend(i, x)
             for j, attention in enumerate(layer.source_attentions):
-                x, queries = attention(x, projected[i][j], (spans, source_spans[j]), training)
+                x, queries = attention(x, sources[j][i], (spans, source_spans[j]), training)
             x = layer.feed_forward(x, training)
-        outputs = self.norm(x) if self.blueprint.pre_norm else x
+        outputs = self.norm(x) if self.config.pre_norm else x
         return outputs, attention.first_head(queries) if self.reports_attention else None
 
 
@@ -171,6 +208,6 @@ class SelfAttentionDecoderV2(SelfAttentionDecoder):
 
 def _weights(queries: rt.Tensor, state: DecoderState) -> rt.Tensor:
     """The reported attention, which costs nothing unless it is used."""
-    _, keys = state.per_sentence
+    keys = state.per_sentence.reported_keys
     scores = rt.matmul(queries, keys.values, transpose_b=True) * queries.depth**-0.5
     return rt.nn.masked_softmax(scores, keys.lengths)

@@ -4,18 +4,19 @@ from typing import Any
 
 import runtime as rt
 from onmt.encoders.encoder import Encoder
+from onmt.layers.applied import Function
 from onmt.layers.multi_head import SelfAttention
 from onmt.layers.norm import LayerNorm
 from onmt.layers.position import SINUSOIDAL, PositionEncoder, own_copy
 from onmt.layers.sequences import Sequences
-from onmt.layers.sublayers import Blueprint, FeedForward
+from onmt.layers.sublayers import FeedForward, StackConfig
 
 
 class _Layer(rt.layers.Module):
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: StackConfig) -> None:
         super().__init__()
-        self.self_attention = SelfAttention(blueprint, causal=False)
-        self.feed_forward = FeedForward(blueprint)
+        self.self_attention = SelfAttention(config, causal=False)
+        self.feed_forward = FeedForward(config)
 
 
 class SelfAttentionEncoder(Encoder):
@@ -33,21 +34,28 @@ class SelfAttentionEncoder(Encoder):
         position_encoder: PositionEncoder | None = SINUSOIDAL,
         *,
         pre_norm: bool = True,
+        ffn_activation: Function = rt.nn.relu,
     ) -> None:
         super().__init__()
         if num_layers < 1:
             raise ValueError("num_layers must be positive")
         self.position_encoder = own_copy(position_encoder)
         rates = dropout, attention_dropout, relu_dropout
-        self.blueprint = Blueprint(
-            num_units, num_heads, ffn_inner_dim, *rates, self.position_encoder, pre_norm
+        self.config = StackConfig(
+            num_units,
+            num_heads,
+            ffn_inner_dim,
+            *rates,
+            self.position_encoder,
+            pre_norm,
+            activation=ffn_activation,
         )
-        self.layers = [_Layer(self.blueprint) for _ in range(num_layers)]
+        self.layers = [_Layer(self.config) for _ in range(num_layers)]
         self.norm = LayerNorm()
 
     def __call__(self, inputs: Sequences, training: bool) -> tuple[Sequences, Any]:
-        x, state = self.blueprint.prepare(inputs, training), []
+        x, state = self.config.prepare(inputs, training), []
         for layer in self.layers:
             x = layer.feed_forward(layer.self_attention(x, inputs, training), training)
             state.append(inputs.padded(x).mean())
-        return inputs.padded(self.norm(x) if self.blueprint.pre_norm else x), state
+        return inputs.padded(self.norm(x) if self.config.pre_norm else x), state

@@ -4,16 +4,20 @@ import logging
 import math
 import time
 from pathlib import Path
+from typing import Any
 
 import runtime as rt
+from onmt.config.checking import required
 from onmt.config.schema import Config, listed
 from onmt.data.corpus import Corpus
 from onmt.data.text_file import TextFile
 from onmt.errors import UserError
 from onmt.evaluation.metrics import ROUGE_SCORES, SCORERS, spelled
-from onmt.inference.in_order import map_lines
-from onmt.inference.scoring import Scoring
-from onmt.inference.translation import Translating
+from onmt.inference.engine import InferenceEngine
+from onmt.inference.options import DecodingOptions
+from onmt.inference.preprocessing import corpus_scores, corpus_translations
+from onmt.inference.scheduler import results_in_order
+from onmt.inference.signatures import ServingGraph
 from onmt.models.model import Model, Task
 from onmt.text.lines import open_output, single_spaced
 
@@ -21,25 +25,35 @@ logger = logging.getLogger(__name__)
 
 
 class Evaluator:
-    """Adds what evaluation needs to the default graph."""
+    """Adds what evaluation needs to the default graph. The files default to the settings' own."""
 
-    def __init__(self, model: Model, corpus: Corpus, config: Config) -> None:
+    def __init__(
+        self, model: Model, config: Config, source: Any = None, target: str | Path | None = None
+    ) -> None:
+        key = "--features_file" if source else "data.eval_features_file"
+        paths = model.examples.one_source(
+            required(source or config.data.eval_features_file, key), key
+        )
+        if model.examples.labels_inputter:
+            paths.append(target or required(config.data.eval_labels_file, "data.eval_labels_file"))
+        corpus = model.examples.open(paths)
         if not len(corpus):
             raise UserError(f"Nothing to evaluate on: {corpus.files[0].path} is empty.")
         self._model, self._corpus = model, corpus
         self.checksums = [file.checksum for file in corpus.files]
         self._sources = Corpus(corpus.files[: model.examples.source_count], corpus.columns)
-        self._scoring, self._section = Scoring(model), config.eval
+        self._section = config.eval
         names = listed(config.eval.external_evaluators)
         self._scorers = [spelled(name, SCORERS, "eval.external_evaluators") for name in names]
-        self._translating = None
-        if self._scorers or config.eval.save_eval_predictions or model.metrics([], []):
-            if model.task is Task.LANGUAGE:
-                raise UserError(
-                    "A language model is evaluated by its perplexity. Remove "
-                    "eval.external_evaluators, eval.save_eval_predictions and --predictions_file."
-                )
-            self._translating = Translating(model, config, has_prefixes=False, seed=0)
+        saves = config.eval.save_eval_predictions
+        self._predicts = bool(self._scorers or saves or model.metrics([], []))
+        if self._predicts and model.task is Task.LANGUAGE:
+            raise UserError(
+                "A language model is evaluated by its perplexity. Remove "
+                "eval.external_evaluators, eval.save_eval_predictions and --predictions_file."
+            )
+        options = DecodingOptions.of(model.task, config, n_best=1)
+        self._graph = ServingGraph(model, options, searches=self._predicts)
 
     @property
     def own_metrics(self) -> list[str]:
@@ -60,15 +74,17 @@ class Evaluator:
         Unless it `must_save` them, predictions that cannot be written are only a warning.
         """
         logger.info("Starting evaluation at %s", _now())
-        total, count = 0.0, 0
-        for _, losses, _ in self._scoring(session, self._corpus, self._section):
-            total += float(losses.sum())
-            count += len(losses)
+        engine, total, count = InferenceEngine.of(session, self._graph), 0.0, 0
+        requests = corpus_scores(engine, self._corpus)
+        with results_in_order(engine, requests, self._section.batch_size) as scores:
+            for score in scores:
+                total -= score.total
+                count += len(score.log_probs)
         metrics = {"global_step": step, "loss": total / max(count, 1)}
         if "perplexity" in self.own_metrics:
             metrics["perplexity"] = math.exp(min(metrics["loss"], 700))
-        if self._translating:
-            predictions, measures = self._measure(session, self._translating)
+        if self._predicts:
+            predictions, measures = self._measure(engine)
             metrics |= measures
             if self._scorers or self._section.save_eval_predictions:
                 self._save(predictions, predictions_file, must_save)
@@ -77,14 +93,12 @@ class Evaluator:
         logger.info("Saving dict for global step %d: %s", step, values)
         return metrics
 
-    def _measure(
-        self, session: rt.Session, translating: Translating
-    ) -> tuple[list[str], dict[str, float]]:
-        found = map_lines(
-            lambda x: translating.translate(session, x, 0), self._sources, self._section
-        )
-        tokens, target = [best[0].words for best in found], self._corpus.files[-1]
-        predictions = list(map(translating.tokenizer.detokenize, tokens))
+    def _measure(self, engine: InferenceEngine) -> tuple[list[str], dict[str, float]]:
+        requests = corpus_translations(engine, self._sources, with_attention=False, seed=0)
+        with results_in_order(engine, requests, self._section.batch_size) as translations:
+            best = [translation.hypotheses[0] for translation in translations]
+        predictions, tokens = [x.text for x in best], [x.tokens for x in best]
+        target = self._corpus.files[-1]
         assert isinstance(target, TextFile)
         references = list(map(single_spaced, target.texts(range(len(target)))))
         metrics = self._model.metrics(tokens, target.words(range(len(target))))

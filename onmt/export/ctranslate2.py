@@ -29,10 +29,10 @@ def write_ctranslate2(directory: Path, model: Model, weights: Weights) -> None:
         raise UserError("This format needs CTranslate2: `pip install onmt[ctranslate2]`.") from None
     spec = specs.TransformerSpec(
         specs.TransformerEncoderSpec(
-            len(encoder.layers), encoder.blueprint.heads, encoder.blueprint.pre_norm
+            len(encoder.layers), encoder.config.heads, encoder.config.pre_norm
         ),
         specs.TransformerDecoderSpec(
-            len(decoder.layers), decoder.blueprint.heads, decoder.blueprint.pre_norm
+            len(decoder.layers), decoder.config.heads, decoder.config.pre_norm
         ),
     )
     spec.config.layer_norm_epsilon = NORM_EPSILON
@@ -42,7 +42,7 @@ def write_ctranslate2(directory: Path, model: Model, weights: Weights) -> None:
     spec.decoder.projection.bias = weights[model.output_layer.path_of("bias")]
     stacks: list[Any] = [(spec.encoder, encoder), (spec.decoder, decoder)]
     for theirs, ours in stacks:
-        if ours.blueprint.pre_norm:
+        if ours.config.pre_norm:
             _set_norm(theirs.layer_norm, ours.path_of("norm"), weights)
         for their_layer, layer in zip(theirs.layer, ours.layers, strict=True):
             attention, ffn = their_layer.self_attention, their_layer.ffn
@@ -63,7 +63,7 @@ def _stacks(model: Model) -> tuple[SelfAttentionEncoder, SelfAttentionDecoder]:
     if isinstance(model, SequenceToSequence) and isinstance(model.source_inputter, WordEmbedder):
         encoder, decoder = model.encoder, model.decoder
     if isinstance(encoder, SelfAttentionEncoder) and isinstance(decoder, SelfAttentionDecoder):
-        plans = zip((encoder.blueprint, decoder.blueprint), model.examples.embedders, strict=True)
+        plans = zip((encoder.config, decoder.config), model.examples.embedders, strict=True)
         is_plain = all(
             plan.units == x.owner.embedding_size
             and (plan.activation, plan.norm_epsilon) == (rt.nn.relu, NORM_EPSILON)

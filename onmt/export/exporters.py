@@ -9,8 +9,9 @@ from onmt.checkpoints.checkpoint import Checkpoint
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.config.schema import Config, listed
 from onmt.evaluation.metrics import spelled
-from onmt.export.exporting import export, versions
-from onmt.export.signatures import Decoding
+from onmt.export.exporting import export
+from onmt.inference.exports import versions
+from onmt.inference.options import DecodingOptions
 from onmt.models import Model
 from runtime.io.bundle import BundleReader
 from runtime.io.files import clear_partial, locking, remove_folder
@@ -27,7 +28,7 @@ class Exporters:
             spelled(x, _FOLDERS, "eval.exporters") for x in listed(config.eval.exporters)
         ]
         if self._names:
-            Decoding.of(model.task, config)  # Wrong settings show before any training.
+            DecodingOptions.of(model.task, config)  # Wrong settings show before any training.
 
     def __call__(self, name: str, checkpoint: Checkpoint) -> None:
         """Exports the checkpoint, if the exporter of that name is wanted and has not done so."""

@@ -14,9 +14,11 @@ from onmt.checkpoints.checkpoint import Checkpoint
 from onmt.checkpoints.directory import reading
 from onmt.config.schema import Config
 from onmt.export.ctranslate2 import write_ctranslate2
-from onmt.export.extras import write_extras
-from onmt.export.inputs import Table
-from onmt.export.signatures import Decoding, ServingGraph
+from onmt.export.settings import write_settings
+from onmt.inference.exports import versions
+from onmt.inference.inputs import Table
+from onmt.inference.options import DecodingOptions
+from onmt.inference.signatures import ServingGraph
 from onmt.models import Model
 from runtime.io.files import clear_partial, locking, publishing
 
@@ -33,15 +35,13 @@ def export(
     export_format: str = "saved_model",
 ) -> Path:
     """It needs no session, and a SavedModel holds only one weight in memory at a time."""
-    if config.params.decoding_noise:
-        logger.warning("params.decoding_noise is not exported.")
     with (
         rt.Graph().as_default(),
         _new_version(base) as (partial, directory),
         reading(checkpoint.prefix),
     ):
         rt.set_random_seed(0)  # A call's own seed decides its samples.
-        graph = ServingGraph(model, config)
+        graph = ServingGraph(model, DecodingOptions.of(model.task, config))
         weights = checkpoint.weights(model)
         if export_format == "ctranslate2":
             write_ctranslate2(partial, model, dict(weights))
@@ -50,7 +50,7 @@ def export(
                 weights, [("global_step", np.array(checkpoint.step, np.int64))]
             )
             rt.saved_model.save(partial, graph.signatures, values, _assets(graph.tables))
-        write_extras(partial, model, Decoding.of(model.task, config))
+        write_settings(partial, model, graph.settings)
     logger.info("Export written to: %s", directory)
     return directory
 
@@ -68,12 +68,6 @@ def _assets(tables: list[Table]) -> dict[rt.Variable, tuple[str, bytes]]:
             name = f"{number}-{name}"
         assets[table.tokens] = name, text
     return assets
-
-
-def versions(base: Path) -> dict[int, Path]:
-    """The folders that are named by a number, from the oldest."""
-    folders = (x for x in base.glob("*") if x.name.isascii() and x.name.isdecimal() and x.is_dir())
-    return dict(sorted((int(x.name), x) for x in folders))
 
 
 @contextlib.contextmanager

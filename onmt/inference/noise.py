@@ -6,8 +6,8 @@ from typing import Any
 
 from onmt.errors import UserError
 from onmt.text.sentence_pieces import SPACER
-from onmt.text.tokenizers import SPACES, Tokenizer
-from onmt.text.vocabulary import UNKNOWN, Vocabulary
+from onmt.text.tokenizers import Tokenizer
+from onmt.text.vocabulary import UNKNOWN
 
 # Words, each a list of subword tokens.
 Words = list[list[str]]
@@ -16,14 +16,13 @@ Change = Callable[[Words, random.Random], Words]
 JOINER = "￭"
 
 
-def subword_marker(tokenizer: Tokenizer, vocabulary: Vocabulary) -> str:
-    """The one that a model's own tokenizer writes; or else the joiner."""
-    text = vocabulary.text
-    return SPACER if tokenizer is not SPACES and text.count(SPACER) > text.count(JOINER) else JOINER
+def subword_marker(tokenizer: Tokenizer) -> str:
+    """The spacer, if the tokenizer writes one between words; or else the joiner."""
+    return SPACER if SPACER in "".join(tokenizer.tokenize("a a")) else JOINER
 
 
 class Noise:
-    def __init__(self, settings: Sequence[Mapping[str, Any]], subword_token: str) -> None:
+    def __init__(self, settings: Sequence[Mapping[str, Any]], subword_token: str = JOINER) -> None:
         self._changes = [
             _change(name, value) for entry in settings for name, value in entry.items()
         ]

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import runtime as rt
 from onmt.errors import UserError
 from onmt.layers.sequences import Sequences
-from onmt.layers.sublayers import Blueprint, Sublayer, TwoLayers
+from onmt.layers.sublayers import StackConfig, Sublayer, TwoLayers
 
 
 class Cursor(NamedTuple):
-    """Where a decoder stands, when it goes step by step."""
+    """Where each sentence stands in incremental decoding."""
 
-    position: rt.Tensor  # From 1.
-    # [sentences, hypotheses, position]: the rows of the caches that hold each one's words so far.
+    positions: rt.Tensor  # [sentences], from 1.
+    # [sentences, hypotheses, time]: each one's rows of the KV cache, newest first, padded with -1.
     rows: rt.Tensor
 
 
@@ -23,21 +23,21 @@ def spans_of_hypotheses(x: rt.Tensor) -> rt.Tensor:
 
 
 class SelfAttention(Sublayer):
-    def __init__(self, blueprint: Blueprint, causal: bool) -> None:
-        super().__init__(blueprint)
+    def __init__(self, config: StackConfig, causal: bool) -> None:
+        super().__init__(config)
         self.causal = causal
-        self.qkv = rt.layers.Dense(3 * blueprint.units)
-        self.output = rt.layers.Dense(blueprint.units)
+        self.qkv = rt.layers.Dense(3 * config.units)
+        self.output = rt.layers.Dense(config.units)
 
     def __call__(self, x: rt.Tensor, layout: Sequences, training: bool) -> rt.Tensor:
         (q, k, v), spans = self._project(x), layout.spans()
-        rate = self.blueprint.attention_dropout if training else 0
-        context = rt.nn.attention(q, k, v, spans, spans, self.blueprint.heads, self.causal, rate)
+        rate = self.config.attention_dropout if training else 0
+        context = rt.nn.attention(q, k, v, spans, spans, self.config.heads, self.causal, rate)
         return self.leave(x, context, training, self.output)
 
     def start(self, batch: int | rt.Tensor) -> tuple[Any, Any]:
-        """What `step` carries: for each hypothesis, and append-only."""
-        nothing = rt.zeros([0, self.blueprint.units])
+        """What `step` carries: for each hypothesis, and in the KV cache."""
+        nothing = rt.zeros([0, self.config.units])
         return (), (nothing, nothing)
 
     def step(
@@ -48,22 +48,22 @@ class SelfAttention(Sublayer):
             rt.append_rows(cache, rt.reshape(new, [-1, new.depth]))
             for cache, new in zip(caches, news, strict=True)
         )
-        context = rt.nn.cached_attention(q, k, v, cursor.rows, self.blueprint.heads)
+        context = rt.nn.cached_attention(q, k, v, cursor.rows, self.config.heads)
         return self.leave(x, context, False, self.output), own, (k, v)
 
     def _project(self, x: rt.Tensor) -> list[rt.Tensor]:
-        return rt.split(self.qkv(self.enter(x)), [self.blueprint.units] * 3, -1)
+        return rt.split(self.qkv(self.enter(x)), [self.config.units] * 3, -1)
 
 
 class AverageAttention(TwoLayers):
     """Gates each word with the mean of those up to it (Zhang, Xiong and Su, 2018)."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        self.gates = rt.layers.Dense(2 * blueprint.units, rt.sigmoid)
+    def __init__(self, config: StackConfig) -> None:
+        super().__init__(config)
+        self.gates = rt.layers.Dense(2 * config.units, rt.sigmoid)
 
     def enter(self, x: rt.Tensor) -> rt.Tensor:
-        if x.depth != self.blueprint.units:
+        if x.depth != self.config.units:
             raise UserError("Average attention needs a target embedding_size of num_units.")
         return super().enter(x)
 
@@ -73,14 +73,15 @@ class AverageAttention(TwoLayers):
         return self._gate(x, z, Sequences(means, layout.lengths).unpadded(), training)
 
     def start(self, batch: int | rt.Tensor) -> tuple[Any, Any]:
-        return rt.zeros([batch, 1, self.blueprint.units]), ()
+        return rt.zeros([batch, 1, self.config.units]), ()
 
     def step(
         self, x: rt.Tensor, cursor: Cursor, total: Any, caches: Any
     ) -> tuple[rt.Tensor, Any, Any]:
         z = self.enter(x)
         total += z
-        return self._gate(x, z, total / rt.cast(cursor.position, x.dtype), False), total, caches
+        mean = total / rt.cast(cursor.positions, x.dtype)[:, None, None]
+        return self._gate(x, z, mean, False), total, caches
 
     def _gate(self, x: rt.Tensor, z: rt.Tensor, mean: rt.Tensor, training: bool) -> rt.Tensor:
         y = self.outer(self.hidden(mean, training))
@@ -89,24 +90,24 @@ class AverageAttention(TwoLayers):
 
 
 class SourceAttention(Sublayer):
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        self.q = rt.layers.Dense(blueprint.units)
-        self.kv = rt.layers.Dense(2 * blueprint.units)
-        self.output = rt.layers.Dense(blueprint.units)
+    def __init__(self, config: StackConfig) -> None:
+        super().__init__(config)
+        self.q = rt.layers.Dense(config.units)
+        self.kv = rt.layers.Dense(2 * config.units)
+        self.output = rt.layers.Dense(config.units)
 
     def project(self, memory: Sequences) -> list[rt.Tensor]:
         """The keys and the values, without padding, which every step and hypothesis share."""
-        return rt.split(self.kv(memory.unpadded()), [self.blueprint.units] * 2, -1)
+        return rt.split(self.kv(memory.unpadded()), [self.config.units] * 2, -1)
 
     def __call__(
         self, x: rt.Tensor, projected: list[rt.Tensor], spans: Sequence[rt.Tensor], training: bool
     ) -> tuple[rt.Tensor, rt.Tensor]:
         """The result, and the queries. `spans` are those of x, and those of the keys."""
         q, (k, v), (own, source) = self.q(self.enter(x)), projected, spans
-        rate = self.blueprint.attention_dropout if training else 0
-        context = rt.nn.attention(q, k, v, own, source, self.blueprint.heads, dropout=rate)
+        rate = self.config.attention_dropout if training else 0
+        context = rt.nn.attention(q, k, v, own, source, self.config.heads, dropout=rate)
         return self.leave(x, context, training, self.output), q
 
     def first_head(self, x: rt.Tensor) -> rt.Tensor:
-        return x[..., : self.blueprint.units // self.blueprint.heads]
+        return x[..., : self.config.units // self.config.heads]

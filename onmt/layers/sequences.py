@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import runtime as rt
 
@@ -86,6 +86,11 @@ class Sequences(NamedTuple):
 def as_list(sequences: Sequences | list[Sequences]) -> list[Sequences]:
     """Several sources come as a list, and one by itself."""
     return sequences if isinstance(sequences, list) else [sequences]
+
+
+def rows_of(tensors: Any, rows: rt.Tensor) -> Any:
+    """Gathers the same rows from each tensor of a nest."""
+    return rt.nest.map_structure(lambda x: rt.gather(x, rows), tensors)
 
 
 def swap_batch_and_time(values: rt.Tensor) -> rt.Tensor:

@@ -11,7 +11,7 @@ from onmt.layers.sequences import Sequences
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class StackConfig:
     """The sizes and rates that all layers of a stack have."""
 
     units: int
@@ -47,41 +47,41 @@ class Blueprint:
 class Sublayer(rt.layers.Module):
     """x + dropout(F(norm(x))), or with post-norm, norm(x + dropout(F(x)))."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, config: StackConfig) -> None:
         super().__init__()
-        self.blueprint = blueprint
-        self.norm = LayerNorm(blueprint.norm_epsilon)
+        self.config = config
+        self.norm = LayerNorm(config.norm_epsilon)
 
     def enter(self, x: rt.Tensor) -> rt.Tensor:
         """F's input."""
-        return self.norm(x) if self.blueprint.pre_norm else x
+        return self.norm(x) if self.config.pre_norm else x
 
     def leave(
         self, x: rt.Tensor, y: rt.Tensor, training: bool, last: rt.layers.Dense | None = None
     ) -> rt.Tensor:
         """The result, where F gives y, or `last(y)`. An x of another depth is not added."""
-        rate = self.blueprint.dropout if training else 0
+        rate = self.config.dropout if training else 0
         if x.depth != (last.units if last else y.depth):
             y = rt.nn.dropout(last(y) if last else y, rate=rate)
         elif rate:
             y = rt.nn.dropout_add(last(y) if last else y, x, rate)
         else:
             y = last(y, addend=x) if last else x + y
-        return y if self.blueprint.pre_norm else self.norm(y)
+        return y if self.config.pre_norm else self.norm(y)
 
 
 class TwoLayers(Sublayer):
     """A sublayer that holds outer(dropout(activation(inner(x))))."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        self.inner = rt.layers.Dense(blueprint.inner_units)
-        self.outer = rt.layers.Dense(blueprint.units)
+    def __init__(self, config: StackConfig) -> None:
+        super().__init__(config)
+        self.inner = rt.layers.Dense(config.inner_units)
+        self.outer = rt.layers.Dense(config.units)
 
     def hidden(self, x: rt.Tensor, training: bool) -> rt.Tensor:
-        rate = self.blueprint.relu_dropout if training else 0
-        if self.blueprint.activation is not rt.nn.relu:
-            return rt.nn.dropout(self.blueprint.activation(self.inner(x)), rate=rate)
+        rate = self.config.relu_dropout if training else 0
+        if self.config.activation is not rt.nn.relu:
+            return rt.nn.dropout(self.config.activation(self.inner(x)), rate=rate)
         if rate:
             return rt.nn.relu_dropout(self.inner(x), rate)
         return rt.nn.linear(x, *self.inner.parameters(x), relu=True)

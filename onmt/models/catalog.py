@@ -1,8 +1,10 @@
-"""The models that `--model_type` names."""
+"""The models that `--model_type` and `model.type` name. Keywords change their settings."""
 
-from typing import Any
+import dataclasses
+from typing import Any, ClassVar
 
 import runtime as rt
+from onmt.config.architectures import RecurrentConfig, TransformerConfig
 from onmt.config.merging import merge
 from onmt.decoders import AttentionalRNNDecoder, MultiAttentionalRNNDecoder
 from onmt.encoders import (
@@ -13,6 +15,7 @@ from onmt.encoders import (
 )
 from onmt.inputters import CharConvEmbedder, MixedInputter, SequenceRecordInputter, WordEmbedder
 from onmt.layers import ConcatReducer, CopyBridge, LuongMonotonicAttention
+from onmt.layers.position import SINUSOIDAL, PositionEmbedder
 from onmt.models import transformer
 from onmt.models.labelling import SequenceTagger
 from onmt.models.sequence_to_sequence import EmbeddingsSharingLevel, SequenceToSequence
@@ -32,14 +35,32 @@ __all__ = [
 ]
 
 
-class _RecurrentModel(SequenceToSequence):
-    def __init__(self, encoder: Encoder, num_layers: int, num_units: int) -> None:
+class Configurable:
+    """A catalog model, which is built from its class's `defaults` with some changed."""
+
+    defaults: ClassVar[Any]
+    config: Any
+
+    @classmethod
+    def _changed(cls, changes: dict[str, Any]) -> Any:
+        return dataclasses.replace(cls.defaults, **changes)
+
+
+class _RecurrentModel(SequenceToSequence, Configurable):
+    def __init__(self, **changes: Any) -> None:
+        config: RecurrentConfig = self._changed(changes)
+        layers, units, dropout = config.num_layers, config.num_units, config.dropout
         super().__init__(
-            WordEmbedder("source_words_vocabulary", 512),
-            WordEmbedder("target_words_vocabulary", 512),
-            encoder,
-            AttentionalRNNDecoder(num_layers, num_units, CopyBridge()),
+            WordEmbedder("source_words_vocabulary", config.embedding_size),
+            WordEmbedder("target_words_vocabulary", config.embedding_size),
+            self._encoder(layers, units, dropout),
+            AttentionalRNNDecoder(layers, units, CopyBridge(), dropout=dropout),
         )
+        self.config = config
+
+    @staticmethod
+    def _encoder(layers: int, units: int, dropout: float) -> Encoder:
+        return BidirectionalRNNEncoder(layers, units, ConcatReducer(), dropout=dropout)
 
     def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
         params = {
@@ -55,34 +76,42 @@ class _RecurrentModel(SequenceToSequence):
 class NMTSmall(_RecurrentModel):
     """Two LSTM layers of 512 units on each side."""
 
-    def __init__(self) -> None:
-        super().__init__(UnidirectionalRNNEncoder(2, 512), 2, 512)
+    defaults = RecurrentConfig(num_layers=2, num_units=512)
+
+    @staticmethod
+    def _encoder(layers: int, units: int, dropout: float) -> Encoder:
+        return UnidirectionalRNNEncoder(layers, units, dropout=dropout)
 
 
 class NMTMedium(_RecurrentModel):
     """Four LSTM layers of 512 units on each side, with a bidirectional encoder."""
 
-    def __init__(self) -> None:
-        super().__init__(BidirectionalRNNEncoder(4, 512, ConcatReducer()), 4, 512)
+    defaults = RecurrentConfig(num_layers=4, num_units=512)
 
 
 class NMTBig(_RecurrentModel):
     """Four LSTM layers of 1,024 units on each side, with a bidirectional encoder."""
 
-    def __init__(self) -> None:
-        super().__init__(BidirectionalRNNEncoder(4, 1024, ConcatReducer()), 4, 1024)
+    defaults = RecurrentConfig(num_layers=4, num_units=1024)
 
 
-class ListenAttendSpell(SequenceToSequence):
+class ListenAttendSpell(SequenceToSequence, Configurable):
     """From speech features to characters (Chan, Jaitly, Le and Vinyals, 2016)."""
 
-    def __init__(self) -> None:
+    defaults = RecurrentConfig(num_layers=3, num_units=512, embedding_size=50)
+
+    def __init__(self, **changes: Any) -> None:
+        config: RecurrentConfig = self._changed(changes)
+        layers, units, dropout = config.num_layers, config.num_units, config.dropout
         super().__init__(
             SequenceRecordInputter(),
-            WordEmbedder("target_vocabulary", 50),
-            PyramidalRNNEncoder(3, 512),
-            MultiAttentionalRNNDecoder(3, 512, [0], LuongMonotonicAttention),
+            WordEmbedder("target_vocabulary", config.embedding_size),
+            PyramidalRNNEncoder(layers, units, dropout=dropout),
+            MultiAttentionalRNNDecoder(
+                layers, units, [0], LuongMonotonicAttention, dropout=dropout
+            ),
         )
+        self.config = config
 
     def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
         params = {
@@ -101,95 +130,118 @@ class ListenAttendSpell(SequenceToSequence):
         return merge(super().auto_config(num_devices), {"params": params, "train": train})
 
 
-class SeqTagger(SequenceTagger):
+class SeqTagger(SequenceTagger, Configurable):
     """Words and their characters, a bidirectional LSTM, and a CRF (Ma and Hovy, 2016)."""
 
-    def __init__(self) -> None:
-        words = WordEmbedder("words_vocabulary", embedding_file_key="words_embedding")
-        characters = CharConvEmbedder("chars_vocabulary", 30, 30, 3, 1, dropout=0.5)
+    defaults = RecurrentConfig(num_layers=1, num_units=400, embedding_size=None, dropout=0.5)
+
+    def __init__(self, **changes: Any) -> None:
+        config: RecurrentConfig = self._changed(changes)
+        layers, units, dropout = config.num_layers, config.num_units, config.dropout
+        vectors_key = None if config.embedding_size else "words_embedding"
+        words = WordEmbedder("words_vocabulary", config.embedding_size, vectors_key)
+        characters = CharConvEmbedder("chars_vocabulary", 30, 30, 3, 1, dropout=dropout)
         super().__init__(
-            MixedInputter([words, characters], dropout=0.5),
-            BidirectionalRNNEncoder(1, 400, ConcatReducer(), dropout=0.5),
+            MixedInputter([words, characters], dropout=dropout),
+            BidirectionalRNNEncoder(layers, units, ConcatReducer(), dropout=dropout),
             "tags_vocabulary",
             crf_decoding=True,
         )
+        self.config = config
 
     def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
         params = {"optimizer": "AdamOptimizer", "learning_rate": 0.001}
         return {"params": params, "train": {"batch_size": 32}}
 
 
-class _Transformer(transformer.Transformer):
-    def __init__(
-        self, units: int, dropout: float, dtype: rt.DType, kind: str = "scaled_dot"
-    ) -> None:
+class _Transformer(transformer.Transformer, Configurable):
+    def __init__(self, **changes: Any) -> None:
+        config: TransformerConfig = self._changed(changes)
+        depths = config.num_layers
+        if not isinstance(depths, int) and len(depths) != 2:
+            raise ValueError("num_layers must be one number, or the encoder's and the decoder's")
+        size, dtype = config.embedding_size or config.num_units, rt.as_dtype(config.dtype)
+        learned = PositionEmbedder(config.maximum_position)
+        positions = {"sinusoidal": SINUSOIDAL, "learned": learned, "none": None}
         super().__init__(
-            WordEmbedder("source_words_vocabulary", units, dtype=dtype),
-            WordEmbedder("target_words_vocabulary", units, dtype=dtype),
-            num_layers=6,
-            num_units=units,
-            num_heads=units // 64,
-            ffn_inner_dim=4 * units,
-            dropout=dropout,
-            decoder_self_attention_type=kind,
+            WordEmbedder("source_words_vocabulary", size, dtype=dtype),
+            WordEmbedder("target_words_vocabulary", size, dtype=dtype),
+            num_layers=depths if isinstance(depths, int) else (depths[0], depths[1]),
+            num_units=config.num_units,
+            num_heads=config.num_heads,
+            ffn_inner_dim=config.ffn_inner_dim,
+            dropout=config.dropout,
+            attention_dropout=config.attention_dropout,
+            relu_dropout=config.relu_dropout,
+            position_encoder=positions[config.position_encoder],
+            decoder_self_attention_type=config.decoder_self_attention_type,
+            share_embeddings=EmbeddingsSharingLevel[config.share_embeddings.upper()],
+            pre_norm=config.pre_norm,
+            ffn_activation=getattr(rt.nn, config.ffn_activation),
         )
+        self.config = config
 
 
 class Transformer(_Transformer):
     """The base model: six layers of 512 units on each side."""
 
-    def __init__(self, dtype: rt.DType = rt.float32) -> None:
-        super().__init__(512, 0.1, dtype)
+    defaults = TransformerConfig()
+
+    def __init__(self, dtype: rt.DType | str = rt.float32, **changes: Any) -> None:
+        super().__init__(dtype=rt.as_dtype(dtype).name, **changes)
 
 
 class TransformerBig(_Transformer):
     """Six layers of 1,024 units on each side."""
 
-    def __init__(self, dtype: rt.DType = rt.float32) -> None:
-        super().__init__(1024, 0.3, dtype)
+    defaults = TransformerConfig(num_units=1024, num_heads=16, ffn_inner_dim=4096, dropout=0.3)
+
+    def __init__(self, dtype: rt.DType | str = rt.float32, **changes: Any) -> None:
+        super().__init__(dtype=rt.as_dtype(dtype).name, **changes)
 
 
 class TransformerAAN(_Transformer):
     """The base model, with average attention in its decoder."""
 
-    def __init__(self) -> None:
-        super().__init__(512, 0.1, rt.float32, "average")
+    defaults = TransformerConfig(decoder_self_attention_type="average")
 
 
 class TransformerFP16(Transformer):
-    """The base model, in reduced precision where the processor gains from it."""
+    """The base model, in mixed precision where the processor gains from it."""
 
-    def __init__(self) -> None:
-        super().__init__(rt.float16)
+    defaults = TransformerConfig(dtype="float16")
+
+    def __init__(self, dtype: rt.DType | str = rt.float16, **changes: Any) -> None:
+        super().__init__(dtype, **changes)
 
 
 class TransformerBigFP16(TransformerBig):
-    """The big model, in reduced precision where the processor gains from it."""
+    """The big model, in mixed precision where the processor gains from it."""
 
-    def __init__(self) -> None:
-        super().__init__(rt.float16)
+    defaults = dataclasses.replace(TransformerBig.defaults, dtype="float16")
+
+    def __init__(self, dtype: rt.DType | str = rt.float16, **changes: Any) -> None:
+        super().__init__(dtype, **changes)
 
 
-class TransformerTiny(transformer.Transformer):
+class TransformerTiny(_Transformer):
     """Four layers of 128 units on each side, for tens of thousands of pairs and a CPU.
 
-    Both sides share one vocabulary and one table (Wu, Kong, Bi, Li and Kao, 2021).
+    Both sides share one vocabulary and one embedding matrix (Wu, Kong, Bi, Li and Kao, 2021).
     """
 
-    def __init__(self) -> None:
-        super().__init__(
-            WordEmbedder("source_words_vocabulary", 128, dtype=rt.float16),
-            WordEmbedder("target_words_vocabulary", 128, dtype=rt.float16),
-            num_layers=4,
-            num_units=128,
-            num_heads=4,
-            ffn_inner_dim=256,
-            dropout=0.3,
-            attention_dropout=0.0,
-            relu_dropout=0.0,
-            share_embeddings=EmbeddingsSharingLevel.ALL,
-            pre_norm=False,
-        )
+    defaults = TransformerConfig(
+        num_layers=4,
+        num_units=128,
+        num_heads=4,
+        ffn_inner_dim=256,
+        dropout=0.3,
+        attention_dropout=0.0,
+        relu_dropout=0.0,
+        pre_norm=False,
+        share_embeddings="all",
+        dtype="float16",
+    )
 
     def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
         params = {

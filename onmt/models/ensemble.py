@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import runtime as rt
 from onmt.decoders.decoder import DecoderState
@@ -23,17 +24,30 @@ class Ensemble(SequenceToSequence):
         for member in self.members:
             member.require_attention(key, on_words)
 
+    def encode(self, source: Source, training: bool = False) -> tuple[list[Sequences], Any]:
+        """The first member's, which has the positions that the attention refers to."""
+        return self.members[0].encode(source, training)
+
     def start(self, source: Source, training: bool = False) -> DecoderState:
-        return _join(member.start(source) for member in self.members)
+        return _by_member(member.start(source) for member in self.members)
 
     def step(self, words: rt.Tensor, state: DecoderState) -> tuple[Prediction, DecoderState]:
-        steps = [
-            m.step(words, DecoderState(*own)) for m, *own in zip(self.members, *state, strict=True)
-        ]
-        predictions, state = [prediction for prediction, _ in steps], _join(own for _, own in steps)
+        pairs = zip(self.members, _of_members(state), strict=True)
+        steps = [member.step(words, own) for member, own in pairs]
+        predictions, state = (
+            [prediction for prediction, _ in steps],
+            _by_member(own for _, own in steps),
+        )
         # Logits need no normalising, so the sum serves for the mean.
         logits = rt.log(rt.add_n([rt.nn.softmax(x.logits) for x in predictions]))
         return Prediction(logits, self._mean([x.attention for x in predictions])), state
+
+    def join(self, running: DecoderState, new: DecoderState) -> DecoderState:
+        triples = zip(self.members, _of_members(running), _of_members(new), strict=True)
+        return _by_member(member.join(*states) for member, *states in triples)
+
+    def can_join(self) -> bool:
+        return all(member.can_join() for member in self.members)
 
     def losses(self, source: Source, target: Sequences) -> Losses:
         losses, attention = zip(
@@ -47,5 +61,9 @@ class Ensemble(SequenceToSequence):
         return rt.add_n(attention) / len(attention) if self.reports_attention else attention[0]
 
 
-def _join(states: Iterable[DecoderState]) -> DecoderState:
+def _by_member(states: Iterable[DecoderState]) -> DecoderState:
     return DecoderState(*zip(*states, strict=True))
+
+
+def _of_members(state: DecoderState) -> list[DecoderState]:
+    return [DecoderState(*own) for own in zip(*state, strict=True)]

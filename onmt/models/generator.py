@@ -10,10 +10,11 @@ from onmt.errors import require_part
 from onmt.inputters.word_embedder import WordEmbedder
 from onmt.layers.output import OutputLayer
 from onmt.layers.sequences import Sequences
+from onmt.models.loss_options import LossOptions
 from onmt.models.model import Losses, Model, Source
-from onmt.models.teaching import Teaching
-from onmt.search.beam import BeamSearch
+from onmt.search.beam import BeamSearch, Prefix
 from onmt.search.candidates import Sampler
+from onmt.search.state import Hypotheses
 
 
 class Prediction(NamedTuple):
@@ -38,10 +39,6 @@ class Generator(Model):
         """The decoder's state before the first word."""
         raise NotImplementedError
 
-    def for_text(self, beam: BeamSearch) -> BeamSearch:
-        """The same search, which never writes <blank> or <s>."""
-        return dataclasses.replace(beam, banned=self.target.vocabulary.control_ids)
-
     def shifted(self, target: Sequences) -> tuple[Sequences, Sequences]:
         """The words that the decoder reads, and those that should follow them."""
         raise NotImplementedError
@@ -51,18 +48,43 @@ class Generator(Model):
         decoded, state = self.decoder.step(self.target_inputter.embed(words, False), state)
         return Prediction(self.output_layer.logits(decoded.outputs), decoded.attention), state
 
-    def loss(self, source: Source, target: Sequences, teaching: Teaching) -> rt.Tensor:
-        (outputs, attention), labels = self._teach(source, target, True, teaching.read_probability)
+    def join(self, running: DecoderState, new: DecoderState) -> DecoderState:
+        """As `Decoder.join`."""
+        return self.decoder.join(running, new)
+
+    def can_join(self) -> bool:
+        """Whether sentences can join a running search. A subclass's own state rules that out."""
+        return _inherits_join(self, "start", "step", "search") and _inherits_join(
+            self.decoder, "start", "step", "recur"
+        )
+
+    def prefix_of(self, source: Source, prefix: Sequences | None) -> Prefix | None:
+        """What each hypothesis must start with."""
+        return Prefix(prefix) if prefix else None
+
+    def with_special_ids(self, beam: BeamSearch) -> BeamSearch:
+        return dataclasses.replace(beam, special_ids=self.target.vocabulary.special_ids)
+
+    def search(
+        self, source: Source, beam: BeamSearch, prefix: Sequences | None = None
+    ) -> Hypotheses:
+        batch, forced = rt.size_of(source[0].values, 0), self.prefix_of(source, prefix)
+        return self.with_special_ids(beam)(self.step, self.start(source), batch, forced)
+
+    def loss(self, source: Source, target: Sequences, teaching: LossOptions) -> rt.Tensor:
+        (outputs, attention), labels = self._teacher_force(
+            source, target, True, teaching.read_probability
+        )
         loss = self.output_layer.loss(outputs, labels, teaching.scales(labels), teaching.smoothing)
-        if not teaching.guidance:
+        if not teaching.guided_alignment:
             return loss
-        return loss + teaching.scale * teaching.guidance.cost(attention, target)
+        return loss + teaching.scale * teaching.guided_alignment.cost(attention, target)
 
     def losses(self, source: Source, target: Sequences) -> Losses:
-        (outputs, attention), labels = self._teach(source, target, training=False)
+        (outputs, attention), labels = self._teacher_force(source, target, training=False)
         return Losses(self.output_layer.cross_entropies(outputs, labels), attention)
 
-    def _teach(
+    def _teacher_force(
         self, source: Source, target: Sequences, training: bool, reads: rt.Tensor | None = None
     ) -> tuple[Decoded, rt.Tensor]:
         """What the decoder gives and the word that should follow, at each unpadded position."""
@@ -79,3 +101,13 @@ class Generator(Model):
         drawn = Sampler(top_k=0, temperature=1)(self.output_layer.logits(output), None).words
         is_read = rt.random_uniform(rt.shape(drawn)) < reads
         return rt.where(is_read, true, self.target_inputter.embed(drawn[..., 0], training=True))
+
+
+def _inherits_join(part: Generator | Decoder, *methods: str) -> bool:
+    """Whether it has a `join`, and no class outside the toolkit has since replaced a method."""
+    for kind in type(part).__mro__:
+        if "join" in vars(kind):
+            return kind is not Decoder
+        if not kind.__module__.startswith("onmt.") and vars(kind).keys() & methods:
+            break
+    return False

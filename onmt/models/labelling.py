@@ -16,9 +16,9 @@ from onmt.layers.output import OutputLayer
 from onmt.layers.pooling import Pooling
 from onmt.layers.sequences import Sequences
 from onmt.models.label_metrics import SCHEMES, accuracy, span_metrics
+from onmt.models.loss_options import LossOptions
 from onmt.models.model import Losses, Model, Source, Task, Tokens
-from onmt.models.teaching import Teaching
-from onmt.search.beam import BeamSearch, Hypotheses
+from onmt.search import BeamSearch, Hypotheses
 from onmt.text.tokenizers import SPACES, WholeLine
 
 logger = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Labeller(Model):
         """One for each label."""
         raise NotImplementedError
 
-    def loss(self, source: Source, target: Sequences, teaching: Teaching) -> rt.Tensor:
+    def loss(self, source: Source, target: Sequences, teaching: LossOptions) -> rt.Tensor:
         rows = self.vectors(source, training=True).unpadded()
         return self.output_layer.loss(rows, target.unpadded(), teaching.scale, teaching.smoothing)
 
@@ -159,7 +159,7 @@ class SequenceTagger(Labeller):
     def loss_counts(self, lengths: Any) -> Any:
         return lengths * 0 + 1 if self.crf else lengths
 
-    def loss(self, source: Source, target: Sequences, teaching: Teaching) -> rt.Tensor:
+    def loss(self, source: Source, target: Sequences, teaching: LossOptions) -> rt.Tensor:
         if not self.crf:
             return super().loss(source, target, teaching)
         losses = self.crf.losses(self._logits(source, training=True), target.values)

@@ -9,8 +9,7 @@ from onmt.inputters.word_embedder import WordEmbedder
 from onmt.layers.sequences import Sequences
 from onmt.models.generator import Generator
 from onmt.models.model import Source, Task
-from onmt.search.beam import BeamSearch, Hypotheses, Prefix
-from onmt.text.vocabulary import END_ID
+from onmt.search.beam import Prefix
 
 
 class LanguageModel(Generator):
@@ -42,15 +41,9 @@ class LanguageModel(Generator):
         return self.decoder.start(rt.size_of(source[0].values, 0), [], ())
 
     def shifted(self, target: Sequences) -> tuple[Sequences, Sequences]:
-        return target, Sequences(target.ending_with(END_ID).values[:, 1:], target.lengths)
+        ended = target.ending_with(self.target.vocabulary.special_ids.end)
+        return target, Sequences(ended.values[:, 1:], target.lengths)
 
-    def search(
-        self, source: Source, beam: BeamSearch, prefix: Sequences | None = None
-    ) -> Hypotheses:
+    def prefix_of(self, source: Source, prefix: Sequences | None) -> Prefix:
         """Each hypothesis is the whole prompt, and its continuation, which alone is scored."""
-        (prompt,) = source
-        found = self.for_text(beam)(
-            self.step, self.start(source), rt.size_of(prompt.values, 0), Prefix(prompt, True)
-        )
-        first = rt.broadcast_to(prompt.values[:, :1, None], rt.shape(found.lengths[..., None]))
-        return found._replace(ids=rt.concat([first, found.ids], 2), lengths=found.lengths + 1)
+        return Prefix(source[0], is_prompt=True)

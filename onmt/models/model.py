@@ -11,8 +11,8 @@ from onmt.inputters.examples import ExampleInputter
 from onmt.inputters.text import TextInputter
 from onmt.layers.output import OutputLayer
 from onmt.layers.sequences import Sequences
-from onmt.models.teaching import Teaching
-from onmt.search.beam import BeamSearch, Hypotheses
+from onmt.models.loss_options import LossOptions
+from onmt.search import BeamSearch, Hypotheses
 
 # One feature for each leaf of the model's inputter.
 Source = Sequence[Sequences]
@@ -88,7 +88,7 @@ class Model(rt.layers.Module):
         """The number of losses of each example, given the lengths of the targets."""
         return lengths
 
-    def loss(self, source: Source, target: Sequences, teaching: Teaching) -> rt.Tensor:
+    def loss(self, source: Source, target: Sequences, teaching: LossOptions) -> rt.Tensor:
         """What training minimises."""
         raise NotImplementedError
 

@@ -13,8 +13,6 @@ from onmt.inputters.word_embedder import WordEmbedder
 from onmt.layers.sequences import Sequences, as_list
 from onmt.models.generator import Generator
 from onmt.models.model import Source, Task
-from onmt.search.beam import BeamSearch, Hypotheses, Prefix
-from onmt.text.vocabulary import END_ID, START_ID
 
 
 class EmbeddingsSharingLevel(enum.IntEnum):
@@ -83,13 +81,8 @@ class SequenceToSequence(Generator):
         return self.decoder.start(rt.size_of(source[0].values, 0), *self.encode(source, training))
 
     def shifted(self, target: Sequences) -> tuple[Sequences, Sequences]:
-        return target.starting_with(START_ID), target.ending_with(END_ID)
+        special = self.target.vocabulary.special_ids
+        return target.starting_with(special.start), target.ending_with(special.end)
 
     def loss_counts(self, lengths: Any) -> Any:
         return lengths + 1
-
-    def search(
-        self, source: Source, beam: BeamSearch, prefix: Sequences | None = None
-    ) -> Hypotheses:
-        batch = rt.size_of(source[0].values, 0)
-        return self.for_text(beam)(self.step, self.start(source), batch, prefix and Prefix(prefix))

@@ -9,11 +9,12 @@ from onmt.encoders import Encoder, ParallelEncoder, SelfAttentionEncoder
 from onmt.errors import require_part
 from onmt.inputters import WordEmbedder
 from onmt.inputters.inputter import Inputter
+from onmt.layers.applied import Function
 from onmt.layers.position import SINUSOIDAL, PositionEncoder
 from onmt.layers.sequences import Sequences
+from onmt.models.loss_options import LossOptions
 from onmt.models.model import Source
 from onmt.models.sequence_to_sequence import EmbeddingsSharingLevel, SequenceToSequence
-from onmt.models.teaching import Teaching
 
 
 class Transformer(SequenceToSequence):
@@ -38,18 +39,25 @@ class Transformer(SequenceToSequence):
         name: str = "transformer",
         *,
         pre_norm: bool = True,
+        ffn_activation: Function = rt.nn.relu,
     ) -> None:
         encoder_layers, decoder_layers = (
             (num_layers,) * 2 if isinstance(num_layers, int) else num_layers
         )
         rates = dropout, attention_dropout, relu_dropout
         common = num_units, num_heads, ffn_inner_dim, *rates, position_encoder
-        encoder: Encoder = SelfAttentionEncoder(encoder_layers, *common, pre_norm=pre_norm)
+        encoder: Encoder = SelfAttentionEncoder(
+            encoder_layers, *common, pre_norm=pre_norm, ffn_activation=ffn_activation
+        )
         require_part("source_inputter", source_inputter, Inputter)
         if source_inputter.num_outputs > 1:
             encoder = ParallelEncoder(encoder, None, share_parameters=share_encoders)
         decoder = SelfAttentionDecoder(
-            decoder_layers, *common, decoder_self_attention_type, pre_norm=pre_norm
+            decoder_layers,
+            *common,
+            decoder_self_attention_type,
+            pre_norm=pre_norm,
+            ffn_activation=ffn_activation,
         )
         super().__init__(
             source_inputter,
@@ -83,6 +91,6 @@ class Transformer(SequenceToSequence):
         }
         return merge(super().auto_config(num_devices), {"params": params, "train": train})
 
-    def loss(self, source: Source, target: Sequences, teaching: Teaching) -> rt.Tensor:
+    def loss(self, source: Source, target: Sequences, teaching: LossOptions) -> rt.Tensor:
         with rt.layers.default_initializer(None):  # Always Glorot's, whatever `param_init` says.
             return super().loss(source, target, teaching)

@@ -1,251 +1,303 @@
-"""Beam search, as one loop in the graph. With a width of 1 it is greedy search.
-
-Each step takes the best 2K continuations. Those among the best K that end move to a pool, ranked
-by their score over their own length's penalty, and the best K that go on stay live. A sentence
-leaves the batch once K have ended and no live one now ranks above the best of them.
-"""
+"""Beam search, as graph functions that start sentences and advance them."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import runtime as rt
 from onmt.decoders.decoder import DecoderState
-from onmt.layers.sequences import Sequences
-from onmt.search.candidates import Ban, Candidates, Integer, Real, Sampler, best_words, force
-from onmt.text.vocabulary import END_ID, START_ID
+from onmt.layers.sequences import Sequences, rows_of
+from onmt.search import rules
+from onmt.search.candidates import Candidates, Integer, Real, Sampler
+from onmt.search.state import (
+    Beams,
+    Finished,
+    Hypotheses,
+    SearchState,
+    SentenceOptions,
+    pick,
+    with_open_shapes,
+)
+from onmt.text.vocabulary import SpecialIds
 
-# From the last words [sentences, hypotheses]: the next ones' logits, and the attention.
+# From the last tokens [sentences, hypotheses]: the next ones' logits, and the attention.
 Step = Callable[[rt.Tensor, DecoderState], tuple[tuple[rt.Tensor, rt.Tensor], DecoderState]]
+Result = TypeVar("Result")
 
-
-class Hypotheses(NamedTuple):
-    """K for each sentence, best first. If fewer exist, the others have the score -inf."""
-
-    ids: Any  # [sentences, K, time], filled with </s> after the end.
-    lengths: Any  # [sentences, K], without </s>.
-    scores: Any  # [sentences, K]: summed log-probabilities.
-    ranks: Any  # [sentences, K]: scores over length penalties.
-    # [sentences, K, time, source time]. During the search, the numbers of such rows in one table.
-    attention: Any
+NO_LIMIT = 2**31 - 1
 
 
 class Prefix(NamedTuple):
-    """Words that every hypothesis of a sentence starts with."""
+    """Tokens that every hypothesis of a sentence starts with."""
 
     words: Sequences
     # A prompt takes the place of <s>, and counts toward neither the score nor the length limits.
-    # Its first word is not among those of the hypotheses.
     is_prompt: bool = False
 
 
-class _Live(NamedTuple):
-    sentences: rt.Tensor  # Their rows in the batch.
-    scores: rt.Tensor  # [sentences, hypotheses]
-    ids: rt.Tensor  # [sentences, hypotheses, time], from <s> on.
-    attention: rt.Tensor
-    per_sentence: Any
-    per_hypothesis: Any
+class _Continuations(NamedTuple):
+    """Each is [sentences, count]."""
+
+    scores: rt.Tensor
+    parents: rt.Tensor
+    tokens: rt.Tensor
 
 
 @dataclasses.dataclass(frozen=True)
 class BeamSearch:
-    """With a sampler, the K hypotheses are independent samples."""
+    """Beam search. With a width of 1 it is greedy search, and with a sampler it is sampling.
+
+    Each step takes the best 2K continuations. Those among the best K that end are set aside, and
+    ranked by their score over their own length penalty. The best K that go on stay live. A
+    sentence is done once K have ended and no live one ranks above the best of them.
+
+    Each number may be a tensor. All but `width` and the sampler's `top_k` may have a value for
+    each sentence.
+
+    Args:
+        width: K, the beam size.
+        length_penalty: The exponent of (5 + length) / 6, which divides a score (Wu et al., 2016).
+        maximum_iterations: The most tokens of a hypothesis, with its </s>.
+        minimum_length: The fewest tokens before </s>.
+        sampler: Makes the K hypotheses independent samples. If its `top_k` is a tensor, the value
+            1 turns it off.
+        repetition_penalty: Multiplies the log-probability of a token that the hypothesis has.
+        no_repeat_ngram_size: The size of the n-grams that a hypothesis may not repeat; 0 for none.
+        seeds: Integers that decide each sentence's samples. By default they are random.
+        special_ids: Those of the target's vocabulary.
+    """
 
     width: Integer
     length_penalty: Real
     maximum_iterations: Integer
     minimum_length: Integer = 0
     sampler: Sampler | None = None
-    banned: tuple[int, ...] = ()  # Ids that it never chooses.
+    repetition_penalty: Real = 1.0
+    no_repeat_ngram_size: Integer = 0
+    seeds: rt.Tensor | None = None
+    special_ids: SpecialIds = dataclasses.field(default_factory=SpecialIds)
 
     def __call__(
+        self, step: Step, state: DecoderState, batch: Integer, prefix: Prefix | None = None
+    ) -> Hypotheses:
+        """Adds a whole search to the graph.
+
+        Args:
+            step: Takes the last tokens [sentences, hypotheses] and a state. Returns the logits
+                [sentences, hypotheses, vocabulary] and the attention, and then the next state.
+            state: The decoder's state before the first token.
+            batch: The number of sentences.
+            prefix: Their forced first tokens.
+        """
+        _, keys, hypotheses = self.advance(step, self.start(state, batch, prefix))
+        return in_order(keys, hypotheses)
+
+    def start(
         self,
-        step: Step,
-        state: DecoderState,
-        batch: int | rt.Tensor,
+        decoder: DecoderState,
+        batch: Integer,
         prefix: Prefix | None = None,
-    ) -> Hypotheses:
-        """`step` takes the last words and a state, and gives (logits, attention) and a state."""
-        if self.sampler and self.width != 1:
-            return self._sample_several(step, state, batch, prefix)
-        # The first step runs one hypothesis, since K would all be alike.
-        start = rt.fill([batch, 1, 1], START_ID)
+        first_key: Integer = 0,
+    ) -> SearchState:
+        """The state before the first step. The sentences' keys count up from `first_key`."""
+        first, lengths = rt.fill([batch, 1, 1], self.special_ids.start), rt.zeros([batch], rt.int32)
+        applied = self._rules(batch)
         if prefix and prefix.is_prompt:
-            ids, lengths = prefix.words
-            rest = Sequences(rt.concat([ids[:, 1:], ids[:, :1]], 1), lengths - 1)
-            start, prefix = ids[:, :1, None], Prefix(rest, is_prompt=True)
-        live = _Live(rt.range(batch), rt.zeros([batch, 1]), start, start[..., :0], *state[:2])
-        nothing, empty = (
-            rt.fill([batch, self.width], -math.inf),
-            rt.zeros([batch, self.width, 0], rt.int32),
-        )
-        pool = Hypotheses(empty, rt.zeros([batch, self.width], rt.int32), nothing, nothing, empty)
-        table = rt.zeros([0, 1])  # It takes its width from the first rows.
-        variables = rt.constant(1), live, (state.append_only, table), pool
-        shapes = rt.nest.map_structure(_varying_but_for_depth, variables)
-        # These are numbers for each hypothesis, not vectors.
-        any_matrix = rt.TensorShape([None, None])
-        loose = {"scores": any_matrix}
-        shapes = (
-            shapes[0],
-            shapes[1]._replace(**loose),
-            (shapes[2][0], any_matrix),
-            shapes[3]._replace(ranks=any_matrix, **loose),
-        )
-        last = rt.while_loop(
-            lambda _, live, *__: rt.shape(live.sentences)[0] > 0,
-            lambda *variables: self._advance(step, prefix, *variables),
-            variables,
-            shapes,
-        )
-        (_, table), found = last[2], Hypotheses(*last[3])
-        is_word = rt.range(rt.size_of(found.ids, 2)) < found.lengths[..., None]
-        weights = rt.gather(table, found.attention) * rt.cast(is_word, table.dtype)[..., None]
-        return found._replace(attention=weights)
+            ids, rest = prefix.words.values, rt.maximum(prefix.words.lengths - 1, 0)
+            first, lengths = ids[:, :1, None], -rest
+            applied.append(rules.ForcedPrompt(rt.concat([ids[:, 1:], ids[:, :1]], 1), rest))
+        elif prefix:
+            applied.append(rules.ForcedPrefix(*prefix.words))
 
-    def _advance(
-        self,
-        step: Step,
-        prefix: Prefix | None,
-        length: rt.Tensor,
-        live: _Live,
-        append_only: Any,
-        pool: Hypotheses,
-    ) -> tuple[rt.Tensor, _Live, Any, Hypotheses]:
-        """Makes hypotheses of `length` words, </s> included."""
-        caches, table = append_only
-        state = DecoderState(live.per_sentence, live.per_hypothesis, caches)
-        (logits, weights), state = step(live.ids[:, :, -1], state)
-        counted = length
-        if prefix and prefix.is_prompt:
-            counted = rt.maximum(length - rt.gather(prefix.words.lengths, live.sentences), 0)[
-                :, None
-            ]
-        candidates = self._candidates(logits, counted[..., None])
-        if prefix:
-            given = _word_at(prefix.words, live.sentences, length)
-            candidates = force(candidates, None if prefix.is_prompt else logits, given)
-        scores, parents, words = self._best_continuations(candidates, live.scores)
-        ids = rt.concat([rt.batch_gather(live.ids, parents), words[:, :, None]], 2)
-        table, rows = _record(table, weights)
-        attention = rt.batch_gather(rt.concat([live.attention, rows], 2), parents)
-        ends, is_last = rt.equal(words, END_ID), counted >= self.maximum_iterations
-        penalty = ((rt.cast(counted, scores.dtype) + 5) / 6) ** self.length_penalty
+        def beams(count: Integer, tokens: Any, score: float) -> Beams:
+            ids = rt.broadcast_to(tokens, [batch, count, 1])
+            return Beams(ids, rt.zeros([batch, count, 1, 1]), rt.fill([batch, count], score))
 
-        retires = (ends | is_last) & (rt.range(rt.size_of(words, 1)) < self.width)
-        final = rt.where(retires, scores, -math.inf)
-        lengths = length - rt.cast(ends, rt.int32)
-        retired = Hypotheses(ids[:, :, 1:], lengths, final, final / penalty, attention)
-        pool, ranks = self._add_to_pool(pool, retired, live.sentences)
-
-        scores, picks = rt.nn.top_k(rt.where(ends, -math.inf, scores), self.width)
-        inherited = _pick(state.per_hypothesis, rt.batch_gather(parents, picks))
-        ids, attention = _pick((ids, attention), picks)
-        live = _Live(live.sentences, scores, ids, attention, state.per_sentence, inherited)
-        has_room = rt.equal(ranks[:, -1:], -math.inf)
-        goes_on = (has_room | (scores[:, :1] / penalty > ranks[:, :1])) & ~is_last
-        return length + 1, _keep(live, goes_on[:, 0]), (state.append_only, table), pool
-
-    def _candidates(self, logits: rt.Tensor, length: rt.Tensor) -> Candidates:
-        may_end = length > self.minimum_length if self.minimum_length != 0 else None
+        nothing = beams(self.width, -1, -math.inf)
+        finished = Finished(first_key + rt.range(batch), nothing, nothing.scores)
+        live = beams(1, first, 0.0)  # The first step of a beam runs one, since K would be alike.
+        state = SearchState(lengths, live, finished, self._options(batch), tuple(applied), decoder)
         if self.sampler:
-            return self.sampler(logits, may_end, self.banned)
-        return best_words(logits, 2 * self.width, Ban(self.banned, may_end))
+            state = state.widened(rt.where(self._samples(), self.width, 1), 0.0)
+        return state.with_open_shapes()
 
-    def _best_continuations(
-        self, candidates: Candidates, scores: rt.Tensor
-    ) -> tuple[rt.Tensor, ...]:
-        """Their scores, parents and words. Of 2K, at least K go on: each parent ends only once."""
-        log_probs, words = candidates
+    def _rules(self, batch: Integer) -> list[rules.Rule]:
+        """Those that some sentence may need. A new rule is one more line here."""
+        known: list[tuple[Callable[[rt.Tensor], rules.Rule], Real, int, rt.DType]] = [
+            (rules.MinimumLength, self.minimum_length, 0, rt.int32),
+            (rules.RepetitionPenalty, self.repetition_penalty, 1, rt.float32),
+            (rules.NoRepeatNgram, self.no_repeat_ngram_size, 0, rt.int32),
+        ]
+        return [
+            rule(_for_each(value, batch, dtype))
+            for rule, value, neutral, dtype in known
+            if isinstance(value, rt.Tensor) or value != neutral
+        ]
+
+    def _options(self, batch: Integer) -> SentenceOptions:
+        seeds = self.seeds
+        if seeds is None and self.sampler:
+            seeds = rt.random_uniform([batch], 0, 2**48, rt.int64)
+        return SentenceOptions(
+            _for_each(self.maximum_iterations, batch, rt.int32),
+            _for_each(self.length_penalty, batch, rt.float32),
+            _for_each(self.sampler.temperature if self.sampler else 1, batch, rt.float32),
+            _for_each(0 if seeds is None else seeds, batch, rt.int64),
+        )
+
+    def _samples(self) -> bool | rt.Tensor:
+        if self.sampler and isinstance(self.sampler.top_k, rt.Tensor):
+            return rt.not_equal(self.sampler.top_k, 1)
+        return self.sampler is not None
+
+    def advance(
+        self, step: Step, state: SearchState, steps: Integer = NO_LIMIT, wanted: Integer = NO_LIMIT
+    ) -> tuple[SearchState, rt.Tensor, Hypotheses]:
+        """Takes up to so many `steps`, or stops once `wanted` sentences, or all, are done.
+
+        Returns:
+            The state of the sentences that go on; and the keys and hypotheses of the others.
+        """
+        are_active = [rt.reduce_any(rule.applies()) for rule in state.rules]
+
+        def goes_on(state: SearchState, done: Finished) -> Any:
+            return (rt.size_of(state.lengths, 0) > 0) & (rt.size_of(done.keys, 0) < wanted)
+
+        def take_step(state: SearchState, done: Finished) -> Any:
+            state, is_done = self._step(step, state, are_active)
+
+            def leave() -> tuple[SearchState, Finished]:
+                leaving = rows_of(state.finished, rt.true_indices(is_done))
+                return state.select(rt.true_indices(~is_done)), done.concat(leaving)
+
+            return rt.cond(rt.reduce_any(is_done), leave, lambda: (state, done))
+
+        nobody = with_open_shapes(rt.nest.map_structure(lambda x: x[:0], state.finished))
+        state, done = rt.while_loop(goes_on, take_step, (state, nobody), maximum_iterations=steps)
+        has_prompt = any(isinstance(rule, rules.ForcedPrompt) for rule in state.rules)
+        return state, done.keys, done.as_hypotheses(self.special_ids.end, keeps_first=has_prompt)
+
+    def _step(
+        self, step: Step, state: SearchState, are_active: Sequence[rt.Tensor]
+    ) -> tuple[SearchState, rt.Tensor]:
+        """The state with one more token, and whether each sentence is now done."""
+        (logits, weights), decoder = step(state.live.tokens[:, :, 0], state.decoder)
+        candidates = self._candidates(logits, state, are_active)
+        best = _either(
+            self._samples(),
+            lambda: self._sampled(candidates, state),
+            lambda: self._best(candidates, state.live.scores),
+        )
+        source_time = rt.size_of(weights, 2)  # It changes as sentences join.
+        earlier = state.live.attention[..., :source_time]
+        attention = rt.nn.padded_concat([weights[:, :, None], earlier], 2)
+
+        def extended(chosen: _Continuations) -> Beams:
+            tokens, rows = pick((state.live.tokens, attention), chosen.parents)
+            return Beams(rt.concat([chosen.tokens[:, :, None], tokens], 2), rows, chosen.scores)
+
+        lengths, options = state.lengths + 1, state.options
+        ends, is_last = (
+            rt.equal(best.tokens, self.special_ids.end),
+            lengths >= options.maximum_lengths,
+        )
+        penalties = (
+            (rt.cast(rt.maximum(lengths, 0), rt.float32) + 5) / 6
+        ) ** options.length_penalties
+        retires = (ends | is_last[:, None])[:, : self.width]
+
+        def retire() -> Finished:
+            scores, parents, tokens = (x[:, : self.width] for x in best)
+            retired = extended(
+                _Continuations(rt.where(retires, scores, -math.inf), parents, tokens)
+            )
+            return self._add_finished(state.finished, retired, retired.scores / penalties[:, None])
+
+        finished = rt.cond(rt.reduce_any(retires), retire, lambda: state.finished)
+        scores, order = rt.nn.top_k(rt.where(ends, -math.inf, best.scores), self.width)
+        kept = _Continuations(scores, *pick((best.parents, best.tokens), order))
+        decoder = decoder._replace(per_hypothesis=pick(decoder.per_hypothesis, kept.parents))
+        has_room = rt.equal(finished.ranks[:, -1], -math.inf)
+        may_improve = scores[:, 0] / penalties > finished.ranks[:, 0]
+        state = SearchState(lengths, extended(kept), finished, options, state.rules, decoder)
+        return state, is_last | ~(has_room | may_improve)
+
+    def _candidates(
+        self, logits: rt.Tensor, state: SearchState, are_active: Sequence[rt.Tensor]
+    ) -> Candidates:
+        """Enough of the best tokens that, after the rules, those that the search needs remain."""
+        context = rules.Context(state.live.tokens, state.lengths, logits, self.special_ids.end)
+        pairs, banned = list(zip(state.rules, are_active, strict=True)), self.special_ids.control
+        spare: Integer = len(banned)
+        for rule, is_active in pairs:
+            spare += rt.cond(is_active, functools.partial(rule.reach, context), lambda: 0)
+        count: Integer = 2 * self.width
+        if sampler := self.sampler:
+            count = _either(self._samples(), lambda: sampler.top_k, lambda: count)
+        candidates = _either(
+            count > 0,
+            lambda: Candidates.best(logits, count + spare),
+            lambda: Candidates.all(logits),
+        )
+        if banned:
+            masks = (rt.equal(candidates.words, token) for token in banned)
+            candidates = candidates.without(functools.reduce(operator.or_, masks))
+        for rule, is_active in pairs:
+            candidates = _apply_if(is_active, rule, candidates, context)
+        return candidates
+
+    def _best(self, candidates: Candidates, scores: rt.Tensor) -> _Continuations:
+        """The best 2K. At least K of them go on, since each parent ends only once."""
         flat = [rt.size_of(scores, 0), -1]
-        totals, picks = rt.nn.top_k(
-            rt.reshape(scores[:, :, None] + log_probs, flat), 2 * self.width
-        )
-        return (
-            totals,
-            picks // rt.size_of(words, 2),
-            rt.batch_gather(rt.reshape(words, flat), picks),
-        )
+        totals = rt.reshape(scores[:, :, None] + candidates.log_probs, flat)
+        totals, places = rt.nn.top_k(totals, 2 * self.width)
+        tokens = rt.batch_gather(rt.reshape(candidates.words, flat), places)
+        return _Continuations(totals, places // rt.size_of(candidates.words, 2), tokens)
 
-    def _add_to_pool(
-        self, pool: Hypotheses, retired: Hypotheses, sentences: rt.Tensor
-    ) -> tuple[Hypotheses, rt.Tensor]:
-        """The new pool, and the ranks in it of the live sentences."""
-        column = [rt.size_of(pool.ids, 0), self.width, 1]
-        pool = pool._replace(
-            ids=rt.concat([pool.ids, rt.fill(column, END_ID)], 2),
-            attention=rt.concat(
-                [
-                    pool.attention,
-                    rt.zeros([rt.size_of(pool.attention, 0), *column[1:]], rt.int32),
-                ],
-                2,
-            ),
-        )
-        both = Hypotheses(
-            *(
-                rt.concat([rt.gather(old, sentences), new], 1)
-                for old, new in zip(pool, retired, strict=True)
-            )
-        )
-        ranks, best = rt.nn.top_k(both.ranks, self.width)
-        rows = zip(pool, _pick(both, best), strict=True)
-        return Hypotheses(*(rt.set_rows(old, sentences, new) for old, new in rows)), ranks
+    def _sampled(self, candidates: Candidates, state: SearchState) -> _Continuations:
+        """One draw for each hypothesis, from the sentence's own seed and step."""
+        assert self.sampler
+        shape, options = rt.shape(state.live.scores), state.options
+        parents = rt.broadcast_to(rt.range(self.width), shape)
+        seeds = rt.broadcast_to(options.seeds[:, None], shape)
+        uniform = rt.nn.stateless_uniform(seeds, state.lengths[:, None] * self.width + parents)
+        sampler = Sampler(self.sampler.top_k, options.temperatures[:, None, None])
+        log_probs, tokens = sampler.draw(candidates, uniform)
+        return _Continuations(state.live.scores + log_probs[:, :, 0], parents, tokens[:, :, 0])
 
-    def _sample_several(
-        self, step: Step, state: DecoderState, batch: int | rt.Tensor, prefix: Prefix | None
-    ) -> Hypotheses:
-        rows = rt.range(batch * self.width) // self.width
-        state = DecoderState(*_rows(state[:2], rows))._replace(append_only=state.append_only)
-        single = dataclasses.replace(self, width=1)
-        prefix = prefix and prefix._replace(words=_rows(prefix.words, rows))
-        samples = single(step, state, batch * self.width, prefix)
-        grouped = Hypotheses(
-            *(
-                rt.reshape(
-                    x, [batch, self.width, *(rt.size_of(x, i) for i in range(2, len(x.dims)))]
-                )
-                for x in samples
-            )
-        )
-        return Hypotheses(*_pick(grouped, rt.nn.top_k(grouped.ranks, self.width)[1]))
+    def _add_finished(self, finished: Finished, retired: Beams, ranks: rt.Tensor) -> Finished:
+        attention = finished.beams.attention[..., : rt.size_of(retired.attention, 3)]
+        both = finished.beams._replace(attention=attention).concat(retired, 1)
+        ranks, best = rt.nn.top_k(rt.concat([finished.ranks, ranks], 1), self.width)
+        return Finished(finished.keys, pick(both, best), ranks)
 
 
-def _record(table: rt.Tensor, weights: rt.Tensor) -> tuple[rt.Tensor, rt.Tensor]:
-    """Appends a step's attention. Returns the table, and the rows [sentences, hypotheses, 1]."""
-    sentences, hypotheses, width = (rt.size_of(weights, axis) for axis in range(3))
-    count = rt.size_of(table, 0)
-    table = rt.cond(count > 0, lambda: table, lambda: rt.zeros([0, width]))
-    rows = rt.reshape(count + rt.range(sentences * hypotheses), [sentences, hypotheses, 1])
-    return rt.append_rows(table, rt.reshape(weights, [sentences * hypotheses, width])), rows
+def in_order(keys: rt.Tensor, hypotheses: Hypotheses) -> Hypotheses:
+    """Sorts the sentences by their keys, which must count up from 0."""
+    ordered: Hypotheses = rows_of(
+        hypotheses, rt.set_rows(keys, keys, rt.range(rt.size_of(keys, 0)))
+    )
+    return ordered
 
 
-def _rows(tensors: Any, rows: rt.Tensor) -> Any:
-    return rt.nest.map_structure(lambda x: rt.gather(x, rows), tensors)
+def _for_each(value: Real, batch: Integer, dtype: rt.DType) -> rt.Tensor:
+    return rt.broadcast_to(rt.cast(value, dtype), [batch])
 
 
-def _pick(tensors: Any, hypotheses: rt.Tensor) -> Any:
-    return rt.nest.map_structure(lambda x: rt.batch_gather(x, hypotheses), tensors)
+def _either(
+    condition: bool | rt.Tensor, if_true: Callable[[], Result], if_false: Callable[[], Result]
+) -> Result:
+    """`rt.cond`, which builds only one branch if the condition is already known."""
+    if isinstance(condition, rt.Tensor):
+        result: Result = rt.cond(condition, if_true, if_false)
+        return result
+    return if_true() if condition else if_false()
 
 
-def _word_at(prefix: Sequences, sentences: rt.Tensor, position: rt.Tensor) -> rt.Tensor:
-    """The word at a position, counted from 1, or -1 past the prefix's end."""
-    ids, lengths = _rows(prefix, sentences)
-    is_inside = position <= lengths
-    words = rt.batch_gather(ids, rt.where(is_inside, position - 1, 0)[:, None])[:, 0]
-    return rt.where(is_inside, words, -1)
-
-
-def _keep(live: _Live, goes_on: rt.Tensor) -> _Live:
-    """Drops the finished sentences, copying nothing in the steps where there are none."""
-    rows = rt.true_indices(goes_on)
-    some_leave = rt.shape(rows)[0] < rt.shape(goes_on)[0]
-    return _Live(*rt.cond(some_leave, lambda: _rows(live, rows), lambda: live))
-
-
-def _varying_but_for_depth(x: rt.Tensor) -> rt.TensorShape:
-    """Sentences, hypotheses and time vary from step to step. The depth of vectors does not."""
-    dims: list[int | None] = [None] * len(x.dims)
-    return rt.TensorShape([*dims[:-1], x.dims[-1]] if x.dtype.is_floating and dims else dims)
+def _apply_if(
+    is_active: rt.Tensor, rule: rules.Rule, candidates: Candidates, context: rules.Context
+) -> Candidates:
+    return _either(is_active, lambda: rule(candidates, context), lambda: candidates)

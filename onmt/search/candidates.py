@@ -1,13 +1,11 @@
-"""The words that a search may continue each hypothesis with: the best, a sample or a forced one."""
+"""The tokens that may continue each hypothesis, and random sampling among them."""
 
-import functools
 import math
-import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import runtime as rt
-from onmt.text.vocabulary import END_ID
+from onmt.text.vocabulary import SpecialIds
 
 # An option may be a tensor, so that one graph serves any value of it.
 Integer = int | rt.Tensor
@@ -15,90 +13,77 @@ Real = float | rt.Tensor
 
 
 class Candidates(NamedTuple):
-    """Both are [sentences, hypotheses, count]. A word that is ruled out has -inf.
+    """Possible next tokens. Both fields are [sentences, hypotheses, count].
 
-    Ruling words out does not renormalise the others, so that scores stay the model's own.
+    A token that is ruled out has a log-probability of -inf. The others are not renormalized, so
+    that scores stay the model's own.
     """
 
     log_probs: rt.Tensor
     words: rt.Tensor
 
-    def without(self, ban: "Ban") -> "Candidates":
-        masks = [rt.equal(self.words, word) for word in ban.words]
-        if ban.may_end is not None:
-            masks.append(rt.equal(self.words, END_ID) & ~ban.may_end)
-        if not masks:
-            return self
-        is_banned = functools.reduce(operator.or_, masks)
+    @classmethod
+    def best(cls, logits: rt.Tensor, count: Integer) -> "Candidates":
+        return cls(*rt.nn.log_softmax_top_k(logits, count))
+
+    @classmethod
+    def all(cls, logits: rt.Tensor) -> "Candidates":
+        tokens = rt.broadcast_to(rt.range(logits.depth), rt.shape(logits))
+        return cls(logits - log_normalizer(logits), tokens)
+
+    def without(self, is_banned: rt.Tensor) -> "Candidates":
         return self._replace(log_probs=rt.where(is_banned, -math.inf, self.log_probs))
 
-
-class Ban(NamedTuple):
-    """The words that may not come next: some always, and </s> unless it `may_end`."""
-
-    words: tuple[int, ...] = ()
-    may_end: rt.Tensor | None = None
-
-
-def best_words(logits: rt.Tensor, count: Integer, ban: Ban) -> Candidates:
-    """Includes the `count` best that are allowed."""
-    spare = len(ban.words) + (ban.may_end is not None)
-    return Candidates(*rt.nn.log_softmax_top_k(logits, count + spare)).without(ban)
+    def top(self, count: Integer) -> "Candidates":
+        log_probs, order = rt.nn.top_k(self.log_probs, count)
+        return Candidates(log_probs, take_last_axis(self.words, order))
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """Draws one word among the `top_k` best, or among all if that is 0."""
+    """Random sampling, or top-k sampling.
+
+    Args:
+        top_k: The number of best tokens to draw among; 0 is the whole vocabulary.
+        temperature: Divides the log-probabilities before the draw.
+    """
 
     top_k: Integer
     temperature: Real
 
-    def __call__(
-        self, logits: rt.Tensor, may_end: rt.Tensor | None, banned: tuple[int, ...] = ()
-    ) -> Candidates:
-        ban = Ban(banned, may_end)
+    def __call__(self, logits: rt.Tensor, may_end: rt.Tensor | None) -> Candidates:
+        """Draws one token for each row of `logits`, [sentences, hypotheses, vocabulary].
 
-        def among_best() -> Candidates:
-            options = best_words(logits, self.top_k, ban)
-            log_probs, order = rt.nn.top_k(options.log_probs, self.top_k)
-            return self._draw(Candidates(log_probs, _pick(options.words, order)))
+        Where `may_end` is given and false, it is not </s>.
+        """
+        candidates = Candidates.all(logits)
+        if may_end is not None:
+            candidates = candidates.without(rt.equal(candidates.words, SpecialIds().end) & ~may_end)
+        return self.draw(candidates, rt.random_uniform(rt.shape(logits)[:2], dtype=rt.float64))
 
-        def among_all() -> Candidates:
-            words = rt.broadcast_to(rt.range(logits.depth), rt.shape(logits))
-            options = Candidates(logits - _log_normalizer(logits), words)
-            return self._draw(options.without(ban))
-
-        if isinstance(self.top_k, rt.Tensor):
-            return Candidates(*rt.cond(self.top_k > 0, among_best, among_all))
-        return among_best() if self.top_k else among_all()
-
-    def _draw(self, options: Candidates) -> Candidates:
-        # The maximum under Gumbel's noise is a draw from the softmax.
-        noise = -rt.log(-rt.log(rt.random_uniform(rt.shape(options.log_probs), 1e-20, 1)))
-        _, drawn = rt.nn.log_softmax_top_k(options.log_probs + self.temperature * noise, 1)
-        return Candidates(_pick(options.log_probs, drawn), _pick(options.words, drawn))
-
-
-def force(candidates: Candidates, logits: rt.Tensor | None, words: rt.Tensor) -> Candidates:
-    """Leaves only `words[s]` for sentence s, unless that is negative. Without logits it is free."""
-    words = words[:, None, None]
-    log_prob = rt.constant(0.0)
-    if logits is not None:
-        column = rt.broadcast_to(rt.maximum(words, 0), rt.shape(logits[..., :1]))
-        log_prob = _pick(logits, column) - _log_normalizer(logits)
-    only = rt.where(rt.equal(rt.range(rt.size_of(candidates.words, -1)), 0), log_prob, -math.inf)
-    return Candidates(
-        rt.where(words < 0, candidates.log_probs, only),
-        rt.where(words < 0, candidates.words, words),
-    )
+    def draw(self, candidates: Candidates, uniform: rt.Tensor) -> Candidates:
+        """One of each hypothesis's candidates, given `uniform` numbers [sentences, hypotheses]."""
+        top_k = self.top_k
+        if isinstance(top_k, rt.Tensor):
+            candidates = rt.cond(top_k > 0, lambda: candidates.top(top_k), lambda: candidates)
+        elif top_k:
+            candidates = candidates.top(top_k)
+        log_probs = candidates.log_probs
+        weights = rt.exp((log_probs - rt.reduce_max(log_probs, -1)[..., None]) / self.temperature)
+        # The inverse of the cumulative distribution, which needs one random number for each draw.
+        cumulative = rt.cumsum(rt.cast(weights, rt.float64), -1)
+        is_passed = cumulative[..., :-1] <= uniform[..., None] * cumulative[..., -1:]
+        drawn = rt.reduce_sum(rt.cast(is_passed, rt.int32), -1)[..., None]
+        return Candidates(*(take_last_axis(x, drawn) for x in candidates))
 
 
-def _log_normalizer(logits: rt.Tensor) -> rt.Tensor:
+def log_normalizer(logits: rt.Tensor) -> rt.Tensor:
+    """logsumexp of the last axis, by the fused kernel."""
     log_prob, best = rt.nn.log_softmax_top_k(logits, 1)
-    return _pick(logits, best) - log_prob
+    return take_last_axis(logits, best) - log_prob
 
 
-def _pick(x: rt.Tensor, indices: rt.Tensor) -> rt.Tensor:
+def take_last_axis(x: rt.Tensor, indices: rt.Tensor) -> rt.Tensor:
     """result[s, h, i] = x[s, h, indices[s, h, i]]"""
     rows = rt.size_of(x, 0) * rt.size_of(x, 1)
     flat = (rt.reshape(y, [rows, rt.size_of(y, -1)]) for y in (x, indices))

@@ -28,7 +28,7 @@ def read_inputs(body: Mapping[str, Any], servable: Servable) -> dict[str, np.nda
         check_input_names(row if isinstance(row, dict) else (), servable)
     return {
         key: _array(key, [row[key] for row in rows] if "instances" in body else rows[0][key], info)
-        for key, info in sorted(servable.translator.signature.inputs.items())
+        for key, info in sorted(servable.signature.inputs.items())
     }
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from aiohttp import web
 
+from onmt.inference.results import Translation
 from onmt.serving import json_forms
 from onmt.serving.limits import Code, Refusal
 from onmt.serving.service import Service
-from onmt.translator import Translation
 from runtime.saved_model import DEFAULT_SIGNATURE
 
 BODY_SECONDS = 30
@@ -108,9 +108,9 @@ class _Routes:
         return web.json_response({"model_version_status": listed})
 
     async def metadata(self, request: web.Request) -> web.Response:
-        version, translator = self._service.servable(*_model_of(request))
-        spec = {"name": self._service.name, "signature_name": "", "version": str(version)}
-        signatures = {DEFAULT_SIGNATURE: json_forms.describe_signature(translator.signature)}
+        servable = self._service.servable(*_model_of(request))
+        spec = {"name": self._service.name, "signature_name": "", "version": str(servable.version)}
+        signatures = {DEFAULT_SIGNATURE: json_forms.describe_signature(servable.signature)}
         metadata = {"signature_def": {"signature_def": signatures}}
         return web.json_response({"model_spec": spec, "metadata": metadata})
 
@@ -120,7 +120,7 @@ class _Routes:
         servable = self._service.servable(*_model_of(request), body.get("signature_name") or "")
         inputs, outputs = (
             json_forms.read_inputs(body, servable),
-            servable.translator.signature.outputs,
+            servable.signature.outputs,
         )
         arrays = await self._service.predict(servable, inputs, outputs)
         return web.json_response(json_forms.write_outputs(arrays, "instances" in body))
@@ -130,11 +130,8 @@ class _Routes:
         text, with_attention = options.pop("text", None), options.pop("with_attention", False)
         texts = [text] if isinstance(text, str) else text
         servable = self._service.versions.current
-        kind = (
-            str
-            if [x.tokenizer is not None for x in servable.translator.sources.sides] == [True]
-            else object
-        )
+        first, *others = servable.engine.settings.sources
+        kind = str if first.tokenizer and not others else object
         if not isinstance(texts, list) or not all(isinstance(x, kind) for x in texts):
             raise Refusal('"text" must be a sentence, or a list of them.')
         if not isinstance(with_attention, bool):
@@ -156,16 +153,13 @@ class _Routes:
 
 
 def _as_json(translation: Translation) -> dict[str, Any]:
-    hypotheses = [
-        {"text": x.text, "tokens": x.tokens, "score": x.score}
-        | (
-            {}
-            if x.attention is None
-            else {"attention": x.attention.astype(float).round(4).tolist()}
-        )
-        for x in translation.hypotheses
-        if math.isfinite(x.score)  # JSON has no infinity, which marks one that does not exist.
-    ]
+    hypotheses = []
+    for x in translation.hypotheses:
+        fields = {"text": x.text, "tokens": x.tokens, "score": x.score, "is_cut_off": x.is_cut_off}
+        if x.attention is not None:
+            fields["attention"] = x.attention.astype(float).round(4).tolist()
+        if math.isfinite(x.score):  # JSON has no infinity, which marks one that does not exist.
+            hypotheses.append(fields)
     return {
         "text": translation.text,
         "source_tokens": translation.source_tokens,

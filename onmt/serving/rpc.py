@@ -76,7 +76,7 @@ class _Methods:
     async def predict(self, request: Any) -> Any:
         servable = self._service.servable(*_model_of(request), request.model_spec.signature_name)
         check_input_names(request.inputs, servable)
-        signature = servable.translator.signature
+        signature = servable.signature
         if unknown := set(request.output_filter) - set(signature.outputs):
             raise Refusal(f"output tensor alias not found in signature: {min(unknown)}")
         inputs = {
@@ -109,11 +109,11 @@ class _Methods:
             raise Refusal(f"The values of {name} do not fit its shape.") from None
 
     async def metadata(self, request: Any) -> Any:
-        version, translator = self._service.servable(*_model_of(request))
+        servable = self._service.servable(*_model_of(request))
         if set(request.metadata_field) != {"signature_def"}:
             raise Refusal("metadata_field must be signature_def.")
-        signatures = protos.SignatureDefMap(signature_def={DEFAULT_SIGNATURE: translator.signature})
-        response = protos.GetModelMetadataResponse(model_spec=self._spec(version))
+        signatures = protos.SignatureDefMap(signature_def={DEFAULT_SIGNATURE: servable.signature})
+        response = protos.GetModelMetadataResponse(model_spec=self._spec(servable.version))
         packed = response.metadata["signature_def"]
         packed.type_url, packed.value = _SIGNATURES_URL, signatures.SerializeToString()
         return response

@@ -42,7 +42,6 @@ async def serve(service: Service, addresses: Addresses, poll_seconds: float) -> 
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with contextlib.AsyncExitStack() as stack:
-        stack.callback(asyncio.create_task(service.batcher.work()).cancel)
         if poll_seconds:
             stack.callback(asyncio.create_task(_follow(service, poll_seconds)).cancel)
         if addresses.grpc_port is not None:

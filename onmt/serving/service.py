@@ -1,34 +1,65 @@
 """What the server does, whatever the protocol."""
 
+import asyncio
 import hmac
-from collections.abc import Collection, Mapping, Sequence
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from onmt.errors import UserError
-from onmt.export.feeding import Example
-from onmt.export.signatures import default_outputs, filler_of
+from onmt.inference.engine import InferenceEngine
+from onmt.inference.exports import ExportSettings
+from onmt.inference.options import DecodingOptions
+from onmt.inference.preprocessing import call_options, translation_requests
+from onmt.inference.requests import Example, TranslationRequest
+from onmt.inference.results import Translation
+from onmt.inference.scheduler import Scheduler
+from onmt.inference.signatures import default_outputs
 from onmt.models.model import Task
-from onmt.serving.batching import Batcher, Job
 from onmt.serving.limits import Code, Limits, Refusal
 from onmt.serving.metrics import Metrics
 from onmt.serving.versions import Servable, Versions
-from onmt.translator import Sentence, Translation, Translator
 from runtime.saved_model import DEFAULT_SIGNATURE
+
+logger = logging.getLogger(__name__)
 
 # No token is longer, so a longer text is refused before it is tokenized.
 _CHARACTERS_PER_TOKEN = 64
 # The most elements of an alignment, which is padded, that one response may hold.
 MAX_ALIGNMENT = 1 << 22
+MAX_SAMPLING_TOPK, MAX_NOISES = 1000, 16
 
 
 class Service:
-    def __init__(self, name: str, versions: Versions, limits: Limits, token: str | None) -> None:
-        self.name, self.versions, self.limits, self._token = name, versions, limits, token
+    def __init__(
+        self,
+        name: str,
+        base: Path,
+        open_engine: Callable[[Path], InferenceEngine],
+        limits: Limits,
+        token: str | None,
+    ) -> None:
+        self.name, self.limits, self._open_engine, self._token = name, limits, open_engine, token
         self.metrics = Metrics()
-        self.metrics.version.set_function(lambda: versions.current.version)
-        self.batcher = Batcher(limits, self.metrics)
+        self.versions = Versions(base, self._load)
+        self.metrics.version.set_function(lambda: self.versions.current.version)
+        self.metrics.queued.set_function(lambda: self.versions.current.scheduler.count_waiting())
+
+    def _load(self, version: int, path: Path) -> Servable:
+        engine, limits = self._open_engine(path), self.limits
+        for with_attention in (False, True):
+            engine.warm_up(engine.settings.options, with_attention)
+        scheduler = Scheduler(
+            engine,
+            limits.max_batch_size,
+            is_online=True,
+            wait_seconds=limits.batch_timeout_micros / 1e6,
+            observe=self.metrics.batches.observe,
+        )
+        return Servable(version, engine, scheduler)
 
     def authorize(self, header: str) -> None:
         scheme, _, token = header.partition(" ")
@@ -67,78 +98,129 @@ class Service:
     async def translate(
         self,
         servable: Servable,
-        sentences: Sequence[Sentence],
+        sentences: Sequence[Any],
         options: Mapping[str, Any],
         with_attention: bool,
     ) -> list[Translation]:
-        translator = servable.translator
+        """`options` are decoding options, `prefix` and `seed`."""
         self.check_size(len(sentences))
+        requests = await asyncio.to_thread(
+            self._requests, servable.engine, sentences, dict(options), with_attention
+        )
+        return await self._run(servable, requests)
+
+    def _requests(
+        self,
+        engine: InferenceEngine,
+        sentences: Sequence[Any],
+        changes: dict[str, Any],
+        with_attention: bool,
+    ) -> list[TranslationRequest]:
+        """Tokenizes, which may take seconds, and so stays off the event loop."""
+        prefix, seed = changes.pop("prefix", None), changes.pop("seed", None)
         try:
-            own, decoding = translator.decoding(), translator.decoding(**options)
+            options = call_options(engine, changes, with_attention)
+            self._check_options(options, engine.settings.options)
+            sources = [self._read(engine, x, index) for index, x in enumerate(sentences)]
+            self._check_characters(prefix)
+            requests = translation_requests(engine, sources, options, prefix, with_attention, seed)
         except UserError as error:
             raise Refusal(str(error)) from None
-        examples = [self._read(translator, x, index) for index, x in enumerate(sentences)]
-        sources = list(map(translator.sources.as_given, examples))
-        widest = max((len(side) for example in examples for side in example), default=0)
-        # A request may always ask for what the export does by itself.
-        tokens = self.limits.max_sentence_tokens
+        self.check_size(0, max((len(x.prefix) for x in requests), default=0))
+        return requests
+
+    def _check_options(self, options: DecodingOptions, own: DecodingOptions) -> None:
+        """A request may always ask for what the export does by itself."""
         bounds = {
             "beam_width": self.limits.max_beam_width,
-            "maximum_iterations": tokens,
-            "sampling_topk": 1000,
+            "maximum_iterations": self.limits.max_sentence_tokens,
+            "sampling_topk": MAX_SAMPLING_TOPK,
         }
         for key, bound in bounds.items():
-            if getattr(decoding, key) > (limit := max(bound, getattr(own, key))):
+            if getattr(options, key) > (limit := max(bound, getattr(own, key))):
                 raise Refusal(f"{key} is over the limit of {limit}.")
-        with self.metrics.seconds.time():
-            found = await self.batcher.translate(Job(translator, decoding, with_attention), sources)
-        time = max((len(y.tokens) for x in found for y in x.hypotheses), default=0)
-        size = len(found) * decoding.num_hypotheses * time * widest
-        if with_attention and "alignment" in translator.signature.outputs and size > MAX_ALIGNMENT:
-            raise Refusal("The alignments are too large for one response. Send fewer sentences.")
-        return found
+        noise = options.decoding_noise or []
+        if noise != own.decoding_noise and (len(noise) > MAX_NOISES or len(str(noise)) > 1000):
+            raise Refusal(f"decoding_noise is over the limit of {MAX_NOISES} short entries.")
 
-    def _read(self, translator: Translator, sentence: Sentence, index: int) -> Example:
+    def _check_characters(self, texts: Any) -> None:
+        for text in texts if isinstance(texts, list) else [texts]:
+            if isinstance(text, str):
+                self.check_size(0, len(text) // _CHARACTERS_PER_TOKEN)
+
+    def _read(self, engine: InferenceEngine, sentence: Any, index: int) -> Example:
         try:
-            for text in sentence if isinstance(sentence, list) else [sentence]:
-                if isinstance(text, str):
-                    self.check_size(0, len(text) // _CHARACTERS_PER_TOKEN)
-            example = translator.sources.read(sentence)
+            self._check_characters(sentence)
+            example = engine.sources.read(sentence)
             self.check_size(0, max(map(len, example)))
         except (Refusal, UserError) as error:
             raise Refusal(f"At index {index}: {error}") from None
         return example
 
+    async def _run(
+        self, servable: Servable, requests: list[TranslationRequest]
+    ) -> list[Translation]:
+        """If the caller is cancelled, its sentences leave the queue and the search."""
+        if servable.scheduler.count_waiting() + len(requests) > self.limits.max_queued_sentences:
+            raise Refusal("The queue is full. Try again later.", Code.UNAVAILABLE)
+        futures = servable.scheduler.submit(requests)
+        try:
+            with self.metrics.seconds.time():
+                found = await asyncio.gather(*map(asyncio.wrap_future, futures))
+        except UserError as error:
+            raise Refusal(str(error)) from None
+        except Exception as error:
+            logger.error("A sentence failed: %s", error)
+            raise Refusal("The translation failed.", Code.INTERNAL) from None
+        finally:
+            for future in futures:
+                future.cancel()
+        self.metrics.tokens.inc(sum(len(x.hypotheses[0].tokens) for x in found))
+        hypotheses = [y for x in found for y in x.hypotheses]
+        if any(x.with_attention for x in requests):
+            time, width = max(len(x.tokens) for x in hypotheses), max(x.width for x in requests)
+            if len(hypotheses) * time * width > MAX_ALIGNMENT:
+                raise Refusal(
+                    "The alignments are too large for one response. Send fewer sentences."
+                )
+        return found
+
     async def predict(
         self, servable: Servable, inputs: Mapping[str, np.ndarray], outputs: Collection[str]
     ) -> dict[str, np.ndarray]:
         """The signature `serving_default`. The inputs have its ranks, and bytes for strings."""
-        translator = servable.translator
+        engine, with_attention = servable.engine, "alignment" in outputs
         for array in inputs.values():
             self.check_size(len(array))
-        try:
-            sentences = translator.sources.unpadded(inputs)
-        except UserError as error:
-            raise Refusal(str(error)) from None
-        for index, sentence in enumerate(sentences):
-            self._read(translator, sentence, index)
         width = max(x.shape[1] for x in inputs.values() if x.ndim > 1)
+
+        def read() -> list[TranslationRequest]:
+            try:
+                sentences = engine.sources.unpadded(inputs)
+            except UserError as error:
+                raise Refusal(str(error)) from None
+            # The signature has no noise.
+            return self._requests(engine, sentences, {"decoding_noise": []}, with_attention)
+
+        requests = await asyncio.to_thread(read)
         self.check_size(0, width)  # Padding counts too, since the outputs have its width.
-        found = await self.translate(servable, sentences, {}, "alignment" in outputs)
-        task, count = translator.task, translator.decoding().num_hypotheses
-        arrays = _as_arrays(found, task, count, width, "alignment" in outputs)
-        return {key: x for key, x in default_outputs(task, arrays).items() if key in outputs}
+        arrays = _as_arrays(
+            await self._run(servable, requests), engine.settings, width, with_attention
+        )
+        named = default_outputs(engine.settings.task, arrays)
+        return {key: x for key, x in named.items() if key in outputs}
 
 
 def check_input_names(names: Collection[str], servable: Servable) -> None:
-    if set(names) != set(wanted := servable.translator.signature.inputs):
+    if set(names) != set(wanted := servable.signature.inputs):
         raise Refusal(f"The inputs must be named {' and '.join(sorted(wanted, reverse=True))}.")
 
 
 def _as_arrays(
-    found: Sequence[Translation], task: Task, count: int, width: int, with_attention: bool
+    found: Sequence[Translation], settings: ExportSettings, width: int, with_attention: bool
 ) -> dict[str, np.ndarray]:
     """As the signature `search` gives them, for inputs of that width."""
+    task, count = settings.task, settings.options.num_hypotheses
     shape, every = (len(found), count), [y for x in found for y in x.hypotheses]
     time = width if task is Task.TAGGING else max((len(x.tokens) for x in every), default=0)
     attended = max([width, *(x.attention.shape[1] for x in every if x.attention is not None)])
@@ -146,7 +228,7 @@ def _as_arrays(
         "alignment": np.zeros((*shape, time, attended * with_attention), np.float32),
         "length": np.zeros(shape, np.int32),
         "log_probs": np.zeros(shape, np.float32),
-        "tokens": np.full((*shape, time + 1), filler_of(task).encode(), object),
+        "tokens": np.full((*shape, time + 1), settings.filler.encode(), object),
     }
     for (row, column), hypothesis in zip(np.ndindex(shape), every, strict=True):
         size, weights = len(hypothesis.tokens), hypothesis.attention

@@ -8,23 +8,29 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from onmt.errors import UserError
-from onmt.export.exporting import versions
-from onmt.translator import Translator
-from runtime.saved_model import FILE_NAME
+from onmt.inference.engine import InferenceEngine
+from onmt.inference.exports import versions
+from onmt.inference.scheduler import Scheduler
+from runtime.saved_model import DEFAULT_SIGNATURE, FILE_NAME
 
 logger = logging.getLogger(__name__)
 
 
 class Servable(NamedTuple):
     version: int
-    translator: Translator
+    engine: InferenceEngine
+    scheduler: Scheduler
+
+    @property
+    def signature(self) -> Any:
+        return self.engine.signatures[DEFAULT_SIGNATURE]
 
 
 class Versions:
     """A request keeps the servable that it started with, so a change of version drops none."""
 
-    def __init__(self, base: Path, open_translator: Callable[[Path], Translator]) -> None:
-        self._base, self._open = base, open_translator
+    def __init__(self, base: Path, load: Callable[[int, Path], Servable]) -> None:
+        self._base, self._load = base, load
         self._failures: dict[int, tuple[object, str]] = {}  # The state of its files, and the error.
         self._retired: list[int] = []
         self._has_garbage = False
@@ -61,20 +67,14 @@ class Versions:
             try:
                 if not (path / FILE_NAME).is_file():  # Nor is a model directory, with its code.
                     raise UserError(f"{path} has no {FILE_NAME}.")
-                translator = self._open(path)
-                for with_attention in (False, True):  # Plans both, and packs the weights.
-                    translator.translate(
-                        [translator.sources.smallest()],
-                        maximum_iterations=1,
-                        with_attention=with_attention,
-                    )
+                servable = self._load(version, path)
             except Exception as error:
                 logger.error("Version %d is refused: %s", version, error)
                 self._failures = {**self._failures, version: (state, str(error))}
                 continue
             self._failures = {key: x for key, x in self._failures.items() if key != version}
             logger.info("Serving version %d", version)
-            return Servable(version, translator)
+            return servable
         return None
 
     def statuses(self) -> list[dict[str, Any]]:

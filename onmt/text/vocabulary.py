@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from onmt.errors import UserError
 from onmt.text.lines import BYTE_ORDER_MARK, decode_exactly, read_raw_lines
 
 PADDING, START, END, UNKNOWN = "<blank>", "<s>", "</s>", "<unk>"
-START_ID, END_ID = 1, 2
 
 # What an editor may leave around an entry.
 _STRAY = " \t\r"
@@ -20,15 +20,34 @@ SCORED_PIECE = re.compile(r"(.*)\t-?(?:[\d.]+(?:e[-+]?\d+)?|inf|nan)")
 COUNTED_TOKEN = re.compile(r"(\S+)[ \t]+([0-9]{1,18})(?: #fairseq:overwrite)?")
 
 
+class SpecialTokens(NamedTuple):
+    """How a vocabulary spells the tokens that stand for no text. The defaults are OpenNMT's."""
+
+    padding: str = PADDING
+    start: str = START
+    end: str = END
+    unknown: str = UNKNOWN
+
+
+class SpecialIds(NamedTuple):
+    """What a decoder starts and ends with. The defaults are the places in a vocabulary file."""
+
+    start: int = 1
+    end: int = 2
+    control: tuple[int, ...] = ()  # Those that no output may hold.
+
+
 class Vocabulary:
     """The listed tokens, and after them one id for every unknown token."""
 
-    def __init__(self, tokens: Sequence[str], path: str | Path = "") -> None:
-        self.path = path
+    def __init__(
+        self, tokens: Sequence[str], path: str | Path = "", special: SpecialTokens | None = None
+    ) -> None:
+        self.path, self.special = path, special or SpecialTokens()
         self.tokens = tuple(tokens)
         self.unknown_id = len(tokens)
-        self._words: tuple[str, ...] = (*tokens, UNKNOWN)
-        # A listed <unk> keeps its line, so that no id shifts, but the word means the last id.
+        self._words: tuple[str, ...] = (*tokens, self.special.unknown)
+        # A listed <unk> keeps its line, so that no id shifts, but the token means the last id.
         self._ids = {word: index for index, word in enumerate(self._words)}
 
     def __len__(self) -> int:
@@ -45,9 +64,10 @@ class Vocabulary:
         return BYTE_ORDER_MARK + text if text.startswith(BYTE_ORDER_MARK) else text
 
     @property
-    def control_ids(self) -> tuple[int, ...]:
-        """Those of <blank> and <s>, which stand for no text."""
-        return tuple(self._ids[token] for token in (PADDING, START) if token in self._ids)
+    def special_ids(self) -> SpecialIds:
+        padding, start, end, _ = self.special
+        control = (self._ids[x] for x in (padding, start) if x in self._ids and x != end)
+        return SpecialIds(self._ids[start], self._ids[end], tuple(dict.fromkeys(control)))
 
     def encode(self, words: Iterable[str]) -> list[int]:
         return [self._ids.get(word, self.unknown_id) for word in words]
@@ -63,7 +83,8 @@ class Vocabulary:
         return tuple(tokens)
 
     def require_sequence_tokens(self) -> None:
-        if self.tokens[START_ID : END_ID + 1] != (START, END):
+        """In a file, they have the lines that OpenNMT-tf's checkpoints assume."""
+        if self.special == SpecialTokens() and self.tokens[1:3] != (START, END):
             raise UserError(
                 f"{self.path} must have {START} on line 2 and {END} on line 3. "
                 f"`onmt-build-vocab --from_vocab {self.path} --save_vocab NEW` adds them."

@@ -1,22 +1,20 @@
 """Opens the files to train on."""
 
 import logging
-from collections.abc import Mapping
-from typing import Any
 
 from onmt.config.checking import required
-from onmt.config.schema import Config, listed
+from onmt.config.schema import listed
 from onmt.data.corpus import Corpus, open_files
 from onmt.data.mixture import Mixture
 from onmt.data.text_file import TextFile
 from onmt.errors import UserError
-from onmt.models import Model
+from onmt.training.job import TrainingJob
 
 logger = logging.getLogger(__name__)
 
 
-def open_mixture(model: Model, config: Config, data: Mapping[str, Any]) -> Mixture:
-    """`data` is that section, with the keys that the model names."""
+def open_mixture(job: TrainingJob) -> Mixture:
+    model, config, data = job.model, job.config, job.settings["data"]
     examples, keys = model.examples, ["train_features_file"]
     keys += ["train_labels_file"] if examples.labels_inputter else []
     if config.params.guided_alignment_type:

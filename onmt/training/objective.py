@@ -14,9 +14,9 @@ from onmt.data.corpus import Batch
 from onmt.errors import UserError
 from onmt.inputters import WordEmbedder
 from onmt.models import Model
+from onmt.models.loss_options import GuidedAlignment, LossOptions
 from onmt.models.model import Task
-from onmt.models.teaching import Guidance, Teaching
-from onmt.training.even_shapes import evened
+from onmt.training.shape_bucketing import padded_to_bucket
 from runtime.backends.reference import Backend
 
 DEFAULT_LOSS_SCALE = 1024.0
@@ -44,15 +44,15 @@ class Objective:
         kind, weight = params.guided_alignment_type, params.guided_alignment_weight
         self._real_losses = rt.placeholder(rt.int32, [], "real_losses")
         reads_words = all(isinstance(x, WordEmbedder) for _, x in model.examples.leaves)
-        self._evens = backend.has_gpu and reads_words and ranks == 1 and not kind
+        self._buckets_shapes = backend.has_gpu and reads_words and ranks == 1 and not kind
         # Gradients are so many times too large, until the optimizer takes them.
         self.loss_scale = _loss_scale(params) if backend.compute_type == "float16" else 1.0
-        teaching = Teaching(
+        teaching = LossOptions(
             self._scale,
             params.label_smoothing,
             None if read_probability(params, 0) is None else self._reads,
-            Guidance(self._links, kind, weight, self._cells) if kind else None,
-            self._real_losses if self._evens else None,
+            GuidedAlignment(self._links, kind, weight, self._cells) if kind else None,
+            self._real_losses if self._buckets_shapes else None,
         )
         limit = params.param_init
         initializer = rt.random_uniform_initializer(-limit, limit) if limit else None
@@ -78,9 +78,9 @@ class Objective:
 
     def feed(self, batch: Batch, whole: Sizes, counts: bool, updates: int) -> dict[rt.Tensor, Any]:
         """`batch` is a part of one of the sizes `whole`; or else it only keeps a rank in step."""
-        feeds = self._inputs.feed(evened(batch) if self._evens else batch)
+        feeds = self._inputs.feed(padded_to_bucket(batch) if self._buckets_shapes else batch)
         feeds[self._scale] = counts * self.loss_scale / self.divisor(whole)
-        if self._evens:
+        if self._buckets_shapes:
             feeds[self._real_losses] = int(whole.losses)
         if (probability := read_probability(self._params, updates)) is not None:
             feeds[self._reads] = probability

@@ -6,39 +6,31 @@ import logging
 import math
 import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import runtime as rt
+from onmt.checkpoints.averaging import average_last
 from onmt.checkpoints.checkpoint import Checkpoint, Record, fingerprints
 from onmt.checkpoints.directory import AVERAGE, BEST, ModelDirectory, open_checkpoint, reading
-from onmt.config.schema import Config
 from onmt.data.change_guard import FileChanged
 from onmt.data.epochs import Epochs, Position
 from onmt.data.mixture import Mixture
 from onmt.errors import UserError
-from onmt.models import Model
-from onmt.training import starting
-from onmt.training.board import Board, project_embeddings
+from onmt.training import initialization
 from onmt.training.interruption import deferring_signals
+from onmt.training.job import TrainingJob, TrainingResult
 from onmt.training.progress import Status, showing_progress
-from onmt.training.update import Outcome, Update
+from onmt.training.tensorboard import TrainingBoard, project_embeddings
+from onmt.training.update import StepResult, Update
 from onmt.training.validation import Validation
 from runtime.distributed.mpi import World
+from runtime.io.bundle import index_path
+from runtime.io.checkpoint_state import list_checkpoints
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_SAVE_SECONDS = 600
-
-
-class Course(NamedTuple):
-    """What is trained, how, and where it is kept."""
-
-    model: Model
-    config: Config
-    directory: ModelDirectory
-    seed: int | None
 
 
 class Trainer:
@@ -50,14 +42,14 @@ class Trainer:
     is_interrupted = False
 
     def __init__(
-        self, session: rt.Session, course: Course, replicas: int, world: World | None = None
+        self, session: rt.Session, job: TrainingJob, replicas: int, world: World | None = None
     ) -> None:
-        model, config, directory, seed = course
+        model, config, directory, seed = job.model, job.config, job.directory, job.seed
         if config.train.save_checkpoints_steps and config.train.save_checkpoints_secs:
             raise UserError(
                 "Set train.save_checkpoints_steps or train.save_checkpoints_secs, not both."
             )
-        self._session, self._model = session, model
+        self._session, self._job, self._model = session, job, model
         self._config, self._train = config, config.train
         self._directory, self._resumed = directory, None
         if latest := directory.latest():
@@ -77,19 +69,38 @@ class Trainer:
         count = sum(math.prod(size or 0 for size in w.dims) for w in self._update.trained)
         logger.info("Number of trainable parameters: %d", count)
 
-    def start(self, settings: Mapping[str, Any], weights: Path | None) -> None:
-        """Resumes, or else starts from `weights` or from random ones. Then describes the model."""
-        parts = self._session, self._model, self._update
+    def train(self, mixture: Mixture) -> TrainingResult:
+        """Trains to the end, and averages the last checkpoints if the settings ask for it."""
+        if self._config.eval.early_stopping and not self._job.evaluates:
+            logger.warning("eval.early_stopping has no effect: only train_and_eval evaluates.")
+        with contextlib.ExitStack() as stack:
+            validation = None
+            if self._job.evaluates:
+                validation = Validation(self._job, self.step)
+                stack.callback(validation.close)
+            self._start()
+            metrics = self._run(mixture, validation)
+        path, count = self._directory.path, self._train.average_last_checkpoints
+        if self.is_interrupted or not (count and self.step):
+            return TrainingResult(path, metrics)
+        average = path / AVERAGE / f"model.ckpt-{self.step}"
+        if average not in list_checkpoints(path / AVERAGE) or not index_path(average).exists():
+            average_last(path, path / AVERAGE, count)
+        return TrainingResult(path / AVERAGE, metrics)
+
+    def _start(self) -> None:
+        """Resumes, or else takes the initial checkpoint's weights or random ones."""
+        parts, weights = (self._session, self._model, self._update), self._job.initial_checkpoint
         if self._resumed:
             if weights:
                 path = self._directory.path
                 logger.info("Ignoring %s, since %s has checkpoints to resume from.", weights, path)
-            starting.resume(*parts, self._resumed)
+            initialization.resume(*parts, self._resumed)
         else:
             self._refuse_to_replace_results()
-            starting.start(*parts, open_checkpoint(weights) if weights else None, self._seed)
+            initialization.start(*parts, open_checkpoint(weights) if weights else None, self._seed)
         if not (self._resumed and self._limit()):
-            self._directory.describe(self._model, settings)
+            self._directory.describe(self._model, self._job.settings)
         if not self._resumed:
             self._save()
 
@@ -101,7 +112,7 @@ class Trainer:
                     "Move it away, or use another model_dir."
                 )
 
-    def run(self, mixture: Mixture, validation: Validation | None) -> dict[str, float] | None:
+    def _run(self, mixture: Mixture, validation: Validation | None) -> dict[str, float] | None:
         """Trains to the end. Returns the metrics there, if it took a step and has a validation."""
         first = self.step
         self._follow_corpus(mixture)
@@ -132,7 +143,7 @@ class Trainer:
             deferring_signals() as signals,
             showing_progress(self.step, train.train_steps, every) as report,
             contextlib.closing(
-                Board(self._directory.path, self._session, self.step, every)
+                TrainingBoard(self._directory.path, self._session, self.step, every)
             ) as board,
         ):
             began = time.perf_counter()
@@ -154,7 +165,9 @@ class Trainer:
         )
         logger.info("Loss for final step: %.8g.", loss)
 
-    def _steps(self, mixture: Mixture, epochs: Epochs, signals: Sequence[int]) -> Iterator[Outcome]:
+    def _steps(
+        self, mixture: Mixture, epochs: Epochs, signals: Sequence[int]
+    ) -> Iterator[StepResult]:
         """Advances `step` and the position before each outcome."""
         try:
             for batches, position in self._grouped(epochs.batches(self._position)):

@@ -29,7 +29,7 @@ OPTIMIZERS = {
 del OPTIMIZERS["Optimizer"]
 
 
-class Outcome(NamedTuple):
+class StepResult(NamedTuple):
     loss: float
     scalars: dict[str, float]  # By tag.
     work: Work
@@ -114,7 +114,7 @@ class Update:
 
     def __call__(
         self, session: rt.Session, batches: Sequence[Batch], step: int, idle: Container[int] = ()
-    ) -> Outcome:
+    ) -> StepResult:
         """Makes update number `step`, whose dropout depends on that number.
 
         The batches at the places `idle` count for nothing: this rank's parts were empty.
@@ -141,7 +141,7 @@ class Update:
                 f"of {rate:g}. Lower params.learning_rate, or set params.clip_gradients."
             )
         work = Work(int(whole.source_words), int(whole.target_words), time.perf_counter() - began)
-        return Outcome(loss, self._scalars(whole, step, loss, *norm), work)
+        return StepResult(loss, self._scalars(whole, step, loss, *norm), work)
 
     def _sum(self, x: np.ndarray) -> np.ndarray:
         return self._world.sum(x) if self._world else x

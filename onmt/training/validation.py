@@ -6,14 +6,14 @@ import time
 
 import runtime as rt
 from onmt.checkpoints.checkpoint import Checkpoint
-from onmt.checkpoints.deriving import derive, tensors_of
-from onmt.checkpoints.directory import BEST, ModelDirectory
-from onmt.config.schema import Eval
+from onmt.checkpoints.directory import BEST
+from onmt.checkpoints.rewriting import rewrite, tensors_of
 from onmt.evaluation.evaluator import Evaluator
 from onmt.evaluation.history import History
 from onmt.evaluation.metrics import spelled
 from onmt.evaluation.summaries import EvaluationBoard
 from onmt.export.exporters import Exporters
+from onmt.training.job import TrainingJob
 
 logger = logging.getLogger(__name__)
 
@@ -21,16 +21,12 @@ logger = logging.getLogger(__name__)
 class Validation:
     """Evaluates checkpoints, from that of `step` on. With early stopping, it copies the best."""
 
-    def __init__(
-        self,
-        evaluator: Evaluator,
-        exporters: Exporters,
-        section: Eval,
-        directory: ModelDirectory,
-        step: int,
-    ) -> None:
+    def __init__(self, job: TrainingJob, step: int) -> None:
+        section, directory = job.config.eval, job.directory
+        with rt.name_scope("evaluation"):
+            evaluator = Evaluator(job.model, job.config)
         self._evaluator, self._section, self._directory = evaluator, section, directory
-        self.export = exporters
+        self.export = Exporters(job.model, job.config, directory)
         self._rule = rule = section.early_stopping
         if rule:
             metric = spelled(rule.metric, evaluator.metrics, "eval.early_stopping.metric")
@@ -50,7 +46,7 @@ class Validation:
         self.history.note_corpus(self._evaluator.checksums)
         if self._rule and self.history.is_best(metrics, self._rule.metric):
             best = self._directory.path / BEST
-            derive(checkpoint, best, tensors_of(checkpoint), keeps_older=False)
+            rewrite(checkpoint, best, tensors_of(checkpoint), keeps_older=False)
         if self.history.is_best(metrics, "loss"):
             self.export("best", checkpoint)
         self.export("last", checkpoint)

@@ -38,7 +38,7 @@ class Plan:
 
         self.program = program
         # The results that no node makes, and so none can have copied: constants and feeds.
-        self._lent = [value.producer is None for value in program.results]
+        self._is_shared = [x.producer is None for x in program.results[: program.fetched_count]]
         self._runner = backend.runner(program)
         source = Source(program, backend.empty)
         exec(compile("\n".join(source.lines), "<plan>", "exec"), source.globals)
@@ -67,10 +67,13 @@ class Plan:
                 results = self._runner(function, feeds, watch is not None)
         except _FAILURES as error:
             raise self._naming_the_op(error) from error
-        return [
-            x[()] if not x.ndim else self._backend.copy(x) if lent else np.asarray(x)
-            for x, lent in zip(results, self._lent, strict=True)
-        ]
+        fetched = list(map(self._as_fetched, results, self._is_shared))
+        return fetched + list(results[len(fetched) :])
+
+    def _as_fetched(self, x: Array, is_shared: bool) -> Any:
+        if not x.ndim:
+            return x[()]
+        return self._backend.copy(x) if is_shared else np.asarray(x)
 
     def _naming_the_op(self, error: Exception) -> errors.OpError:
         kind: type[errors.OpError] = errors.InvalidArgumentError

@@ -31,10 +31,11 @@ from runtime.ops.random import RunCounter
 from runtime.ops.sources import to_array
 from runtime.ops.state import Cell, VariableHandle
 from runtime.passes.lower import lower, needed_by
+from runtime.passes.program import Resident
 from runtime.protos import ConfigProto, RunOptions
 from runtime.variables import Variable
 
-_NO_OPTIONS = RunOptions()
+_NO_OPTIONS, _NO_STATE = RunOptions(), Resident()
 
 # One for all sessions, so that a fork can wait for it, and no child inherits half a plan.
 _planning = threading.RLock()
@@ -51,12 +52,19 @@ class _Prepared(NamedTuple):
 
 
 class Session:
-    """Runs a graph. Several threads may share one session, and then share its cores too.
+    """Holds the values of a graph's variables, and runs parts of the graph.
 
-    With a `compute_type` of "bfloat16" or another, matrix products round their inputs to that.
-    `device` is "cpu", "cuda", or "auto" for a GPU if one works. By default, ONMT_KERNELS decides.
-    With a cluster's `Server.target`, variables on `/job:ps` live on its parameter servers.
-    The timelines that `config` asks for are written to `trace_dir`.
+    Several threads may share one session, and then share its cores too.
+
+    Args:
+        target: A cluster's `Server.target`, so that variables on `/job:ps` live on its parameter
+            servers. By default, all is local.
+        graph: The graph to run; by default, the default graph.
+        config: A `ConfigProto`.
+        compute_type: The precision of matrix multiplications: "float32", "bfloat16" (mixed
+            precision), "int8" (quantized), or on a GPU also "tf32" and "float16".
+        trace_dir: The folder for the timelines that `config` asks for.
+        device: "cpu", "cuda" or "auto". By default, ONMT_KERNELS decides.
     """
 
     def __init__(
@@ -69,7 +77,7 @@ class Session:
         trace_dir: str | Path = ".",
         device: str | None = None,
     ) -> None:
-        config = ConfigProto() if config is None else config
+        self.config = config = ConfigProto() if config is None else config
         self._defaults = contextlib.ExitStack()
         self._connection: Connection | None = None
         if target or config.cluster_def.job:
@@ -103,9 +111,11 @@ class Session:
 
     @property
     def graph_def(self) -> Any:
+        """The graph as a GraphDef message."""
         return self.graph.as_graph_def(add_shapes=self._infers_shapes)
 
     def list_devices(self) -> list[DeviceAttributes]:
+        """The devices that ops may be placed on."""
         return self._placement.devices()
 
     def run(
@@ -115,21 +125,61 @@ class Session:
         options: Any = None,
         run_metadata: Any = None,
     ) -> Any:
-        """Computes `fetches`: a tensor, an operation, the name of one, or any nest of them.
+        """Computes tensors and runs operations.
 
-        Returns the same nest with an array for each tensor, and None for each operation.
-        `feed_dict` gives values to placeholders, or to any other tensor in place of its own.
+        Args:
+            fetches: A tensor, an operation, the name of one, or any nest of them.
+            feed_dict: Values for placeholders, or for any other tensor in place of its own.
+            options: A `RunOptions`, for a timeout or a trace.
+            run_metadata: A `RunMetadata`, which receives the trace.
+
+        Returns:
+            The same nest, with an array for each tensor and None for each operation.
+
+        Raises:
+            errors.OpError: If an op fails. The message names it, and the line that made it.
+            ValueError: If a fed value does not fit its tensor's shape.
         """
         feed_dict = _unnested(feed_dict or {})
-        key = tuple(nest.flatten(fetches)), tuple(feed_dict)
+        key = tuple(nest.flatten(fetches)), tuple(feed_dict), _NO_STATE
         prepared = self._prepared.get(key) or self._prepare(*key)
         feeds = list(map(_checked, prepared.feeds, feed_dict.values()))
-        if options is None and not (self._timeout_in_ms or self._profiler.is_on):
-            values = self._execute(prepared.plan, feeds, self._pools[0].places, None)
-        else:
-            values = self._run_watched(prepared, feeds, options or _NO_OPTIONS, run_metadata)
-        results = iter(values)
+        results = iter(self._run(prepared, feeds, options, run_metadata))
         return nest.pack_as(fetches, [next(results) if x else None for x in prepared.has_value])
+
+    def run_with_state(
+        self,
+        fetches: Sequence[Any],
+        feed_dict: Mapping[Any, Any],
+        next_state: Sequence[Any],
+        state: Mapping[Any, Any],
+    ) -> tuple[list[Any], list[Any]]:
+        """Like `run`, for one turn of a loop whose state stays with the backend between turns.
+
+        The state is never checked or copied, and on a GPU it stays there. So a KV cache can grow
+        in place from one run to the next.
+
+        Args:
+            fetches: The tensors to return as arrays, or their names.
+            feed_dict: As for `run`.
+            next_state: The tensors to return as opaque values, or their names.
+            state: Opaque values from an earlier call, by the tensors that they replace.
+
+        Returns:
+            The arrays of `fetches`, and the opaque values of `next_state`.
+        """
+        key = (*fetches, *next_state), (*feed_dict, *state), Resident(len(state), len(next_state))
+        prepared = self._prepared.get(key) or self._prepare(*key)
+        feeds = [*map(_checked, prepared.feeds, feed_dict.values()), *state.values()]
+        results = self._run(prepared, feeds, None, None)
+        return results[: len(fetches)], results[len(fetches) :]
+
+    def _run(
+        self, prepared: _Prepared, feeds: list[np.ndarray], options: Any, metadata: Any
+    ) -> list[Any]:
+        if options is None and not (self._timeout_in_ms or self._profiler.is_on):
+            return self._execute(prepared.plan, feeds, self._pools[0].places, None)
+        return self._run_watched(prepared, feeds, options or _NO_OPTIONS, metadata)
 
     def _run_watched(
         self, prepared: _Prepared, feeds: list[np.ndarray], options: Any, metadata: Any
@@ -168,7 +218,9 @@ class Session:
             if pool:
                 pool.release()
 
-    def _prepare(self, fetch_keys: tuple[Any, ...], feed_keys: tuple[Any, ...]) -> _Prepared:
+    def _prepare(
+        self, fetch_keys: tuple[Any, ...], feed_keys: tuple[Any, ...], resident: Resident
+    ) -> _Prepared:
         if self._closed:
             raise RuntimeError("Attempted to use a closed Session.")
         fetches, fed = (list(map(self.graph.as_graph_element, x)) for x in (fetch_keys, feed_keys))
@@ -193,9 +245,9 @@ class Session:
                 split = Split(self._connection, self._placement, self._plan, self._cell, narrows)
                 plan = RemotePlan(split, ops, feeds, tensors, targets)
             else:
-                plan = self._plan(ops, feeds, tensors, targets)
+                plan = self._plan(ops, feeds, tensors, targets, resident)
             prepared = _Prepared(plan, feeds, [isinstance(x, Tensor) for x in fetches], runs)
-            return self._prepared.setdefault((fetch_keys, feed_keys), prepared)
+            return self._prepared.setdefault((fetch_keys, feed_keys, resident), prepared)
 
     def _plan(
         self,
@@ -203,8 +255,10 @@ class Session:
         feeds: Sequence[Tensor],
         fetches: Sequence[Tensor],
         targets: Sequence[Operation],
+        resident: Resident = _NO_STATE,
     ) -> Plan:
         program = lower(ops, feeds, fetches, targets, self._cell)
+        program.resident = resident
         for node in program.nodes:
             if isinstance(node.definition, RunCounter):
                 node.kernel = map(np.int64, self._random_runs).__next__
@@ -289,6 +343,7 @@ _defaults = _Defaults()
 
 
 def get_default_session() -> Session | None:
+    """The session of this thread's innermost `with session` or `as_default` block, if any."""
     return _defaults.stack[-1] if _defaults.stack else None
 
 

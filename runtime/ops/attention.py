@@ -130,8 +130,9 @@ class CachedAttention(MultiHead):
         return self.check(q, k, v, rows)
 
     def compute(self, xp: Any, q: Array, k: Array, v: Array, rows: Array) -> Array:
-        check_indices(rows, len(k))
-        weights = softmax_where(xp, self.scores(q[..., None, :], k[rows]), True)
+        check_indices(rows + 1, len(k) + 1)
+        visible = xp.cumsum(rows < 0, -1)[..., None, None, :] == 0
+        weights = softmax_where(xp, self.scores(q[..., None, :], k[rows]), visible)
         return self.join(weights @ self.split(v[rows]))[..., 0, :]
 
 
@@ -147,15 +148,36 @@ def attention(
 ) -> Tensor:
     """softmax(q·kᵀ / √(depth / heads))·v for each head, on sequences without padding.
 
-    `q` is [..., depth], and `k` and `v` are [rows, depth]. The spans, [sequences, 2], give each
-    sequence's first row and length. Those of the queries must cover all rows in order, and for a
-    gradient those of the keys too. A query sees its sequence's keys or, if `causal`, none after
-    its own position. `dropout` applies to the weights.
+    Args:
+        q: The queries, [..., depth].
+        k: The keys, [rows, depth].
+        v: The values, [rows, depth].
+        query_spans: Each sequence's first row and length, [sequences, 2]. They must cover all
+            rows in order.
+        key_spans: The same for the keys. They must cover all rows only for a gradient.
+        heads: The number of heads, which are contiguous slices of the depth.
+        causal: Whether a query sees no key after its own position.
+        dropout: The dropout rate of the attention weights.
+
+    Returns:
+        The context vectors, in the shape of `q`.
     """
     key = new_key() if dropout else constant(0)
     return Attention(heads, causal, dropout)(q, k, v, query_spans, key_spans, key)
 
 
 def cached_attention(q: Tensor, k: Tensor, v: Tensor, rows: Tensor, heads: int) -> Tensor:
-    """Attention of each query [..., depth] over its own `rows` [..., time] of two tables."""
+    """Multi-head attention of single queries over a KV cache.
+
+    Args:
+        q: The queries, [..., depth].
+        k: The cached keys, [rows, depth].
+        v: The cached values, [rows, depth].
+        rows: For each query, the rows that it attends to, [..., time]. A shorter list is padded
+            with -1 at its end.
+        heads: The number of heads, which are contiguous slices of the depth.
+
+    Returns:
+        The context vectors, [..., depth].
+    """
     return CachedAttention(heads)(q, k, v, rows)

@@ -13,7 +13,7 @@ from runtime.graph.opdef import Array, OpDef, same_dtype
 from runtime.graph.scopes import documented, operation
 from runtime.graph.shapes import broadcast
 from runtime.graph.tensor import Spec, Tensor
-from runtime.ops.casting import cast as cast  # `ops.random` imports it from here.
+from runtime.ops.casting import cast
 from runtime.ops.shaping import ExpandDims, unbroadcast
 from runtime.ops.sources import convert_alike, convert_to_tensor
 

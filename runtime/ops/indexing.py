@@ -79,7 +79,7 @@ class AddRows(RowUpdate):
 
 
 class SetRows(RowUpdate):
-    """A copy of a table with row `indices[i]` replaced by `rows[i]`. The indices must differ."""
+    """A copy of a table with row `indices[i]` replaced by `rows[i]`."""
 
     def compute(self, xp: Any, table: Array, indices: Array, rows: Array) -> Array:
         check_indices(indices, len(table))

@@ -14,10 +14,11 @@ from typing import Any
 from runtime.graph import dtypes
 from runtime.graph.dtypes import DType
 from runtime.graph.graph import Operation, get_default_graph
-from runtime.graph.opdef import Array, Effect, OpDef, floating_dtype
-from runtime.graph.scopes import operation
+from runtime.graph.opdef import Array, Effect, OpDef, floating_dtype, require_integers
+from runtime.graph.scopes import documented, operation
 from runtime.graph.tensor import Spec, Tensor
-from runtime.ops.elementwise import ReluGrad, cast
+from runtime.ops.casting import cast
+from runtime.ops.elementwise import ReluGrad
 from runtime.ops.functions import floor
 from runtime.ops.indexing import gather
 from runtime.ops.search import top_k
@@ -45,13 +46,18 @@ class RandomKey(OpDef):
         return Spec(dtypes.int64, ())
 
     def compute(self, xp: Any, *counters: Array) -> Array:
-        key = 0
-        for word in (self.seed, self.stream, *counters):  # SplitMix64's mixing function.
-            key = (key + int(word) + 0x9E3779B97F4A7C15) & _MASK_64
-            key = ((key ^ key >> 30) * 0xBF58476D1CE4E5B9) & _MASK_64
-            key = ((key ^ key >> 27) * 0x94D049BB133111EB) & _MASK_64
-            key ^= key >> 31
-        return xp.int64(key >> 1)
+        return xp.int64(_mixed(self.seed, self.stream, *map(int, counters)) >> 1)
+
+
+def _mixed(*words: int) -> int:
+    """64 bits, by SplitMix64's mixing function."""
+    key = 0
+    for word in words:
+        key = (key + word + 0x9E3779B97F4A7C15) & _MASK_64
+        key = ((key ^ key >> 30) * 0xBF58476D1CE4E5B9) & _MASK_64
+        key = ((key ^ key >> 27) * 0x94D049BB133111EB) & _MASK_64
+        key ^= key >> 31
+    return key
 
 
 def _uniform(xp: Any, key: Array, shape: Any) -> Array:
@@ -79,6 +85,19 @@ class RandomUniform(OpDef):
     def compute(self, xp: Any, sizes: Array, key: Array) -> Array:
         unit = _uniform(xp, key, sizes.tolist()).astype(self.dtype.as_numpy_dtype, copy=False)
         return unit * (self.high - self.low) + self.low
+
+
+class StatelessUniform(OpDef):
+    """A float64 in [0, 1) that depends only on an element's seed and counter."""
+
+    def infer(self, seeds: Tensor, counters: Tensor) -> Spec:
+        require_integers(seeds)
+        require_integers(counters)
+        return Spec(dtypes.float64, seeds.shape.merge_with(counters.shape))
+
+    def compute(self, xp: Any, seeds: Array, counters: Array) -> Array:
+        keys = map(_mixed, seeds.ravel().tolist(), counters.ravel().tolist())
+        return xp.array([(key >> 11) * 2**-53 for key in keys]).reshape(seeds.shape)
 
 
 @dataclass(frozen=True)
@@ -184,7 +203,12 @@ def random_uniform(
     return random_uniform(sizes, dtype=dtype, seed=seed) * (maxval - minval) + minval
 
 
-def _normal(limit: float, default_name: str) -> Callable[..., Tensor]:
+def stateless_uniform(seeds: Tensor, counters: Tensor) -> Tensor:
+    """A float64 in [0, 1) for each pair of integers, whatever its place and whatever the run."""
+    return StatelessUniform()(seeds, counters)
+
+
+def _normal(limit: float, default_name: str, summary: str) -> Callable[..., Tensor]:
     @operation(default_name)
     def draw(
         shape: Sizes,
@@ -196,10 +220,11 @@ def _normal(limit: float, default_name: str) -> Callable[..., Tensor]:
     ) -> Tensor:
         return cast(RandomNormal(limit)(as_sizes(shape), new_key(seed)), dtype) * stddev + mean
 
-    return draw
+    return documented(draw, default_name, summary)
 
 
-random_normal, truncated_normal = _normal(math.inf, "random_normal"), _normal(2, "truncated_normal")
+random_normal = _normal(math.inf, "random_normal", "Normal values, drawn anew in each run.")
+truncated_normal = _normal(2, "truncated_normal", "Normal values within two standard deviations.")
 
 
 @operation("RandomShuffle")

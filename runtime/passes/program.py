@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from runtime.graph.dtypes import DType
 from runtime.graph.graph import Operation
@@ -24,6 +24,16 @@ class Value:
     # A constant's array or a variable's cell: what is the same in every run.
     known: Any = None
     on_device: bool = False  # Whether it lives on a GPU.
+
+
+class Resident(NamedTuple):
+    """How many of a program's last feeds and results are state that passes from run to run.
+
+    The caller never looks at such a value, so it is not checked, copied or moved from its device.
+    """
+
+    feeds: int = 0
+    results: int = 0
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -62,6 +72,12 @@ class Block:
     parameters: list[Value]
     nodes: list[Node] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
+    resident: Resident = field(default_factory=Resident)
+
+    @property
+    def fetched_count(self) -> int:
+        """The number of results that the caller reads."""
+        return len(self.results) - self.resident.results
 
     def blocks(self) -> Iterator[Block]:
         """This block and all those inside it, outer ones first."""

@@ -16,7 +16,7 @@ def protect_borrowed(program: Block, copy: Callable[[Array], Array]) -> None:
     late = program.nodes[updates[0] :] if updates else []
     used_late = {value for node in late for value in node.uses()}
     updated = {value for i in updates for value in program.nodes[i].inputs}
-    fetched = set(program.results)
+    fetched = set(program.results[: program.fetched_count])
 
     # What each value may share memory with: the handles of variables, constants and feeds.
     owners = {feed: {feed} for feed in program.parameters}

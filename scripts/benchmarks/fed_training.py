@@ -13,9 +13,9 @@ import time
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.config.checking import to_config
 from onmt.config.merging import load_config
+from onmt.config.session import open_session
 from onmt.data.epochs import Epochs, Position
 from onmt.models.catalog import TransformerTiny
-from onmt.resources import open_session
 from onmt.training.corpora import open_mixture
 from onmt.training.trainer import Course, Trainer
 from runtime import ConfigProto

@@ -49,7 +49,7 @@ def test_an_asset_must_fit(saved):
     [
         (lambda x: setattr(x.meta_info_def, "meta_graph_version", ""), "holds TensorFlow's ops"),
         (
-            lambda x: setattr(x.meta_info_def, "meta_graph_version", "onmt-runtime-2"),
+            lambda x: setattr(x.meta_info_def, "meta_graph_version", "onmt-runtime-999"),
             "newer version",
         ),
         (lambda x: setattr(x.asset_file_def[0], "filename", "../saved_model.pb"), "no asset named"),

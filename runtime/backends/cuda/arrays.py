@@ -13,6 +13,9 @@ from runtime.ops.reductions import Max, Min, Sum
 from runtime.ops.shaping import BroadcastTo, Stack
 from runtime.passes.program import Node
 
+# By the identity of each KV cache's buffer: the one view that owns the room after it.
+_newest: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+
 
 def _any_type(_: Node) -> bool:
     return True
@@ -50,18 +53,16 @@ def _concat(op: Concat | Stack, binding: Binding) -> Kernel:
 @overrides(AppendRows, takes=_any_type)
 def _append_rows(op: AppendRows, binding: Binding) -> Kernel:
     """In place, if the table is the newest view of its buffer. A full buffer doubles."""
-    # By the identity of each buffer: the one view that owns the room after it.
-    newest: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
     def append_rows(table: Array, rows: Array) -> Array:
         if table.shape[1:] != rows.shape[1:]:
             raise ValueError(f"cannot join the shapes {table.shape} and {rows.shape}")
         buffer, count = table.base, len(table) + len(rows)
-        if newest.get(id(buffer)) is not table or len(buffer) < count:
+        if _newest.get(id(buffer)) is not table or len(buffer) < count:
             buffer = binding.device.empty((2 * count, *table.shape[1:]), table.dtype)
             buffer[: len(table)] = table
         buffer[len(table) : count] = rows
-        newest[id(buffer)] = view = buffer[:count]
+        _newest[id(buffer)] = view = buffer[:count]
         return view
 
     return append_rows

@@ -1,5 +1,6 @@
 """The backend's core: where values live, and the table of kernels that override the reference."""
 
+import contextlib
 import functools
 import weakref
 from collections.abc import Callable, Sequence
@@ -126,11 +127,14 @@ class CudaBackend(Backend):
         return functools.partial(node.definition.compute, self.device.xp)
 
     def runner(self, program: Block) -> Runner:
+        count, has_state = program.fetched_count, program.resident.results > 0
         self._replays.add(replays := Replays(program, self.device))
+        pool = self.device.memory.persistent if has_state else contextlib.nullcontext
 
         def run(function: Kernel, feeds: Sequence[Array], is_watched: bool) -> Sequence[Array]:
-            with self.device.activated():
-                return list(map(self._fetch, replays.run(function, feeds, is_watched)))
+            with self.device.activated(), pool():
+                results = replays.run(function, feeds, is_watched)
+                return [*map(self._fetch, results[:count]), *results[count:]]
 
         return run
 

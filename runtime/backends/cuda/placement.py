@@ -20,7 +20,7 @@ from runtime.passes.program import Auxiliary, Block, Node, Value
 UPLOAD, DOWNLOAD = Auxiliary("Upload"), Auxiliary("Download")
 
 # Their results have a size that depends on values, or they loop on values.
-_HOST_OPS = filling.Range, indexing.TrueIndices, Where, random.RandomNormal
+_HOST_OPS = filling.Range, indexing.TrueIndices, Where, random.RandomNormal, random.StatelessUniform
 # The inputs that a kernel on the GPU reads on the host: sizes, positions and counts.
 _HOST_INPUTS: dict[type[OpDef], slice] = {
     **dict.fromkeys(
@@ -43,6 +43,11 @@ def fits_device(value: Value) -> bool:
     return value.dtype is dtypes.resource or value.dtype.kind in "fiub"
 
 
+def _resides(value: Value) -> bool:
+    """Whether state of this type stays on the GPU between runs. Every program must agree."""
+    return value.dtype.is_floating
+
+
 class Placement:
     """`on_device` has the nodes that run there. `declines` tells of those that cannot."""
 
@@ -50,11 +55,14 @@ class Placement:
         self.on_device: set[Node] = set()
         self._device, self._declines = device, declines
         self._constants: dict[Value, Value] = {}
+        feeds, count = program.parameters, program.fetched_count
+        self._move([x for x in feeds[len(feeds) - program.resident.feeds :] if _resides(x)])
         self._has_changed = True
         while self._has_changed:  # A loop's state may move there on its second turn.
             self._has_changed = False
             self._mark(program)
-        self._connect(program, [])
+        results = [x.on_device for x in program.results[:count]]
+        self._connect(program, results + list(map(_resides, program.results[count:])))
 
     def _move(self, values: list[Value]) -> None:
         for value in values:
@@ -127,9 +135,9 @@ class Placement:
                     inner, [False] if is_test else [y.on_device for y in node.outputs], node
                 )
             nodes.append(node)
-        if owner:
+        if user := owner or next(reversed(nodes), None):
             block.results = [
-                brought(*pair, owner) for pair in zip(block.results, results, strict=True)
+                brought(*pair, user) for pair in zip(block.results, results, strict=True)
             ]
         block.nodes = nodes
 

@@ -196,6 +196,7 @@ def _can_be_captured(program: Block) -> bool:
     inner = set(nodes).difference(program.nodes)
     return (
         len(nodes) >= MIN_NODES
+        and not any(program.resident)
         and any(x.on_device for x in updates)
         and Effect.READ not in later
         and all(x.on_device for x in program.results)

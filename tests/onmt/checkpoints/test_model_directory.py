@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from onmt.checkpoints import description
+from onmt.checkpoints import architecture
 from onmt.models import catalog
 from runtime.io.bundle import write_bundle
 from tests.onmt.project import MODEL, tensors, write
@@ -68,12 +68,12 @@ def test_another_model_is_refused_and_nothing_is_touched(trained, flags):
 
 @pytest.mark.parametrize("package", ["onmt", "opennmt"])
 def test_a_catalog_description_is_read_and_not_run(trained, monkeypatch, package):
-    monkeypatch.setattr(description, "model_file_globals", None)
+    monkeypatch.setattr(architecture, "model_file_globals", None)
     write(
         "run/model_description.py",
         f"from {package}.models import catalog\r\nmodel = catalog.NMTBig\r\n",
     )
-    assert type(description.model_from_file(Path("run/model_description.py"))).__name__ == "NMTBig"
+    assert type(architecture.model_from_file(Path("run/model_description.py"))).__name__ == "NMTBig"
     assert (
         "--model_type is NMTSmall, but run holds a NMTBig"
         in trained.run("train", "--model_type", "NMTSmall", fails=True).error
@@ -121,13 +121,11 @@ def test_a_changed_description_with_the_same_weights_loses_nothing(trained):
     before = contents("run")
     trained.train(steps=400)
     assert contents("run") == before
-    assert "description has changed" in trained.train(steps=401).log
+    assert "architecture has changed" in trained.train(steps=401).log
     assert Path("run/assets/model.ckpt-400.model_description.py").read_text() == MODEL
     assert "0.2" in Path("run/model_description.py").read_text()
 
 
-def test_a_catalog_model_that_a_program_built_is_described():
-    assert (
-        description.catalog_name(description.source_of(catalog.TransformerAAN()))
-        == "TransformerAAN"
-    )
+def test_a_catalog_model_that_a_program_built_is_described(project):
+    name, content = architecture.architecture_file(catalog.TransformerAAN())
+    assert architecture.stored_section(Path(write(name, content))) == {"type": "TransformerAAN"}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import onmt
-from onmt.checkpoints.description import model_from_file
+from onmt.checkpoints.architecture import model_from_file
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.config.documents import to_yaml
 from onmt.config.merging import load_config

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from onmt.checkpoints.description import model_from_file
+from onmt.checkpoints.architecture import model_from_file
 from tests.onmt.project import MODEL, write
 
 ORIGINAL = """\

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from onmt.checkpoints.description import model_from_file
+from onmt.checkpoints.architecture import model_from_file
 from onmt.config.merging import load_config
 from onmt.config.schema import Train
 from onmt.data.corpus import Corpus

@@ -47,3 +47,32 @@ def test_a_checkpoint_trains_on_with_its_optimizers_state(stored):
     ).log
     assert "Saving checkpoints for 1501 " in log
     assert all("data has changed" in line for line in log.splitlines() if "WARNING" in line)
+
+
+def test_an_export_of_format_1_takes_the_options_that_its_graph_has(project):
+    folder = FORMATS / "version-1/translator"
+    old, new = (onmt.Translator(folder / name) for name in ("export", "run"))
+    sources = read_lines(folder / "source.txt")
+    noisy = {"seed": 1, "decoding_noise": [{"dropout": 0.3}], "replace_unknown_target": True}
+    for options in ({"beam_width": 3, "n_best": 2, "maximum_iterations": 4}, noisy):
+        found, expected = (
+            [
+                (y.text, y.is_cut_off)
+                for x in each.translate(sources, **options)
+                for y in x.hypotheses
+            ]
+            for each in (old, new)
+        )
+        assert found == expected
+    samples = [
+        old.translate(sources, sampling_topk=0, sampling_temperature=9, seed=x) for x in (1, 1, 2)
+    ]
+    assert samples[0] == samples[1] != samples[2]
+    assert old.score(["a"], ["b"])[0].total == pytest.approx(new.score(["a"], ["b"])[0].total)
+    for name, value in {"prefix": "a", "repetition_penalty": 2, "no_repeat_ngram_size": 1}.items():
+        with pytest.raises(
+            onmt.UserError, match=f"too old for {name}. Export its checkpoint again"
+        ):
+            old.translate("a", **{name: value})
+    with pytest.raises(onmt.UserError, match="not exports"):
+        onmt.Translator([folder / "export", folder / "run"])

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import onmt
-from onmt.checkpoints.description import model_from_file
+from onmt.checkpoints.architecture import model_from_file
 from tests.onmt.project import read_lines, start, write
 
 BEAM = {"beam_width": 4, "length_penalty": 0.6}

@@ -9,7 +9,7 @@ import pytest
 
 import onmt
 import runtime as rt
-from onmt.checkpoints.description import catalog_model, model_from_file
+from onmt.checkpoints.architecture import catalog_model, model_from_file
 from onmt.config.documents import to_yaml
 from onmt.config.merging import load_config
 from onmt.config.schema import listed
@@ -95,7 +95,7 @@ def test_training_a_checkpoint_inference_and_export(project, name):
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_model_takes_a_step_and_decodes_at_its_real_size(project, name):
     path = ROOT / "configs/models" / name
-    model = model_from_file(path) if path.exists() else catalog_model(name)
+    model = model_from_file(path) if path.exists() else catalog_model({"type": name})
     shutil.copytree(record_originals.ORIGINALS / "corpus", ".", dirs_exist_ok=True)
     data = {x.vocabulary_file_key: "even.vocab" for x in model.examples.texts}
     shutil.copy(record_originals.ORIGINALS / "speech/speech.records", ".")

@@ -1,5 +1,6 @@
 """`onmt-serve` in a process of its own, on loopback."""
 
+import asyncio
 import contextlib
 import http.client
 import json
@@ -16,6 +17,10 @@ import numpy as np
 import pytest
 
 import onmt
+import runtime as rt
+from onmt.inference.loading import load_engine
+from onmt.serving.limits import Limits, Refusal
+from onmt.serving.service import Service
 from runtime import protos
 from runtime.io.attributes import decode_tensor, encode_as_list, encode_tensor
 from tests.conftest import ROOT
@@ -369,3 +374,88 @@ def test_every_kind_of_model_is_served(project, start, name, output):
     inputs = {k: encode_as_list(as_bytes(x) if x.dtype == object else x) for k, x in arrays.items()}
     answer = server.predict(protos.PredictRequest(model_spec={"name": "m"}, inputs=inputs))
     assert decode_tensor(answer.outputs[output]).tolist() == as_bytes(rows).tolist()
+
+
+OPTIONS = [
+    {"beam_width": 3, "n_best": 2, "length_penalty": 0.8, "maximum_iterations": 4},
+    {"minimum_decoding_length": 7, "repetition_penalty": 1.7, "no_repeat_ngram_size": 2},
+    {"beam_width": 2, "n_best": 2, "sampling_topk": 0, "sampling_temperature": 5},
+    {"sampling_topk": 3, "sampling_temperature": 9, "decoding_noise": [{"permutation": 2}]},
+    {"beam_width": 2, "replace_unknown_target": True},
+]
+
+
+def test_the_command_the_translator_and_the_server_agree_for_any_options(serve, trained):
+    server, sources = serve(), [*read_lines("src-test.txt"), "", "a ? b"]
+    prefixes = [["", "A", "? B"][i % 3] for i in range(len(sources))]
+    write("prefixes.txt", "".join(f"{x}\n" for x in prefixes))
+    translators, every = [onmt.Translator(path) for path in ("run", "base")], set()
+
+    def served(options):
+        body = {"text": sources, "prefix": prefixes, "seed": 5, **options}
+        answers = server.request("/translate", body)[1]["translations"]
+        return [x for answer in answers for x in answer["hypotheses"]]
+
+    with ThreadPoolExecutor(len(OPTIONS)) as threads:  # So that they share the server's searches.
+        answers = list(threads.map(served, OPTIONS))
+    for options, answer in zip(OPTIONS, answers, strict=True):
+        flags = [f"--{k}" if x is True else f"--{k}={x}" for k, x in options.items()]
+        printed = trained.infer(
+            "".join(f"{x}\n" for x in sources),
+            *(x for x in flags if "noise" not in x),
+            *("--prefix_file", "prefixes.txt", "--seed", 5),
+            params={"decoding_noise": options.get("decoding_noise")},
+            infer={"with_scores": True},
+        ).lines
+        assert [f"{x['score']:f} ||| {x['text']}" for x in answer] == printed
+        for size, translator in enumerate(translators, 3):
+            found = translator.translate(
+                sources, prefix=prefixes, seed=5, batch_size=size, **options
+            )
+            hypotheses = [x for each in found for x in each.hypotheses]
+            assert [f"{x.score:f} ||| {x.text}" for x in hypotheses] == printed
+            assert [x.is_cut_off for x in hypotheses] == [x["is_cut_off"] for x in answer]
+        every.add(tuple(printed))
+    assert len(every) == len(OPTIONS)
+    assert {x["is_cut_off"] for x in answers[0]} == {True, False}
+
+
+def test_a_short_request_is_answered_while_long_ones_go_on(serve):
+    server = serve("--max_sentence_tokens", 10**8, "--max_batch_size", 100)
+    endless = {"minimum_decoding_length": 10**8, "maximum_iterations": 10**8}
+    with contextlib.ExitStack() as stack:
+        for text in ("a b", ["a b c"] * 100):
+            body = json.dumps({"text": text, **endless}).encode()
+            head = f"POST /translate HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n"
+            link = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            link.sendall(head.encode() + body)
+        until(lambda: server.metric("onmt_batch_sentences_sum") == 101)
+        assert server.metric("onmt_batch_sentences_count") == 2  # The flag reaches the model.
+        assert server.texts("a b c") == ["C B A"]
+    server.process.send_signal(signal.SIGTERM)  # It could not stop, if those had not been dropped.
+    assert server.process.wait(60) == 0
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"prefix": ["A", "B"]}, "a list of 1: one for each sentence"),
+        ({"prefix": [7]}, "must be text"),
+        ({"prefix": "A " * 600}, "over the limit of 512 tokens"),
+        ({"seed": "x"}, "seed must be a whole number"),
+        ({"repetition_penalty": 0.5}, "at least 1"),
+        ({"decoding_noise": [{"shuffle": 1}]}, "It takes `dropout: P`"),
+        ({"decoding_noise": [{"dropout": 0}] * 17}, "over the limit of 16"),
+        ({"decoding_noise": [{"dropout": 0}], "with_attention": True}, "excludes with_attention"),
+    ],
+)
+def test_wrong_prefixes_seeds_and_noise_are_refused(trained, fields, message):
+    Path("base").mkdir()
+    export(trained).rename("base/7")
+    config = rt.ConfigProto()
+    service = Service(
+        "m", Path("base"), lambda x: load_engine([x], config, None, None), Limits(), None
+    )
+    with_attention = fields.pop("with_attention", False)
+    with pytest.raises(Refusal, match=message):
+        asyncio.run(service.translate(service.versions.current, ["a"], fields, with_attention))

@@ -8,6 +8,7 @@ import pytest
 
 from onmt.data import corpus
 from onmt.data.text_file import TextFile
+from onmt.inference import sources
 from onmt.text.vocabulary import load_vocabulary
 from tests.onmt.project import read_lines, tensors, write
 
@@ -192,10 +193,14 @@ def test_literal_special_tokens_are_ordinary_words(trained):
 
 
 def test_one_very_long_line_is_not_padded_against_the_others(trained, monkeypatch):
-    shapes, pad = [], corpus.pad
+    shapes, pad, padded = [], corpus.pad, sources.padded
     monkeypatch.setattr(
         "onmt.inputters.text.pad",
-        lambda rows: shapes.append((padded := pad(rows)).values.shape) or padded,
+        lambda rows: shapes.append((batch := pad(rows)).values.shape) or batch,
+    )
+    monkeypatch.setattr(
+        "onmt.inference.sources.padded",
+        lambda rows: shapes.append((array := padded(rows)).shape) or array,
     )
     source = "a b\n" * 20 + "c " * 5000 + "\n" + "a b\n" * 20
     lines = trained.infer(source).lines

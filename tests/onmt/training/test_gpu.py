@@ -10,8 +10,8 @@ import pytest
 import onmt
 import runtime as rt
 from onmt.data.corpus import Batch, pad
-from onmt.resources import narrow_to_rank
-from onmt.training.even_shapes import evened
+from onmt.training.distributed.data_parallel import narrow_to_rank
+from onmt.training.shape_bucketing import padded_to_bucket
 from onmt.training.update import Update
 from runtime.backends import KERNELS_VARIABLE, available_kernels
 from runtime.backends.cuda import cupy_device
@@ -153,7 +153,7 @@ def test_batches_are_filled_up_to_few_shapes():
     random, shapes = np.random.default_rng(0), set()
     for _ in range(200):
         sides = [pad([[3] * n for n in random.integers(20, 31, 100)]) for _ in range(2)]
-        filled = evened(Batch(np.arange(100), sides)).sides
+        filled = padded_to_bucket(Batch(np.arange(100), sides)).sides
         shapes.add((*filled[0].values.shape, *(int(x.lengths.sum()) for x in filled)))
         for side, own in zip(sides, filled, strict=True):
             assert own.lengths[:100].tolist() == side.lengths.tolist()

@@ -9,6 +9,7 @@ import numpy as np
 import runtime as rt
 from runtime.graph.opdef import REGISTRY
 from runtime.ops.indexing import AddRows
+from runtime.ops.padding import padded_concat
 from runtime.ops.reductions import sum_of_squares
 from runtime.ops.shaping import SumTo
 from runtime.ops.slicing import SetSlice
@@ -350,6 +351,20 @@ CASES = {
         [normal(2, 6), normal(5, 6), normal(5, 6), ints([0, 2, 3], [0, 1, 4])],
         False,
     ),
+    "cached attention over padded rows": Case(
+        lambda *x: rt.nn.cached_attention(*x, heads=2),
+        lambda q, k, v, _: np.vstack(
+            [attention(q[:2], k, v, [[0, 1], [1, 1]], [[1, 1], [2, 3]]), np.zeros(6)]
+        ),
+        [normal(3, 6), normal(5, 6), normal(5, 6), ints([1, -1, 0], [4, 3, 2], [-1, -1, -1])],
+        False,
+    ),
+    "padded concat": Case(
+        lambda *x: padded_concat(x, 0, -1),
+        lambda a, b: np.vstack([np.pad(a, [(0, 0), (0, 2)], constant_values=-1), b]),
+        [normal(2, 1), normal(1, 3)],
+        False,
+    ),
     "append rows": Case(
         lambda *x: appended_twice(rt.append_rows, *x),
         lambda *x: appended_twice(lambda *both: np.vstack(both), *x),
@@ -372,7 +387,8 @@ CASES = {
 
 # Ops that are no function of their inputs alone, and the files that test them.
 TESTED_ELSEWHERE = {
-    "test_random": {"Dropout", "RandomKey", "RandomNormal", "RandomUniform", "RunCounter"},
+    "test_random": {"Dropout", "RandomKey", "RandomNormal", "RandomUniform", "RunCounter"}
+    | {"StatelessUniform"},
     "test_optimizers": {"ApplyAdam", "ApplyGradientDescent", "NoOp"},
     "test_numbers": {name for name, op in REGISTRY.items() if issubclass(op, Rule)},
     "test_settings": {"ApplyDecay", "ApplyMovingAverage"},

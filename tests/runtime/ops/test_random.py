@@ -3,6 +3,7 @@ import pytest
 
 import runtime as rt
 from runtime.backends import KERNELS_VARIABLE
+from runtime.ops.random import stateless_uniform
 from tests.runtime.numerics import check_gradients
 
 
@@ -104,3 +105,13 @@ def test_an_op_with_its_own_seed_repeats_itself_in_each_session():
     first, second = (rt.Session().run([seeded, rt.random_normal([3], seed=7), free]) for _ in "ab")
     np.testing.assert_array_equal(first[:2], second[1::-1])
     assert not np.array_equal(first[0], first[2])
+
+
+def test_a_stateless_draw_depends_on_its_seed_and_counter_alone(backends):
+    seeds, counters = rt.placeholder(rt.int64, [None]), rt.placeholder(rt.int32, [None])
+    drawn, session = stateless_uniform(seeds, counters), rt.Session()
+    pairs = np.indices([100, 100]).reshape(2, -1) - 50
+    every = session.run(drawn, dict(zip([seeds, counters], pairs, strict=True)))
+    assert len(set(every)) == len(every)
+    assert np.histogram(every, 4, (0, 1))[0] / len(every) == pytest.approx([0.25] * 4, abs=0.02)
+    assert session.run(drawn, {seeds: pairs[0, 77:79], counters: pairs[1, 77:79]})[1] == every[78]

@@ -60,10 +60,14 @@ Array take_int32s(Arguments *a, PyObject *object, Index size, int access) {
 }
 
 Array take_indices(Arguments *a, PyObject *object, Index size, Index limit) {
+    return take_indices_from(a, object, size, 0, limit);
+}
+
+Array take_indices_from(Arguments *a, PyObject *object, Index size, Index lowest, Index limit) {
     Array indices = take_array(a, object, size, READ, "lq", sizeof(int64_t));
     for (Index i = 0; i < indices.size && !a->failed; i++) {
         int64_t index = ((const int64_t *)indices.data)[i];
-        if ((a->failed = index < 0 || index >= limit))
+        if ((a->failed = index < lowest || index >= limit))
             PyErr_Format(PyExc_IndexError, "index %lld is not in [0, %zd)", (long long)index,
                          limit);
     }

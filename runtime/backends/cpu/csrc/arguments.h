@@ -26,6 +26,7 @@ Array take_floats(Arguments *, PyObject *, Index size, int access);
 Array take_int32s(Arguments *, PyObject *, Index size, int access);
 // Contiguous int64 values, each of which must lie in [0, limit).
 Array take_indices(Arguments *, PyObject *, Index size, Index limit);
+Array take_indices_from(Arguments *, PyObject *, Index size, Index lowest, Index limit);
 
 // A matrix with any strides; or, if `count` and `stride` are given, a stack of them.
 Matrix take_matrix(Arguments *, PyObject *, Index *count, Index *stride);

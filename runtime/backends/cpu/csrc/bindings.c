@@ -186,7 +186,7 @@ METHOD(attend_cache) {
     Index heads;
     PARSE("OOOOnO", qkv, qkv + 1, qkv + 2, &table, &heads, &out);
     const Heads h = take_heads(&a, qkv, heads);
-    Array rows = take_indices(&a, table, ANY_SIZE, h.keys);
+    Array rows = take_indices_from(&a, table, ANY_SIZE, -1, h.keys);
     CachedAttention t = {h.queries, rows.last_axis, heads, h.head_depth, h.q, h.k,
                          h.v,       rows.data,      NULL};
     require(&a, rows.size == size_product(&a, t.queries, t.keys), "the table does not fit");

@@ -246,7 +246,7 @@ TILED_KERNEL attend_gradient(float *dq_table, float *dk_table, float *dv_table,
 
 constexpr int PER_LANE = 8; // So a head in the KV cache may have a depth of 256.
 
-// A warp takes one head of one query, which attends to its own `time` rows of the KV cache.
+// A warp takes one head of one query, which attends to up to `time` rows of the KV cache.
 KERNEL attend_cached(Index threads, float *out, const float *q, const float *k, const float *v,
                      const Index *rows, Index cache_rows, Index time, Index heads, Index depth) {
     if (thread_index() >= threads)
@@ -255,8 +255,8 @@ KERNEL attend_cached(Index threads, float *out, const float *q, const float *k, 
     q += warp * depth, out += warp * depth, rows += warp / heads * time;
     float sums[PER_LANE] = {}, scale = 1.0f / sqrtf(depth);
     LogSumExp total;
-    for (Index j = 0; j < time; j++) {
-        Index first = ((rows[j] >= 0 && rows[j] < cache_rows ? rows[j] : 0) * heads + head) * depth;
+    for (Index j = 0; j < time && rows[j] >= 0; j++) {
+        Index first = ((rows[j] < cache_rows ? rows[j] : 0) * heads + head) * depth;
         float score = 0.0f, values[PER_LANE] = {};
 #pragma unroll
         for (int part = 0, c = lane(); part < PER_LANE; part++, c += WARP)
@@ -273,5 +273,5 @@ KERNEL attend_cached(Index threads, float *out, const float *q, const float *k, 
 #pragma unroll
     for (int part = 0, c = lane(); part < PER_LANE; part++, c += WARP)
         if (c < depth)
-            out[c] = time ? sums[part] / total.sum : 0.0f;
+            out[c] = time && rows[0] >= 0 ? sums[part] / total.sum : 0.0f;
 }

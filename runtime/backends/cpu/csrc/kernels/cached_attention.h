@@ -11,15 +11,18 @@ static void attend_queries(const void *job, Index pair, Index end) {
     for (; pair < end; pair++) {
         const Index query = pair / t.heads, column = pair % t.heads * t.head_depth;
         const int64_t *table = t.table + query * t.keys;
-        const RowList k = {t.k.data + column, t.k.stride, table, t.keys, t.head_depth};
-        const RowList v = {t.v.data + column, t.v.stride, table, t.keys, t.head_depth};
+        Index keys = 0;
+        while (keys < t.keys && table[keys] >= 0) // The rest is padding.
+            keys++;
+        const RowList k = {t.k.data + column, t.k.stride, table, keys, t.head_depth};
+        const RowList v = {t.v.data + column, t.v.stride, table, keys, t.head_depth};
         prefetch_rows(k);
         prefetch_rows(v);
         dot_each(t.q.data + query * t.q.stride + column, k, weights);
-        const float max = row_max(weights, t.keys);
-        FOR_VECTORS(j, n, 0, t.keys, store(weights + j, (load(weights + j, n) - max) * scale, n));
-        const float factor = 1 / sum_exponentials(weights, t.keys, 0, weights);
-        FOR_VECTORS(j, n, 0, t.keys, store(weights + j, load(weights + j, n) * factor, n));
+        const float max = row_max(weights, keys);
+        FOR_VECTORS(j, n, 0, keys, store(weights + j, (load(weights + j, n) - max) * scale, n));
+        const float factor = 1 / sum_exponentials(weights, keys, 0, weights);
+        FOR_VECTORS(j, n, 0, keys, store(weights + j, load(weights + j, n) * factor, n));
         weigh_rows(weights, 1, v, t.out + pair * t.head_depth);
     }
 }

@@ -1,10 +1,15 @@
 float16: false
 params:
   beam_width: 2
+  decoding_noise: null
+  decoding_subword_token: null
   length_penalty: 0.0
   maximum_iterations: 250
   minimum_decoding_length: 0
+  no_repeat_ngram_size: 0
   num_hypotheses: 1
+  repetition_penalty: 1.0
+  replace_unknown_target: false
   sampling_temperature: 1.0
   sampling_topk: 1
 sources:
@@ -12,6 +17,11 @@ sources:
   prefix: source_
   suffix: ''
   tokenizer: OpenNMTTokenizer
+special_tokens:
+  end: </s>
+  padding: <blank>
+  start: <s>
+  unknown: <unk>
 target:
   follows: null
   prefix: target_

@@ -1,51 +1,51 @@
-"""Where the chief of an asynchronous training hands out updates, and takes their outcomes."""
+"""Where the chief of an asynchronous training hands out updates, and takes their results."""
 
 import threading
 from collections.abc import Callable, Container
 
-from onmt.training.terms import Terms, Ticket
-from onmt.training.update import Outcome
+from onmt.training.distributed.job_spec import JobSpec, UpdateTask
+from onmt.training.update import StepResult
 
 
-class Desk:
-    """Each ticket is worked by one member. That of a lost member goes to the next who asks.
+class WorkQueue:
+    """Each task is worked by one member. That of a lost member goes to the next who asks.
 
     Its methods that take a member are called from other processes.
     """
 
-    def __init__(self, terms: Terms, step: int, members: Callable[[], Container[str]]) -> None:
-        self._terms, self._members, self._lock = terms, members, threading.Lock()
-        self._waiting: dict[int, Ticket] = {}
-        self._held: dict[str, Ticket] = {}
-        self._outcomes: list[Outcome] = []
+    def __init__(self, spec: JobSpec, step: int, members: Callable[[], Container[str]]) -> None:
+        self._spec, self._members, self._lock = spec, members, threading.Lock()
+        self._waiting: dict[int, UpdateTask] = {}
+        self._held: dict[str, UpdateTask] = {}
+        self._results: list[StepResult] = []
         self._issued = step
-        self.limit = step  # No later ticket is handed out.
+        self.limit = step  # No later task is handed out.
         self.evaluator: str | None = None  # The member that has offered to evaluate.
         self.hands_over_evaluation = self.is_told_to_stop = False
 
-    def post(self, ticket: Ticket) -> None:
+    def post(self, task: UpdateTask) -> None:
         with self._lock:
-            self._waiting[ticket.step] = ticket
+            self._waiting[task.step] = task
 
     def hold(self, earliest: int) -> None:
-        """Lowers the limit as far as the tickets that are out allow."""
+        """Lowers the limit as far as the tasks that are out allow."""
         with self._lock:
             self.limit = min(self.limit, max(self._issued, earliest))
 
-    def outcomes(self) -> list[Outcome]:
+    def results(self) -> list[StepResult]:
         with self._lock:
-            outcomes, self._outcomes = self._outcomes, []
-        return outcomes
+            results, self._results = self._results, []
+        return results
 
-    def terms(self, member: str) -> Terms:
-        return self._terms
+    def spec(self, member: str) -> JobSpec:
+        return self._spec
 
-    def take(self, member: str) -> Ticket | None:
+    def take(self, member: str) -> UpdateTask | None:
         members = self._members()
         with self._lock:
             for lost in [x for x in self._held if x not in members]:
-                ticket = self._held.pop(lost)
-                self._waiting[ticket.step] = ticket
+                task = self._held.pop(lost)
+                self._waiting[task.step] = task
             step = min(self._waiting, default=None)
             if step is None or step > self.limit or member not in members:
                 return None
@@ -53,10 +53,10 @@ class Desk:
             self._held[member] = self._waiting.pop(step)
             return self._held[member]
 
-    def hand_in(self, member: str, outcome: Outcome) -> None:
+    def complete(self, member: str, result: StepResult) -> None:
         with self._lock:
             if self._held.pop(member, None):
-                self._outcomes.append(outcome)
+                self._results.append(result)
 
     def offer_evaluation(self, member: str) -> bool:
         """Whether the chief has stopped evaluating."""

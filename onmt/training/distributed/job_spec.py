@@ -1,4 +1,4 @@
-"""What the process that leads a training tells those that help it."""
+"""What the process that leads a training tells its workers."""
 
 import dataclasses
 import hashlib
@@ -8,53 +8,45 @@ import numpy as np
 
 import runtime as rt
 from onmt.checkpoints.checkpoint import fingerprints
-from onmt.config.schema import Config
 from onmt.data.mixture import Mixture
 from onmt.errors import UserError
-from onmt.models import Model
+from onmt.training.job import TrainingJob
 from onmt.training.update import Update
 from runtime.distributed.mpi import World
 
 
-class Ticket(NamedTuple):
+class UpdateTask(NamedTuple):
     """One update to make: its number, and the lines of each of its batches."""
 
     step: int
     lines: list[np.ndarray]
 
 
-class Terms(NamedTuple):
+class JobSpec(NamedTuple):
     seed: int
     batch_size: int
-    digests: dict[str, str]  # Of what all must have in common.
+    digests: dict[str, str]  # Of what all processes must have in common.
 
     @classmethod
-    def of(
-        cls, seed: int, model: Model, config: Config, mixture: Mixture, update: Update
-    ) -> "Terms":
-        shapes = [(x.op.name, x.dims) for x in (*model.weights().values(), *update.state)]
+    def of(cls, seed: int, job: TrainingJob, mixture: Mixture, update: Update) -> "JobSpec":
+        shapes = [(x.op.name, x.dims) for x in (*job.model.weights().values(), *update.state)]
         common = {
             "model": repr(shapes).encode(),
-            "vocabularies": repr(fingerprints(model)).encode(),
-            "params": repr((config.params, update.batches)).encode(),
+            "vocabularies": repr(fingerprints(job.model)).encode(),
+            "params": repr((job.config.params, update.batches)).encode(),
             "training files": mixture.fingerprint.encode(),
         }
         digests = {key: hashlib.sha256(x).hexdigest() for key, x in common.items()}
         return cls(seed, update.batch_size, digests)
 
-    def accept(
-        self,
-        session: rt.Session,
-        model: Model,
-        config: Config,
-        mixture: Mixture,
-        world: World | None = None,
+    def build_update(
+        self, session: rt.Session, job: TrainingJob, mixture: Mixture, world: World | None = None
     ) -> Update:
-        """Adds the same update to this process's graph."""
-        train = dataclasses.replace(config.train, batch_size=self.batch_size)
+        """Adds the leader's update to this process's graph, if their jobs are the same."""
+        train = dataclasses.replace(job.config.train, batch_size=self.batch_size)
         rt.set_random_seed(self.seed)
-        update = Update(session, model, dataclasses.replace(config, train=train), 1, world)
-        for key, digest in self.of(self.seed, model, config, mixture, update).digests.items():
+        update = Update(session, job.model, dataclasses.replace(job.config, train=train), 1, world)
+        for key, digest in self.of(self.seed, job, mixture, update).digests.items():
             if digest != self.digests[key]:
                 raise UserError(
                     f"This process and the one that leads the training differ in their {key}. "

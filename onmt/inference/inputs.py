@@ -1,4 +1,4 @@
-"""The inputs of an export's graph: tokens and characters as strings, and vectors."""
+"""The inputs of a signature: tokens and characters as strings, and vectors."""
 
 import runtime as rt
 from onmt.inputters.characters import MAX_CHARACTERS, NO_CHARACTER, CharEmbedder
@@ -6,7 +6,7 @@ from onmt.inputters.examples import ExampleInputter
 from onmt.inputters.inputter import Leaf
 from onmt.inputters.text import TextInputter
 from onmt.layers.sequences import Sequences
-from onmt.text.vocabulary import PADDING, UNKNOWN, Vocabulary
+from onmt.text.vocabulary import Vocabulary
 
 
 class Table:
@@ -15,12 +15,13 @@ class Table:
     def __init__(self, vocabulary: Vocabulary, name: str) -> None:
         self.vocabulary = vocabulary
         self.tokens = rt.Variable(
-            lambda: rt.zeros([vocabulary.unknown_id], rt.string), False, name=name
+            lambda: rt.zeros([vocabulary.unknown_id], rt.string), False, collections=[], name=name
         )
 
     def encode(self, tokens: rt.Tensor) -> rt.Tensor:
-        ids = self.tokens.index_of(tokens)
-        return rt.where(rt.equal(tokens, UNKNOWN), self.vocabulary.unknown_id, ids)
+        unknown = self.vocabulary.special.unknown
+        (unknown_id,) = self.vocabulary.encode([unknown])
+        return rt.where(rt.equal(tokens, unknown), unknown_id, self.tokens.index_of(tokens))
 
     def decode(self, ids: rt.Tensor, unknown: rt.Tensor | str) -> rt.Tensor:
         is_known = ids < self.vocabulary.unknown_id
@@ -63,7 +64,7 @@ class SignatureInputs:
         if not isinstance(leaf, CharEmbedder):
             return as_sequences(table.encode(given), lengths)
         given = given[..., :MAX_CHARACTERS]
-        is_padding = rt.equal(given, "") | rt.equal(given, PADDING)
+        is_padding = rt.equal(given, "") | rt.equal(given, leaf.vocabulary.special.padding)
         ids = rt.where(is_padding, NO_CHARACTER, table.encode(given))
         return as_sequences(_not_empty(ids, 2, NO_CHARACTER), lengths)
 

@@ -28,7 +28,7 @@ def tensors_of(checkpoint: Checkpoint) -> Iterator[tuple[str, np.ndarray]]:
         yield name, tensor
 
 
-def derive(
+def rewrite(
     source: Checkpoint,
     output_dir: str | Path,
     tensors: Iterable[tuple[str, np.ndarray]],
@@ -42,7 +42,7 @@ def derive(
     origin, output = ModelDirectory(source.prefix.parent), ModelDirectory(output_dir)
     if output.path.exists() and output.path.samefile(origin.path):
         raise UserError(f"The output directory must differ from {origin.path}.")
-    described = origin.description, *origin.assets.glob("*")
+    described = *origin.architecture_files.values(), *origin.assets.glob("*")
     listed = origin.path.glob(f"*{WORD_LIST_SUFFIX}")
     files = {path: path.read_bytes() for path in (*described, *listed) if path.is_file()}
     files |= {path: text.encode() for path, text in (changed_files or {}).items()}
@@ -57,6 +57,7 @@ def derive(
         logger.info("Saving new checkpoint to %s", output.path)
         older = [x for x in output.checkpoints() if x != prefix and keeps_older]
         obsolete = [*output.tokenizer_files(), *([] if keeps_older else output.checkpoint_files())]
+        obsolete += filter(None, [origin.architecture and output.architecture])
         holds_origin = origin.path.resolve().is_relative_to(output.path.resolve())
         with publishing(output.path, ["*.index", "checkpoint"], obsolete, holds_origin) as staging:
             write_bundle(staging / prefix.name, tensors)
@@ -82,9 +83,10 @@ def _foreign_content(
     def differs(path: Path) -> bool:
         return files.get(path) != (path.read_bytes() if path.is_file() else None)
 
-    is_other_model = output.description in files and differs(output.description)
+    architectures = output.architecture_files.values()
+    is_other_model = bool(files.keys() & architectures) and any(map(differs, architectures))
     if not output.latest():
-        return "another model" if is_other_model and output.description.exists() else None
+        return "another model" if is_other_model and output.architecture else None
     faults = {
         "a training of its own": any(output.path.glob("events.out.tfevents.*")),
         "a model with other vocabularies": any(

@@ -7,7 +7,7 @@ from onmt.layers.sequences import Sequences
 
 
 @dataclass(frozen=True)
-class Guidance:
+class GuidedAlignment:
     """Pulls the attention toward known word alignments (Chen and others, 2016)."""
 
     links: rt.Tensor  # [batch, target time with </s>, source time]
@@ -26,12 +26,12 @@ class Guidance:
 
 
 @dataclass(frozen=True)
-class Teaching:
+class LossOptions:
     scale: rt.Tensor  # The factor on the summed loss: one over the tokens, or the sentences.
     smoothing: float = 0.0
     # With scheduled sampling, how often the decoder reads the true word and not a draw of its own.
     read_probability: rt.Tensor | None = None
-    guidance: Guidance | None = None
+    guided_alignment: GuidedAlignment | None = None
     # If the batch ends in sentences that only fill it up: the number of the losses before theirs.
     real_losses: rt.Tensor | None = None
 

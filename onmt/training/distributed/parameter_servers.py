@@ -1,4 +1,4 @@
-"""Training with parameter servers: the chief, the workers and the evaluator."""
+"""Asynchronous training with parameter servers: the chief, the workers and the evaluator."""
 
 import contextlib
 import logging
@@ -8,66 +8,91 @@ from collections.abc import Callable, Iterator, Sequence
 
 import runtime as rt
 from onmt.checkpoints.checkpoint import Checkpoint
-from onmt.checkpoints.directory import ModelDirectory, open_checkpoint
-from onmt.config.schema import Config
+from onmt.checkpoints.directory import open_checkpoint
 from onmt.data.epochs import Epochs, Position
 from onmt.data.mixture import Mixture
 from onmt.models import Model
-from onmt.training.desk import Desk
-from onmt.training.terms import Terms, Ticket
-from onmt.training.trainer import Course, Trainer
-from onmt.training.update import Outcome, Update
+from onmt.training.corpora import open_mixture
+from onmt.training.distributed.job_spec import JobSpec, UpdateTask
+from onmt.training.distributed.work_queue import WorkQueue
+from onmt.training.job import TrainingJob, TrainingResult
+from onmt.training.trainer import Trainer
+from onmt.training.update import StepResult, Update
 from onmt.training.validation import Validation
 
 logger = logging.getLogger(__name__)
 
 PAUSE_SECONDS = 0.02
-# So that others never run out of tickets while the chief works on one.
-TICKETS_AHEAD = 256
+# So that others never run out of tasks while the chief works on one.
+TASKS_AHEAD = 256
 
 
-class Chief(Trainer):
+def run_task(
+    job: TrainingJob, server: rt.train.Server, open_session: Callable[..., rt.Session]
+) -> TrainingResult:
+    if server.task.job == "evaluator":
+        with open_session() as session:
+            _run_evaluator(session, job, server)
+        return TrainingResult(job.directory.path)
+    mixture = open_mixture(job)
+    if server.task != server.cluster.chief:
+        with open_session(server.target) as session:
+            _run_worker(session, job, mixture, server)
+        return TrainingResult(job.directory.path)
+    with (
+        job.directory.locked_for_training(),
+        open_session(server.target) as session,
+        open_session(graph=session.graph) as local,
+    ):
+        return _Chief(session, job, server, local).train(mixture)
+
+
+class _Chief(Trainer):
     """It trains like a worker, and alone writes checkpoints, for which all wait.
 
     `local` is a session of the same graph without the cluster, to evaluate checkpoints in.
     """
 
     def __init__(
-        self, session: rt.Session, course: Course, server: rt.train.Server, local: rt.Session
+        self, session: rt.Session, job: TrainingJob, server: rt.train.Server, local: rt.Session
     ) -> None:
         with rt.device(rt.train.replica_device_setter(cluster=server.cluster)):
-            super().__init__(session, course, replicas=1)
+            super().__init__(session, job, replicas=1)
         self._server, self._local = server, local
 
-    def run(self, mixture: Mixture, validation: Validation | None) -> dict[str, float] | None:
-        server = self._server
-        terms = Terms.of(self._seed, self._model, self._config, mixture, self._update)
-        self._desk = Desk(terms, self.step, server.members)
-        server.offer(self._desk)
+    def _run(self, mixture: Mixture, validation: Validation | None) -> dict[str, float] | None:
+        server, spec = self._server, JobSpec.of(self._seed, self._job, mixture, self._update)
+        self._queue = WorkQueue(spec, self.step, server.members)
+        server.offer(self._queue)
         workers = server.cluster.tasks("worker")
         if missing := server.wait_for(workers, lambda task: task in server.members().values()):
             logger.warning("Starting without %s, which may still join.", missing)
-        return super().run(mixture, validation)
+        return super()._run(mixture, validation)
 
-    def _steps(self, mixture: Mixture, epochs: Epochs, signals: Sequence[int]) -> Iterator[Outcome]:
-        desk, stream = self._desk, self._grouped(epochs.turns(self._position))
+    def _steps(
+        self, mixture: Mixture, epochs: Epochs, signals: Sequence[int]
+    ) -> Iterator[StepResult]:
+        queue, stream = self._queue, self._grouped(epochs.turns(self._position))
         positions: dict[int, Position] = {}  # After each step that is still to come.
-        desk.limit = self._next_pause()
+        queue.limit = self._next_pause()
         while True:
-            while len(positions) < TICKETS_AHEAD and (group := next(stream, None)):
+            while len(positions) < TASKS_AHEAD and (group := next(stream, None)):
                 positions[step := self.step + len(positions) + 1] = group[1]
-                desk.post(Ticket(step, group[0]))
+                queue.post(UpdateTask(step, group[0]))
             if not positions:
                 return
-            if signals or desk.is_told_to_stop or self._is_time_to_hold():
-                desk.hold(self.step + 1)
+            if signals or queue.is_told_to_stop or self._is_time_to_hold():
+                queue.hold(self.step + 1)
             _work_or_wait(self._server, self._session, self._update, mixture)
-            for outcome in desk.outcomes():
+            for result in queue.results():
                 self.step += 1
-                self._position, self._is_settled = positions.pop(self.step), self.step == desk.limit
-                yield outcome
+                self._position, self._is_settled = (
+                    positions.pop(self.step),
+                    self.step == queue.limit,
+                )
+                yield result
                 if self._is_settled:
-                    desk.limit = self._next_pause()
+                    queue.limit = self._next_pause()
 
     def _next_pause(self) -> int:
         periods = filter(None, [self._train.save_checkpoints_steps, self._config.eval.steps])
@@ -78,49 +103,43 @@ class Chief(Trainer):
         return not self._train.save_checkpoints_steps and self._is_time_to_save()
 
     def _pause(self, validation: Validation | None) -> bool:
-        return super()._pause(validation) or self._desk.is_told_to_stop
+        return super()._pause(validation) or self._queue.is_told_to_stop
 
     def _save(self) -> None:
         self._update.global_step.load(self.step, self._session)  # A lost member may have pushed.
         super()._save()
 
     def _evaluate(self, validation: Validation) -> None:
-        desk = self._desk
-        desk.hands_over_evaluation = desk.evaluator in self._server.members()
-        if not desk.hands_over_evaluation:
+        queue = self._queue
+        queue.hands_over_evaluation = queue.evaluator in self._server.members()
+        if not queue.hands_over_evaluation:
             validation.history.read(self.step - 1)  # A lost evaluator may have added to it.
             _evaluate(validation, self._local, self._model, open_checkpoint(self._directory.path))
 
 
-def work(
-    session: rt.Session, model: Model, config: Config, mixture: Mixture, server: rt.train.Server
+def _run_worker(
+    session: rt.Session, job: TrainingJob, mixture: Mixture, server: rt.train.Server
 ) -> None:
-    while not (terms := server.ask("terms")):
+    while not (spec := server.ask("spec")):
         if not _goes_on(server):
             return
     with rt.device(rt.train.replica_device_setter(cluster=server.cluster)):
-        update = terms.accept(session, model, config, mixture)
+        update = spec.build_update(session, job, mixture)
     steps = 0
     while not server.is_over:
         steps += _work_or_wait(server, session, update, mixture)
     logger.info("The training is over. This worker made %d of its updates.", steps)
 
 
-def evaluate(
-    session: rt.Session,
-    model: Model,
-    directory: ModelDirectory,
-    server: rt.train.Server,
-    validation_from: Callable[[int], Validation],
-) -> None:
+def _run_evaluator(session: rt.Session, job: TrainingJob, server: rt.train.Server) -> None:
     """Evaluates the chief's checkpoints, in a directory that they share, while training goes on."""
-    is_last = False
+    directory, is_last = job.directory, False
     while not server.ask("offer_evaluation"):
         if is_last:
             return
         is_last = not _goes_on(server)
     checkpoint = open_checkpoint(directory.path)
-    with contextlib.closing(validation_from(checkpoint.step)) as validation:
+    with contextlib.closing(Validation(job, checkpoint.step)) as validation:
         while True:
             is_last, checkpoint = server.is_over, open_checkpoint(directory.path)
             if is_last:
@@ -131,7 +150,7 @@ def evaluate(
                 and not validation.history.at(step)
                 and (is_last or validation.is_due(step, True))
             ):
-                _evaluate(validation, session, model, checkpoint)
+                _evaluate(validation, session, job.model, checkpoint)
                 if not (is_last or server.is_over) and validation.says_stop():
                     server.ask("stop")
             if is_last:
@@ -152,10 +171,10 @@ def _goes_on(server: rt.train.Server) -> bool:
 def _work_or_wait(
     server: rt.train.Server, session: rt.Session, update: Update, mixture: Mixture
 ) -> bool:
-    if not (ticket := server.ask("take")):
+    if not (task := server.ask("take")):
         _goes_on(server)
         return False
-    with server.at_most_once(ticket.step):
-        outcome = update(session, list(map(mixture.batch, ticket.lines)), ticket.step)
-    server.ask("hand_in", outcome)
+    with server.at_most_once(task.step):
+        result = update(session, list(map(mixture.batch, task.lines)), task.step)
+    server.ask("complete", result)
     return True

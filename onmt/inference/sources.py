@@ -1,4 +1,4 @@
-"""Between a program's sentences and the arrays that an export's signatures take."""
+"""Between a program's sentences and the arrays that the signatures take."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,13 +7,12 @@ import numpy as np
 
 from onmt.data.corpus import MAX_WORDS, pad
 from onmt.errors import UserError
-from onmt.export.extras import Side
+from onmt.inference.exports import Field
+from onmt.inference.requests import Example
 from onmt.inputters.characters import MAX_CHARACTERS
 from onmt.text.tokenizers import Tokenizer
 from onmt.text.vocabulary import PADDING
 
-# For each source: its tokens, or its vectors [time, depth].
-Example = list[Any]
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -43,34 +42,34 @@ def padded(sequences: Sequence[Sequence[str]]) -> np.ndarray:
 class Sources:
     """`inputs` are the TensorInfo messages of `serving_default`, by their keys."""
 
-    def __init__(self, sides: Sequence[Side], inputs: Mapping[str, Any]) -> None:
-        self.sides, self._inputs = sides, inputs
+    def __init__(self, fields: Sequence[Field], inputs: Mapping[str, Any]) -> None:
+        self.fields, self._inputs = fields, inputs
 
     def read(self, given: Any) -> Example:
         """`given` is a sentence or a matrix; or for a model of several sources, one for each."""
-        count = len(self.sides)
+        count = len(self.fields)
         if count > 1 and not (isinstance(given, list | tuple) and len(given) == count):
             raise UserError(f"The model reads {count} sources, so give a list of {count} for each.")
         example = [
-            read_tokens(x, side.tokenizer) if side.tokenizer else self._vectors(x, side)
-            for x, side in zip(given if count > 1 else [given], self.sides, strict=True)
+            read_tokens(x, field.tokenizer) if field.tokenizer else self._vectors(x, field)
+            for x, field in zip(given if count > 1 else [given], self.fields, strict=True)
         ]
-        for number, side in enumerate(self.sides):
-            if side.follows is not None and len(example[number]) != len(example[side.follows]):
+        for number, field in enumerate(self.fields):
+            if field.follows is not None and len(example[number]) != len(example[field.follows]):
                 raise UserError(
-                    f"Sources {side.follows + 1} and {number + 1} must match token for token."
+                    f"Sources {field.follows + 1} and {number + 1} must match token for token."
                 )
         return example
 
     def as_given(self, example: Example) -> Any:
         """The inverse of `read`."""
-        return example if len(self.sides) > 1 else example[0]
+        return example if len(self.fields) > 1 else example[0]
 
-    def _depth(self, side: Side) -> int:
-        return int(self._inputs[f"tensor{side.suffix}"].tensor_shape.dim[2].size)
+    def _depth(self, field: Field) -> int:
+        return int(self._inputs[f"tensor{field.suffix}"].tensor_shape.dim[2].size)
 
-    def _vectors(self, given: Any, side: Side) -> np.ndarray:
-        depth = self._depth(side)
+    def _vectors(self, given: Any, field: Field) -> np.ndarray:
+        depth = self._depth(field)
         try:
             with np.errstate(over="ignore"):
                 vectors = (
@@ -88,15 +87,13 @@ class Sources:
             )
         return vectors
 
-    def smallest(self) -> Any:
+    def smallest(self) -> Example:
         """Something that the model can read."""
-        return self.as_given(
-            [["a"] if x.tokenizer else np.zeros((1, self._depth(x))) for x in self.sides]
-        )
+        return [["a"] if x.tokenizer else np.zeros((1, self._depth(x))) for x in self.fields]
 
     def feeds(self, examples: Sequence[Example]) -> dict[str, Any]:
         feeds: dict[str, Any] = {}
-        for (_, suffix, *_), lines in zip(self.sides, zip(*examples, strict=True), strict=True):
+        for (_, suffix, *_), lines in zip(self.fields, zip(*examples, strict=True), strict=True):
             feeds[f"length{suffix}"] = list(map(len, lines))
             if f"tensor{suffix}" in self._inputs:
                 feeds[f"tensor{suffix}"] = pad(lines, lines[0].shape[1:], np.float32).values
@@ -114,10 +111,10 @@ class Sources:
             sizes = ", ".join(f"{key} has {len(x)}" for key, x in sorted(arrays.items()))
             raise UserError(f"Each input needs a row for each sentence, but {sizes}.")
         try:
-            sides = [self._lines(arrays, side.suffix) for side in self.sides]
+            fields = [self._lines(arrays, field.suffix) for field in self.fields]
         except UnicodeDecodeError:
             raise UserError("A token is not UTF-8.") from None
-        return [self.as_given(list(example)) for example in zip(*sides, strict=True)]
+        return [self.as_given(list(example)) for example in zip(*fields, strict=True)]
 
     def _lines(self, arrays: Arrays, suffix: str) -> list[Any]:
         lengths, cut = arrays[f"length{suffix}"], {}

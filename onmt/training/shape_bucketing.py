@@ -14,7 +14,7 @@ def _granule(size: int) -> int:
     return max(1 << max(size.bit_length() - 4, 0), 4)
 
 
-def evened(batch: Batch) -> Batch:
+def padded_to_bucket(batch: Batch) -> Batch:
     """Adds time, and then sentences of <blank>, which must count for nothing in the loss.
 
     A model without padding inside works on each side's tokens, so their number is rounded too.

@@ -32,14 +32,14 @@ def start(
     session: rt.Session,
     model: Model,
     update: Update,
-    lender: Checkpoint | None,
+    initial_checkpoint: Checkpoint | None,
     seed: int,
 ) -> None:
-    """Weights come from the lender; or else from pretrained vectors; or else are drawn."""
+    """Each weight comes from the initial checkpoint, or pretrained vectors, or its initializer."""
     missing = set(model.weights().values())
-    if lender:
-        with reading(lender.prefix):
-            missing = lender.lend(session, model)
+    if initial_checkpoint:
+        with reading(initial_checkpoint.prefix):
+            missing = initial_checkpoint.warm_start(session, model)
     for side, inputter in enumerate(model.examples.embedders):
         if not (isinstance(inputter, WordEmbedder) and inputter.owner is inputter):
             continue

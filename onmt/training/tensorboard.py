@@ -17,7 +17,7 @@ from runtime.protos import ProjectorConfig
 PROJECTED_WORDS = 10_000
 
 
-class Board:
+class TrainingBoard:
     """Starts a new event file after `step`, and writes every so many steps."""
 
     def __init__(self, directory: Path, session: rt.Session, step: int, every: int) -> None:

@@ -1,0 +1,82 @@
+"""Opens an export or checkpoints as an inference engine."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import runtime as rt
+from onmt.checkpoints.binding import bind
+from onmt.checkpoints.checkpoint import require_finite
+from onmt.checkpoints.directory import ModelDirectory, find_checkpoint, open_checkpoint
+from onmt.checkpoints.ensembles import joined, restore
+from onmt.config.checking import check, to_config
+from onmt.config.session import open_session
+from onmt.errors import UserError
+from onmt.inference.engine import InferenceEngine
+from onmt.inference.exports import SETTINGS_FILE, read_settings, versions
+from onmt.inference.options import DecodingOptions
+from onmt.inference.signatures import ServingGraph
+from runtime import saved_model
+
+
+def load_engine(
+    paths: Sequence[Path], config: Any, compute_type: str | None, device: str | None
+) -> InferenceEngine:
+    """Opens one export, or checkpoints, of which several make an ensemble.
+
+    A folder of exports stands for its newest, and a model directory for its latest checkpoint.
+    """
+    exports = list(filter(None, map(_export_at, paths)))
+    if not paths or (exports and len(paths) > 1):
+        raise UserError("An ensemble is a list of model directories or checkpoints, not exports.")
+    try:
+        if exports:
+            return _load_export(exports[0], config, compute_type, device)
+        return _load_checkpoints(list(map(find_checkpoint, paths)), config, compute_type, device)
+    except rt.errors.OpError as error:
+        raise UserError(f"{error}.") from None
+
+
+def _export_at(path: Path) -> Path | None:
+    if path.is_dir() and not ModelDirectory(path).latest():
+        path = next(reversed(versions(path).values()), path)
+    is_export = (path / saved_model.FILE_NAME).exists() or (path / SETTINGS_FILE.parent).exists()
+    return path if is_export else None
+
+
+def _load_export(
+    path: Path, config: Any, compute_type: str | None, device: str | None
+) -> InferenceEngine:
+    # First, since it has the format's version.
+    meta_graph = saved_model.read_meta_graph(path, [saved_model.SERVING])
+    settings = read_settings(path)
+    session = open_session(settings.asks_float16, config, compute_type, device, Path())
+    saved_model.restore(session, meta_graph, path, lambda name, x: require_finite(name, x, path))
+    signatures = dict(meta_graph.signature_def)
+    needed = {saved_model.DEFAULT_SIGNATURE, "search", "sample"}
+    needed |= {"score"} if settings.task.writes_text else set()
+    needed |= {"start", "advance"} if "join" in signatures else set()
+    if missing := needed - signatures.keys():
+        raise UserError(f"{path / saved_model.FILE_NAME} lacks the signature {min(missing)}.")
+    inputs = signatures[saved_model.DEFAULT_SIGNATURE].inputs
+    ranks = {key: len(x.tensor_shape.dim) for key, x in inputs.items()}
+    if any(not x.tokenizer and ranks.get(f"tensor{x.suffix}") != 3 for x in settings.sources):
+        raise UserError(f"The settings of the export {path} do not fit its graph.")
+    return InferenceEngine(session, signatures, settings)
+
+
+def _load_checkpoints(
+    prefixes: Sequence[Path], config: Any, compute_type: str | None, device: str | None
+) -> InferenceEngine:
+    open_checkpoint(prefixes[0])  # First, since it has the format's version.
+    directory = ModelDirectory(prefixes[0].parent)
+    model = directory.load_model()
+    settings = check(directory.settings(), model.data_keys())
+    bind(model, data := settings.get("data", {}), directory)
+    if len(prefixes) > 1:
+        model = joined(model, None, prefixes[1:], data)
+    session = open_session(model.asks_float16, config, compute_type, device, Path())
+    with session.graph.as_default():
+        graph = ServingGraph(model, DecodingOptions.of(model.task, to_config(settings)))
+        restore(session, model, prefixes)
+    return InferenceEngine.of(session, graph)

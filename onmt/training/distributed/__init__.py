@@ -1,0 +1,1 @@
+"""Training on several processes: synchronously on MPI ranks, or with parameter servers."""
