@@ -12,6 +12,7 @@ from onmt.inference.requests import Request, ScoreRequest, TranslationRequest
 from onmt.inference.results import Decoded, Score, Translation, empty_translation, postprocess
 from onmt.inference.signatures import (
     ATTENTION_STATE,
+    NEW,
     SENTENCE_OPTIONS,
     SHARED_OPTIONS,
     STATE,
@@ -252,9 +253,13 @@ class _RunningSearch:
         first = self._next_key if self._requests else 0
         inputs = self._engine.search_inputs(requests) | self._shared | {"first_key": first}
         inputs |= {name: [getattr(x.options, name) for x in requests] for name in SENTENCE_OPTIONS}
-        signature, state = ("join", self._state | self._unused) if self._requests else ("start", {})
         outputs = ["alignment_length"] if self._needs_attention else []
-        arrays, self._state = self._engine.run(signature, inputs, outputs, state, self._state_keys)
+        arrays, state = self._engine.run("start", inputs, outputs, {}, self._state_keys)
+        if self._requests:
+            new = {NEW + key: x for key, x in (state | self._unused).items()}
+            both = self._state | self._unused | new
+            _, state = self._engine.run("join", {}, [], both, self._state_keys)
+        self._state = state
         self._requests.update(enumerate(requests, first))
         self._source_lengths.update(enumerate(arrays[0].tolist() if arrays else (), first))
         self._next_key = first + len(requests)

@@ -25,6 +25,11 @@ class TranslationRequest:
         return max(map(len, self.source))
 
     @property
+    def rows(self) -> int:
+        """Its share of each matrix multiplication in the decoder."""
+        return self.options.beam_width
+
+    @property
     def needs_attention(self) -> bool:
         return self.with_attention or self.options.replace_unknown_target
 
@@ -37,7 +42,11 @@ class ScoreRequest:
 
     @property
     def width(self) -> int:
-        return max(*map(len, self.source), len(self.target) + 1)
+        return max(*map(len, self.source), self.rows)
+
+    @property
+    def rows(self) -> int:
+        return len(self.target) + 1
 
 
 Request = TranslationRequest | ScoreRequest

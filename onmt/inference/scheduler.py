@@ -20,6 +20,8 @@ from onmt.inference.requests import Request
 MAX_CONCURRENT_BATCHES = 8
 # A smaller batch is bound by reading the weights, which each concurrent batch would do again.
 MIN_CONCURRENT_BATCH_SIZE = 8
+# With so many rows in its matrix multiplications, a batch is bound by arithmetic.
+EFFICIENT_ROWS = 64
 # Online, a submission of more source tokens is bulk work. It stays out of the batches of short
 # requests, whose every step would otherwise take as long as a full batch's.
 BULK_TOKENS = 128
@@ -180,9 +182,7 @@ class Scheduler:
 
     def _place(self, task: _Task, queue: _Queue) -> None:
         now = time.monotonic()
-        alike = (x for x in self._batches if x.queue is queue and x.key == task.key)
-        own = next((x for x in alike if self._has_room(x, task)), None)
-        if own is None:
+        if not (own := self._batch_for(task, queue)):
             seconds = min((x.seconds for x in self._batches), default=0.0)
             own = _OpenBatch(task.key, self._engine.open_batch(task.request), queue, now, seconds)
             self._batches.append(own)
@@ -190,6 +190,17 @@ class Scheduler:
         is_gathering = not own.running and len(own.arriving) < self._batch_size
         latest = own.opened + MAX_WAITS * self._wait_seconds
         own.ready = min(now + self._wait_seconds, latest) if is_gathering else 0.0
+
+    def _batch_for(self, task: _Task, queue: _Queue) -> _OpenBatch | None:
+        """Each worker's batch is first filled until it is efficient, and then all grow evenly."""
+        own = [x for x in self._batches if x.queue is queue]
+        roomy = [x for x in own if x.key == task.key and self._has_room(x, task)]
+        if small := [x for x in roomy if len(x.tasks) * task.request.rows < EFFICIENT_ROWS]:
+            return small[0]
+        if len(own) < self._concurrency:
+            return None
+        # Any batches beyond one for each worker are left to drain.
+        return min(roomy[: self._concurrency], key=lambda x: len(x.tasks), default=None)
 
     def _has_room(self, own: _OpenBatch, task: _Task) -> bool:
         tasks = [*own.tasks, task]

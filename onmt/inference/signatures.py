@@ -29,6 +29,7 @@ SENTENCE_OPTIONS = (
 )
 # How the keys of a search's state start. The attention's are left out when nobody wants it.
 STATE, ATTENTION_STATE = "state/", "state/attention/"
+NEW = "new/"  # Before those of the second state that `join` takes.
 
 
 def default_outputs(task: Task, found: Mapping[str, Any]) -> dict[str, Any]:
@@ -115,15 +116,16 @@ class ServingGraph:
         kept = rt.cond(rt.size(cancelled) > 0, lambda: running.without(cancelled), lambda: running)
         advanced, keys, found = beam.advance(model.step, kept, **limits)
 
-        sources = inputs | {"first_key": first_key}
         controls = (
             {name: inputs[name] for name in SHARED_OPTIONS} | limits | {"cancelled": cancelled}
         )
         joined = running.join(started, model.join)
         outputs = self._outputs(found, self._target.vocabulary.special.unknown) | {"keys": keys}
         self.signatures |= {
-            "start": Signature(sources, _by_key(started) | self._attended),
-            "join": Signature(sources | _by_key(running), _by_key(joined) | self._attended),
+            "start": Signature(
+                inputs | {"first_key": first_key}, _by_key(started) | self._attended
+            ),
+            "join": Signature(_by_key(running) | _by_key(started, NEW), _by_key(joined)),
             "advance": Signature(controls | _by_key(running), _by_key(advanced) | outputs),
         }
         return in_order(keys, found)
@@ -212,10 +214,10 @@ def _search_of(
     )
 
 
-def _by_key(state: SearchState) -> dict[str, rt.Tensor]:
+def _by_key(state: SearchState, prefix: str = "") -> dict[str, rt.Tensor]:
     attention = {state.live.attention, state.finished.beams.attention}
     return {
-        f"{ATTENTION_STATE if x in attention else STATE}{number}": x
+        f"{prefix}{ATTENTION_STATE if x in attention else STATE}{number}": x
         for number, x in enumerate(rt.nest.flatten(state))
     }
 

@@ -1,6 +1,7 @@
 """Measures onmt and then its peers on the same work, and prints a table for each benchmark."""
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
@@ -20,7 +21,7 @@ from processes import run
 from workbench import HERE, Workbench
 
 import runtime as rt
-from runtime.backends import has_fast_bfloat16
+from runtime.backends import KERNELS_VARIABLE, has_fast_bfloat16
 
 ROOT = HERE.parent.parent
 PEERS = ["torch==2.13.0", "ctranslate2~=4.9", "numpy"]
@@ -47,6 +48,7 @@ def benchmarks(
         "sentences-int8": lambda b: decoding.measure(b, "int8", 1, 16),
         "lengths": decoding.measure_lengths,
         "serving": serving.measure,
+        "serving-latency": serving.measure_latency,
         "serving-memory": serving.measure_memory,
         "graphs": lambda _: graphs.measure(original),
         "vocabulary": lambda b: large_corpus.measure_vocabulary(b, original),
@@ -99,6 +101,7 @@ def main() -> None:
         parser.error(f"{args.data} has no src-train.txt; give the toy-ende folder as --data")
 
     backend = rt.Session().backend
+    os.environ[KERNELS_VARIABLE] = backend.name  # Or else the commands could take a GPU.
     print(f"{backend.name} kernels on {backend.hardware}")
     with tempfile.TemporaryDirectory() as work:
         bench = Workbench(args.data, Path(work), args.peers or install_peers())

@@ -15,6 +15,7 @@ import decoding
 from workbench import Workbench
 
 CLIENTS, SENTENCES, REQUESTS = 32, 256, 10_000
+LONG_TOKENS, PAUSE_SECONDS = 500, 0.5
 
 
 @contextlib.contextmanager
@@ -82,6 +83,49 @@ def measure(bench: Workbench) -> dict[str, float]:
         "Median latency, s": statistics.median(latencies),
         "99th percentile, s": statistics.quantiles(latencies, n=100)[98],
     }
+
+
+async def beside(address: str, long_request: dict[str, object], line: str) -> list[float]:
+    """The seconds of the long request, and then of each short one that is sent while it runs."""
+
+    async def timed(request: dict[str, object]) -> float:
+        start = time.perf_counter()
+        async with session.post(f"{address}/translate", json=request) as answer:
+            json.loads(await answer.read())["translations"]
+        return time.perf_counter() - start
+
+    async with aiohttp.ClientSession() as session:
+        long, shorts = asyncio.create_task(timed(long_request)), []
+        while not (await asyncio.wait([long], timeout=PAUSE_SECONDS))[0]:
+            shorts.append(await timed({"text": line}))
+        return [long.result(), *shorts]
+
+
+def measure_latency(bench: Workbench) -> dict[str, float]:
+    """A short request is one ordinary sentence, with an output of the usual length."""
+    lines = decoding.first_sentences(bench, SENTENCES).read_text("utf-8").splitlines()
+    lengths = dict.fromkeys(["minimum_decoding_length", "maximum_iterations"], LONG_TOKENS)
+    long_requests: dict[str, dict[str, object]] = {
+        "a sentence of 500 tokens": {
+            "text": " ".join(" ".join(lines).split()[:LONG_TOKENS]),
+            **lengths,
+        },
+        f"a request of {SENTENCES} sentences": {"text": lines},
+    }
+    with serving(exported(bench), "float32") as address:
+        figures = {
+            "A short request alone, s": min(
+                asyncio.run(send(address, lines[:1]))[0] for _ in range(3)
+            )
+        }
+        for name, request in long_requests.items():
+            long, *shorts = asyncio.run(beside(address, request, lines[0]))
+            figures |= {
+                f"{name.capitalize()}, s": long,
+                f"The median short one beside {name}, s": statistics.median(shorts),
+                f"The slowest short one beside {name}, % of its time": 100 * max(shorts) / long,
+            }
+    return figures
 
 
 def measure_memory(bench: Workbench) -> dict[str, float]:

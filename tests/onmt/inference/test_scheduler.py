@@ -20,6 +20,7 @@ class Sentence:
     width: int = 5
     key: str = "beam"
     is_poison: bool = False
+    rows: int = 4
 
 
 class Engine:
@@ -94,6 +95,14 @@ def test_short_requests_pass_bulk_work_that_fills_every_batch(threads):
         scheduler.submit([Sentence(FOREVER) for _ in range(BULK_TOKENS)])
         assert scheduler.submit([short])[0].result(60) is short
     assert all(turn == [short] for turn in engine.turns if short in turn)
+
+
+@pytest.mark.parametrize(("count", "sizes"), [(10, [10]), (20, [4, 16]), (60, [20, 20, 20])])
+def test_work_is_divided_among_the_cores_once_each_has_enough(count, sizes):
+    engine = Engine(threads=3)
+    with results_in_order(engine, [Sentence() for _ in range(count)], 32) as results:
+        list(results)
+    assert sorted(map(len, engine.turns)) == sizes
 
 
 def test_clients_take_turns():

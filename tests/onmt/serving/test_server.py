@@ -421,7 +421,9 @@ def test_the_command_the_translator_and_the_server_agree_for_any_options(serve, 
 
 
 def test_a_short_request_is_answered_while_long_ones_go_on(serve):
-    server = serve("--max_sentence_tokens", 10**8, "--max_batch_size", 100)
+    server = serve(
+        "--max_sentence_tokens", 10**8, "--max_batch_size", 100, "--intra_op_parallelism_threads", 1
+    )
     endless = {"minimum_decoding_length": 10**8, "maximum_iterations": 10**8}
     with contextlib.ExitStack() as stack:
         for text in ("a b", ["a b c"] * 100):
