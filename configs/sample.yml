@@ -3,6 +3,10 @@
 
 model_dir: run
 
+# model:                                # Instead of --model_type. See docs/models.md for its keys.
+#   type: Transformer
+#   num_layers: [6, 2]
+
 data:
   train_features_file: src-train.txt    # Or a list, with one file for each corpus.
   train_labels_file: tgt-train.txt

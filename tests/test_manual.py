@@ -11,18 +11,22 @@ from pathlib import Path
 
 import pytest
 
+import onmt
+from onmt.checkpoints.architecture import catalog_model
 from onmt.config.checking import check
 from onmt.config.documents import read_yaml
-from onmt.models.catalog import NMTSmall
 from tests.conftest import ROOT
 from tests.onmt.project import write
 
 # Later pages use what earlier ones have made.
-ORDER = ["data", "training", "decoding", "fine-tuning", "serving", "models"]
+ORDER = ["data", "training", "decoding", "fine-tuning", "exporting", "python", "models"]
 PAGES = [ROOT / "README.md", *(ROOT / f"docs/{name}.md" for name in ORDER)]
 PAGES += sorted(set(ROOT.glob("docs/*.md")) - set(PAGES))
-# These install, take hours, or need ports, hosts or a card. Each has tests of its own elsewhere.
-ELSEWHERE = re.compile(r"^(pip|scripts/|curl|onmt-serve|ONMT_KERNELS=cuda)|--chief_host|WORK_DIR")
+# These install, take hours, or need ports, hosts or a GPU. Each has tests of its own elsewhere.
+ELSEWHERE = re.compile(
+    r"^(pip|scripts/|curl|onmt-serve|mpiexec)|--chief_host|--device cuda|WORK_DIR"
+)
+TUTORIAL = ROOT / "docs/tutorial.md"
 
 
 def blocks(page, language):
@@ -31,8 +35,16 @@ def blocks(page, language):
 
 def run(*words):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(words, capture_output=True, text=True, env=os.environ | {"PATH": path})
+    variables = os.environ | {"PATH": path, "ONMT": str(ROOT)}
+    done = subprocess.run(words, capture_output=True, text=True, env=variables)
     assert not done.returncode, f"{words[-1]}\n{done.stderr}"
+    return done.stdout
+
+
+def run_commands(page):
+    """What they print."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return "".join(run("sh", "-c", command) for command in lines if not ELSEWHERE.search(command))
 
 
 def lay_out():
@@ -51,22 +63,32 @@ def lay_out():
 def test_the_commands_and_programs_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lay_out()
-    for page in PAGES:
-        lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-        for command in lines:
-            if not ELSEWHERE.search(command):
-                run("sh", "-c", command)
+    for page in (x for x in PAGES if x != TUTORIAL):
+        run_commands(page)
         for program in blocks(page, "python"):
             run(sys.executable, "-c", program + "\nmodel()" * ("def model" in program))
     assert all(Path(x).exists() for x in ("predict.txt", "run/avg", "wider", "half", "cert.pem"))
     shutil.rmtree(tmp_path)
 
 
+@pytest.mark.slow
+def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("config.yml", *blocks(TUTORIAL, "yaml"))
+    printed = run_commands(TUTORIAL)
+    corpus, _, translation, _, served = blocks(TUTORIAL, "text")
+    assert corpus in printed and translation in printed
+    assert float(re.search(r'"sacreBLEU": ([\d.]+)', printed)[1]) > 98
+    assert onmt.Translator("exports").translate("the dog sees a cat .").text in served
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda x: x.name)
 def test_settings_are_known_and_links_lead_somewhere(page, tmp_path, caplog):
     caplog.set_level(logging.WARNING)
     for text in blocks(page, "yaml"):
-        check(read_yaml(write(tmp_path / "c.yml", text)), NMTSmall().data_keys())
+        settings = read_yaml(write(tmp_path / "c.yml", text))
+        model = catalog_model({"type": "NMTSmall", **settings.pop("model", {})})
+        check(settings, model.data_keys())
     assert not caplog.text
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page

@@ -16,15 +16,26 @@ Change = Callable[[Words, random.Random], Words]
 JOINER = "￭"
 
 
-def subword_marker(tokenizer: Tokenizer) -> str:
-    """The spacer, if the tokenizer writes one between words; or else the joiner."""
-    return SPACER if SPACER in "".join(tokenizer.tokenize("a a")) else JOINER
+def noise_for(
+    settings: Sequence[Mapping[str, Any]], subword_token: str | None, tokenizer: Tokenizer
+) -> "Noise":
+    """By default, subwords are marked as the model's own tokenizer marks them."""
+    if SPACER in "".join(tokenizer.tokenize("a a")):
+        return Noise(settings, subword_token or SPACER, word_start=SPACER)
+    return Noise(settings, subword_token or JOINER)
 
 
 class Noise:
-    def __init__(self, settings: Sequence[Mapping[str, Any]], subword_token: str = JOINER) -> None:
+    """A filler gets `word_start` in front, so that detokenizing keeps it a word of its own."""
+
+    def __init__(
+        self,
+        settings: Sequence[Mapping[str, Any]],
+        subword_token: str = JOINER,
+        word_start: str = "",
+    ) -> None:
         self._changes = [
-            _change(name, value) for entry in settings for name, value in entry.items()
+            _change(name, value, word_start) for entry in settings for name, value in entry.items()
         ]
         self._marker = subword_token
 
@@ -45,13 +56,14 @@ class Noise:
         return token.startswith(self._marker) or previous.endswith(self._marker)
 
 
-def _change(name: str, value: Any) -> Change:
+def _change(name: str, value: Any, word_start: str) -> Change:
     match name.lower(), value:
         case "dropout", int(p) | float(p) if 0 <= p <= 1:
             return lambda words, rng: [w for w in words if rng.random() >= p] or [rng.choice(words)]
         case "replacement", int(p) | float(p) | [p]:
-            return _change(name, [p, UNKNOWN])
+            return _change(name, [p, UNKNOWN], word_start)
         case "replacement", [int(p) | float(p), str(filler)] if 0 <= p <= 1:
+            filler = word_start + filler.removeprefix(word_start)
             return lambda words, rng: [[filler] if rng.random() < p else w for w in words]
         case "permutation", int(k) if k >= 0:
             return lambda words, rng: [

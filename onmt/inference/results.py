@@ -9,7 +9,7 @@ import numpy as np
 
 from onmt.errors import UserError
 from onmt.inference.exports import ExportSettings
-from onmt.inference.noise import Noise, subword_marker
+from onmt.inference.noise import noise_for
 from onmt.inference.requests import TranslationRequest
 from onmt.models.model import Task
 
@@ -107,8 +107,8 @@ def postprocess(
         if task.writes_text and not is_cut_off and score > -math.inf:
             steps += 1
         if rng and options.decoding_noise:
-            marker = options.decoding_subword_token or subword_marker(tokenizer)
-            tokens = Noise(options.decoding_noise, marker)(tokens, rng)
+            noise = noise_for(options.decoding_noise, options.decoding_subword_token, tokenizer)
+            tokens = noise(tokens, rng)
         shown = attention.copy() if request.with_attention and attention is not None else None
         text = tokenizer.detokenize(tokens)
         hypotheses.append(Hypothesis(text, tokens, score, shown, is_cut_off, steps))

@@ -8,6 +8,7 @@ import yaml
 
 from onmt.config import load_config
 from onmt.config.checking import check, to_config
+from onmt.config.architectures import TransformerConfig
 from onmt.config.documents import to_yaml
 from onmt.config.merging import merge_over_defaults
 from onmt.config.schema import Config
@@ -232,6 +233,11 @@ def test_the_manual_has_every_key():
     sections = [field.type for field in dataclasses.fields(Config)[1:]]
     keys = {field.name for section in sections for field in dataclasses.fields(section)}
     assert keys - set(re.findall(r"[`.](\w+)`", manual)) == set()
+
+
+def test_the_manual_has_every_key_of_the_model_section():
+    keys = {field.name for field in dataclasses.fields(TransformerConfig)}
+    assert keys <= set(re.findall(r"`(\w+)`", (ROOT / "docs/models.md").read_text("utf-8")))
 
 
 def test_the_sample_has_every_key_and_can_train(project):

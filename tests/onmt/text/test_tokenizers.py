@@ -132,12 +132,13 @@ def test_a_resumed_training_warns_of_another_subword_model(subwords):
 def test_noise_knows_the_words_of_the_models_own_subwords(subwords):
     subwords.train(data=DATA)
     line, prefix = "a\n", ("--prefix_file", write("prefix.txt", "ABCDEFG GFEDCBA\n"))
-    params = {"decoding_noise": [{"replacement": [1, "▁_"]}], "maximum_iterations": 12}
+    params = {"decoding_noise": [{"replacement": [1, "_"]}], "maximum_iterations": 12}
     default, told, joiner = (
         subwords.infer(line, *prefix, data=DATA, params=params | {"decoding_subword_token": x}).out
         for x in (None, "▁", "￭")
     )
     assert default == told != joiner
+    assert default.split()[:2] == ["_", "_"]  # Each filler is a word of its own.
 
 
 def test_a_resumed_training_does_not_forget_its_tokenization(subwords):
