@@ -107,9 +107,7 @@ class Runner:
         self._session_config = rt.ConfigProto(gpu_options={"allow_growth": gpu_allow_growth})
         self._session_config.MergeFrom(session_config or rt.ConfigProto())
         self._compute_type = compute_type
-        # Training on several GPUs is unproven, so it has to be asked for.
-        is_distributed = hvd or server or num_devices > 1
-        self._device = None if device == "auto" and is_distributed else device
+        self._device = device
 
     def train(self, checkpoint_path: Paths | None = None) -> str:
         """Resumes in `model_dir`, or else starts from the weights at `checkpoint_path`, if given.

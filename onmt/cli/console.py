@@ -53,7 +53,7 @@ def add_device_flag(parser: Any) -> None:
         "--device",
         choices=["auto", "cpu", "cuda"],
         default="auto",
-        help="default: auto, which takes an NVIDIA GPU if CuPy finds one",
+        help="default: auto, which is the CPU while the CUDA backend is unproven",
     )
 
 

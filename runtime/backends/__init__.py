@@ -1,6 +1,5 @@
 """Backends, which give ops their kernels, and the choice among them."""
 
-import importlib.util
 import logging
 import os
 import shutil
@@ -8,7 +7,7 @@ from typing import Any
 
 from runtime.backends.limits import available_cores
 from runtime.backends.reference import COMPUTE_TYPES, GPU_COMPUTE_TYPES, Backend
-from runtime.graph.errors import InvalidArgumentError, OpError
+from runtime.graph.errors import InvalidArgumentError
 
 KERNELS_VARIABLE = "ONMT_KERNELS"
 DEVICES = ("auto", "cpu", "cuda")
@@ -30,7 +29,7 @@ def choose_device(device: str | None, compute_type: str | None, gpu_options: Any
 
     Args:
         device: Either of those, which stands. None follows ONMT_KERNELS, and else is the CPU.
-            "auto" follows that variable too, and else takes a GPU that can do the work.
+            "auto" follows that variable too, and else is the CPU, but mentions a GPU that it sees.
         compute_type: The precision that is asked for, if any.
         gpu_options: A GPUOptions, or None if the session may not have a GPU.
     """
@@ -44,25 +43,9 @@ def choose_device(device: str | None, compute_type: str | None, gpu_options: Any
         return "cpu"
     if kernels := os.environ.get(KERNELS_VARIABLE):
         return "cuda" if kernels == "cuda" else "cpu"
-    takes_gpu = device == "auto" and compute_type != "int8"
-    return "cuda" if takes_gpu and _has_working_gpu(compute_type, gpu_options) else "cpu"
-
-
-def _has_cupy() -> bool:
-    return importlib.util.find_spec("cupy") is not None
-
-
-def _has_working_gpu(compute_type: str | None, gpu_options: Any) -> bool:
-    if not _has_cupy():
-        if shutil.which("nvidia-smi"):
-            logger.info("NVIDIA's driver is installed. To use a GPU: pip install '.[gpu]'.")
-        return False
-    try:
-        _cuda_backend(compute_type or "float32", gpu_options)
-    except OpError as error:
-        logger.warning("The CPU computes. %s", error)
-        return False
-    return True
+    if device == "auto" and compute_type != "int8" and shutil.which("nvidia-smi"):
+        logger.info("This machine has an NVIDIA GPU. To try the CUDA backend: --device cuda.")
+    return "cpu"
 
 
 def _cuda_backend(compute_type: str, gpu_options: Any) -> Backend:

@@ -100,18 +100,17 @@ def test_running_out_of_memory_names_the_key(project, gpu):
 @pytest.mark.parametrize(
     ("flags", "kernels", "expected"),
     [
-        ([], "", True),
+        ([], "", False),
+        ([], "cuda", True),
         (["--device", "cpu"], "cuda", False),
         (["--device", "cuda"], "numpy", True),
         ([], "numpy", False),
-        (["--compute_type", "int8"], "", False),
     ],
 )
-def test_commands_take_a_gpu_that_can_do_the_work(
+def test_commands_take_a_gpu_if_they_are_told_to(
     trained, gpu, monkeypatch, flags, kernels, expected
 ):
     monkeypatch.setenv(KERNELS_VARIABLE, kernels)
-    monkeypatch.setattr("runtime.backends._has_cupy", lambda: True)
     outcome = trained.infer("a b c\n", *flags)
     assert outcome.lines == ["C B A"]
     assert ("Using cuda kernels" in outcome.log) == expected
@@ -119,8 +118,7 @@ def test_commands_take_a_gpu_that_can_do_the_work(
 
 def test_a_program_gets_a_gpu_only_if_it_asks(trained, gpu, monkeypatch):
     monkeypatch.delenv(KERNELS_VARIABLE)
-    monkeypatch.setattr("runtime.backends._has_cupy", lambda: True)
-    for options, expected in [({}, False), ({"device": "auto"}, True), ({"device": "cuda"}, True)]:
+    for options, expected in [({}, False), ({"device": "auto"}, False), ({"device": "cuda"}, True)]:
         gpu.counts.clear()
         assert onmt.Translator("run", **options).translate("a b c").text == "C B A"
         assert bool(gpu.counts) == expected
@@ -128,14 +126,14 @@ def test_a_program_gets_a_gpu_only_if_it_asks(trained, gpu, monkeypatch):
         onmt.Translator("run", device="tpu")
 
 
-def test_auto_falls_back_to_the_cpu_and_says_why(trained, monkeypatch):
+def test_auto_mentions_a_gpu_and_cuda_says_why_it_fails(trained, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     monkeypatch.delenv(KERNELS_VARIABLE, raising=False)
-    monkeypatch.setattr("runtime.backends._has_cupy", lambda: True)
+    monkeypatch.setattr("shutil.which", {"nvidia-smi": "/bin/nvidia-smi"}.get)
     broken = rt.errors.FailedPreconditionError("CUDA finds no GPU: the driver is too old.")
     monkeypatch.setattr(cupy_device, "device_count", mock.Mock(side_effect=broken))
     outcome = trained.infer("a b c\n")
-    assert outcome.lines == ["C B A"] and "The CPU computes. CUDA finds no GPU" in outcome.log
+    assert outcome.lines == ["C B A"] and "To try the CUDA backend: --device cuda" in outcome.log
     assert "driver is too old" in trained.infer("a\n", "--device", "cuda", fails=True).error
 
 
