@@ -51,7 +51,21 @@ def merge_over_defaults(defaults: Mapping[str, Any], config: Mapping[str, Any]) 
 def load_config(
     config_paths: str | Path | Iterable[str | Path], config: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """Merges YAML files over `config`, from left to right."""
+    """Reads YAML configuration files and merges them, from left to right.
+
+    Mappings are merged key by key, at every depth. Any other value, such as a list, replaces the
+    earlier one. Keys and values are not checked against the schema here: `Runner` does that.
+
+    Args:
+        config_paths: One file, or several. Later files override earlier ones.
+        config: A configuration that the files override. It is not modified.
+
+    Returns:
+        The merged configuration, as nested dicts.
+
+    Raises:
+        UserError: If a file cannot be read, is not a YAML mapping, or sets a key twice.
+    """
     merged = merge({}, config or {})
     for path in [config_paths] if isinstance(config_paths, str | Path) else config_paths:
         merged = merge(merged, read_yaml(path))

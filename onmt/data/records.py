@@ -33,7 +33,15 @@ def as_record(vector: Any) -> bytes:
 
 
 def write_sequence_record(vector: Any, writer: Any) -> None:
-    """Adds a matrix [time, depth] to a `runtime.io.TFRecordWriter`."""
+    """Writes one example for a `SequenceRecordInputter`.
+
+    Args:
+        vector: A matrix [time, depth]. It is stored as float32.
+        writer: A `runtime.io.TFRecordWriter`.
+
+    Raises:
+        ValueError: If `vector` is not a matrix.
+    """
     writer.write(as_record(vector))
 
 

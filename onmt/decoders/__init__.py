@@ -1,4 +1,4 @@
-"""Decoders, which write the target."""
+"""Decoders, which generate the target sequence."""
 
 from onmt.decoders.decoder import Decoded, Decoder, DecoderState
 from onmt.decoders.multi_attentional import MultiAttentionalRNNDecoder

@@ -1,4 +1,4 @@
-"""What every decoder does."""
+"""The decoder interface: the base class, its state and its outputs."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -20,17 +20,22 @@ class DecoderState(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    """Each leads with [positions] for whole sequences, or [sentences, hypotheses] for a step."""
+    """A decoder's outputs and attention weights.
+
+    The leading axes are [positions] under teacher forcing, with a row for each position that is not
+    padding. For one step, they are [sentences, hypotheses].
+    """
 
     outputs: rt.Tensor  # [..., depth]
     attention: rt.Tensor  # [..., source time], or [..., 0] if the decoder reports none.
 
     @classmethod
     def without_attention(cls, outputs: rt.Tensor) -> "Decoded":
+        """Wraps the outputs of a decoder that reports no attention."""
         return cls(outputs, outputs[..., :0])
 
 
-# Gives the next input, from the last output and the true next input.
+# Scheduled sampling: returns the next input, given the last output and the ground-truth input.
 Choice = Callable[[rt.Tensor, rt.Tensor], rt.Tensor]
 
 
@@ -47,10 +52,12 @@ class Decoder(rt.layers.Module):
     reports_attention = False
 
     def connect(self, sources: int) -> None:
-        """Learns how many encoder outputs it attends to.
+        """Sets the number of encoder outputs to attend to, which is 0 in a language model.
+
+        The model calls it when it is constructed. The default accepts only 1.
 
         Raises:
-            ValueError: If it cannot attend to so many.
+            ValueError: If the decoder does not support that number.
         """
         if sources != 1:
             raise ValueError(f"{type(self).__name__} attends to one source, not {sources}")

@@ -1,4 +1,4 @@
-"""The recurrent decoder with attention around single layers."""
+"""The RNN decoder with attention on individual layers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,9 +13,24 @@ from onmt.layers.sequences import Sequences
 
 
 class MultiAttentionalRNNDecoder(RecurrentDecoder):
-    """Each of `attention_layers` passes its attentional vector up, and feeds it back to itself.
+    """An RNN decoder in which selected layers each have their own attention mechanism.
 
-    By default that is the last layer. They have one class of mechanism, or one each.
+    Such a layer passes its attentional vector to the layer above, and gets it back at the next step
+    (input feeding). The decoder starts from a zero state, and reports no attention.
+
+    Args:
+        num_layers: The number of layers.
+        num_units: The size of each layer, and of each attention mechanism.
+        attention_layers: The indices of the layers with attention. Negative ones count from the
+            top. By default, the last layer.
+        attention_mechanism_class: One class for all those layers, or a list with one for each. By
+            default, `LuongAttention`.
+        cell_class: Makes a cell, given `num_units`. By default, `LSTMCell`.
+        dropout: The dropout rate on each layer's outputs.
+        residual_connections: Whether each layer but the first adds its input to its output.
+
+    Raises:
+        ValueError: If a layer is listed twice, or the two lists differ in length.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""What recurrent decoders share: each defines one step, which also runs whole sequences."""
+"""The base class of recurrent decoders."""
 
 from typing import Any
 
@@ -10,19 +10,52 @@ from onmt.layers.sequences import Sequences, swap_batch_and_time
 
 
 class RecurrentDecoder(Decoder):
+    """The base class of recurrent decoders, which derives training and decoding from one step.
+
+    A subclass defines `start` and `recur`. Teacher forcing, scheduled sampling and incremental
+    decoding all run that same step.
+
+    Attributes:
+        cells: The stack of RNN cells.
+        output_depth: The depth of the outputs of `recur`.
+    """
+
     cells: CellStack
     output_depth: int
 
     def project(self, inputs: rt.Tensor, training: bool) -> Any:
-        """The work on the inputs [..., depth] that can be done for all steps at once."""
+        """Computes the part of a step that depends only on its input.
+
+        Teacher forcing calls it once for all steps, outside the loop.
+
+        Args:
+            inputs: Embedded target tokens, [..., depth].
+            training: Whether dropout applies.
+
+        Returns:
+            What `recur` takes as `projected`. By default, the first cell's input projection.
+        """
         return self.cells.layers[0].project(inputs)
 
     def recur(self, projected: Any, state: DecoderState, training: bool) -> tuple[Any, Decoded]:
-        """One step: the next state of each hypothesis, and the outputs."""
+        """Runs one step of the recurrence.
+
+        Args:
+            projected: This step's result of `project`, a nest of [sentences, hypotheses, ...].
+            state: The state before the step.
+            training: Whether dropout applies.
+
+        Returns:
+            The next `state.per_hypothesis`, and the step's outputs and attention.
+        """
         raise NotImplementedError
 
     def finish(self, outputs: rt.Tensor, training: bool) -> rt.Tensor:
-        """The work on the outputs that can be done for all steps at once."""
+        """Post-processes the outputs of all steps at once, [positions, depth].
+
+        Only `__call__` and `unroll` apply it, and `step` does not. So it is for operations that
+        only training has, such as dropout.
+        """
         return outputs
 
     def __call__(self, inputs: Sequences, state: DecoderState, training: bool) -> Decoded:
@@ -63,4 +96,5 @@ class RecurrentDecoder(Decoder):
 
 
 def as_one_hypothesis(state: Any) -> Any:
+    """Adds a hypothesis axis of size 1 to each tensor of a nest of [sentences, ...]."""
     return rt.nest.map_structure(lambda x: x[:, None], state)

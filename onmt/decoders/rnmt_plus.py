@@ -1,4 +1,4 @@
-"""The decoder of RNMT+ (Chen and others, 2018)."""
+"""The decoder of RNMT+ (Chen et al., 2018)."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,24 @@ from onmt.layers.sequences import Sequences
 
 
 class RNMTPlusDecoder(RecurrentDecoder):
-    """The first layer attends with several heads. All above it get the context."""
+    """The RNMT+ decoder (Chen et al., 2018).
+
+    The first layer's output is the query of a multi-head attention. The context vector is
+    concatenated to the input of every later layer and to the final output, whose depth is therefore
+    2·`num_units`. Residual connections start at the third layer. The decoder starts from a zero
+    state, and reports no attention.
+
+    Args:
+        num_layers: The number of layers.
+        num_units: The size of each layer, and of the attention.
+        num_heads: The number of attention heads.
+        cell_class: Makes a cell, given `num_units`. By default, `LayerNormLSTMCell`.
+        dropout: The dropout rate on the inputs, the attention weights, and the outputs of each
+            layer but the first.
+
+    Raises:
+        ValueError: If `num_heads` does not divide `num_units`.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Recurrent decoders that start from the encoder's state: without attention, and with it."""
+"""RNN decoders that start from the encoder's state, with and without attention."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,17 @@ _NO_BRIDGE = "the decoder needs a bridge, such as bridge=onmt.layers.CopyBridge(
 
 
 class RNNDecoder(RecurrentDecoder):
-    """A stack of cells, which knows of the source only what the bridge gives it."""
+    """An RNN decoder without attention. It sees the source only through its initial state.
+
+    Args:
+        num_layers: The number of layers.
+        num_units: The size of each layer.
+        bridge: Maps the encoder's final state to the initial state. It is required with an encoder,
+            and must be None in a language model.
+        cell_class: Makes a cell, given `num_units`. By default, `LSTMCell`.
+        dropout: The dropout rate on each layer's outputs.
+        residual_connections: Whether each layer but the first adds its input to its output.
+    """
 
     def __init__(
         self,
@@ -51,7 +61,25 @@ class RNNDecoder(RecurrentDecoder):
 
 
 class AttentionalRNNDecoder(RNNDecoder):
-    """The cells' output is the query. The attentional vector is fed back with the next input."""
+    """An RNN decoder with attention and input feeding.
+
+    The top layer's output is the query. The attentional vector is fed to the first layer with the
+    next token.
+
+    Args:
+        num_layers: The number of layers.
+        num_units: The size of each layer, and of the attention mechanism.
+        bridge: Maps the encoder's final state to the initial state. It is required.
+        attention_mechanism_class: Makes the attention mechanism. By default, `LuongAttention`.
+        output_is_attention: Whether the output is the attentional vector, or else the top layer's
+            output.
+        cell_class: Makes a cell, given `num_units`. By default, `LSTMCell`.
+        dropout: The dropout rate on each layer's outputs, and on the decoder's.
+        residual_connections: Whether each layer but the first adds its input to its output.
+
+    Raises:
+        ValueError: If `bridge` is None.
+    """
 
     reports_attention = True
 

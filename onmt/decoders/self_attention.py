@@ -1,4 +1,4 @@
-"""The Transformer's decoder (Vaswani and others, 2017)."""
+"""The Transformer's decoder (Vaswani et al., 2017)."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -23,18 +23,18 @@ from onmt.layers.sublayers import FeedForward, StackConfig
 class _PerSentence(NamedTuple):
     positions: rt.Tensor  # [sentences]: the number of tokens so far.
     source_spans: list[rt.Tensor]  # For each source, the rows of `_Cache.sources`.
-    reported_keys: Any  # Those of the head whose attention is reported, padded.
+    reported_keys: Any  # The padded keys of the head whose attention is reported.
 
 
 class _PerHypothesis(NamedTuple):
-    rows: rt.Tensor  # Those of `_Cache.target`, as `Cursor.rows`.
-    layers: list[Any]  # What each layer's self-attention carries besides.
+    rows: rt.Tensor  # Its rows of `_Cache.target`, as `Cursor.rows`.
+    layers: list[Any]  # Each layer's other state: the running sum of average attention.
 
 
 class _Cache(NamedTuple):
-    size: rt.Tensor  # The rows of `target`.
+    size: rt.Tensor  # The number of rows in `target`.
     target: list[Any]  # The keys and values of each layer's self-attention.
-    sources: list[list[Any]]  # By source and then by layer, those of the cross-attention.
+    sources: list[list[Any]]  # The cross-attention's keys and values, by source and layer.
 
 
 class _Layer(rt.layers.Module):
@@ -48,7 +48,30 @@ class _Layer(rt.layers.Module):
 
 
 class SelfAttentionDecoder(Decoder):
-    """Each layer attends to each source in turn. It reports the last layer's first head."""
+    """The Transformer decoder (Vaswani et al., 2017).
+
+    Each layer has masked self-attention, cross-attention to each source in turn, and a feed-forward
+    network. With one source, it reports the attention of the last layer's first head.
+
+    Args:
+        num_layers: The number of layers.
+        num_units: The model dimension. The input embeddings are scaled by its square root.
+        num_heads: The number of attention heads. It must divide `num_units`.
+        ffn_inner_dim: The hidden size of the feed-forward networks.
+        dropout: The dropout rate on the inputs, and on each sublayer's output.
+        attention_dropout: The dropout rate on the attention weights.
+        relu_dropout: The dropout rate on the feed-forward networks' hidden activations.
+        position_encoder: It is copied, so its weights are not shared. By default sinusoidal; None
+            adds no positions.
+        self_attention_type: "scaled_dot", or "average" for an average attention network (Zhang,
+            Xiong and Su, 2018).
+        pre_norm: Whether layer normalization comes before each sublayer and after the last layer,
+            or else after each residual connection.
+        ffn_activation: The feed-forward networks' activation function.
+
+    Raises:
+        ValueError: If a size, a dropout rate or `self_attention_type` is invalid.
+    """
 
     _norm_epsilon = NORM_EPSILON
 
@@ -184,7 +207,14 @@ class SelfAttentionDecoder(Decoder):
 
 
 class SelfAttentionDecoderV2(SelfAttentionDecoder):
-    """The same with an ε of 1e-6, as language models have it. Its model gives `num_sources`."""
+    """A pre-norm `SelfAttentionDecoder` whose layer normalization has an ε of 1e-6, not 1e-12.
+
+    It is the decoder of OpenNMT-tf's language models. Other arguments are as in the base class.
+
+    Args:
+        ffn_dropout: The base class's `relu_dropout`.
+        num_sources: Has no effect: the model sets the number of sources.
+    """
 
     _norm_epsilon = 1e-6
 
@@ -207,7 +237,7 @@ class SelfAttentionDecoderV2(SelfAttentionDecoder):
 
 
 def _weights(queries: rt.Tensor, state: DecoderState) -> rt.Tensor:
-    """The reported attention, which costs nothing unless it is used."""
+    """Computes the reported attention weights. The ops run only if the result is fetched."""
     keys = state.per_sentence.reported_keys
     scores = rt.matmul(queries, keys.values, transpose_b=True) * queries.depth**-0.5
     return rt.nn.masked_softmax(scores, keys.lengths)

@@ -1,4 +1,4 @@
-"""Encoders, which read the source."""
+"""Encoders, which turn the embedded source into contextual vectors."""
 
 from onmt.encoders.containers import ParallelEncoder, SequentialEncoder
 from onmt.encoders.convolutional import ConvEncoder

@@ -1,4 +1,4 @@
-"""Encoders that are made of others."""
+"""Encoders that combine other encoders, in sequence or in parallel."""
 
 import copy
 from collections.abc import Sequence
@@ -28,7 +28,18 @@ def _or_joining(argument: str, reducer: Reducer | None) -> Reducer:
 
 
 class SequentialEncoder(Encoder):
-    """Each encoder reads the outputs of the one before, through `transition_layer_fn`."""
+    """A stack of encoders, each of which reads the outputs of the one before.
+
+    Args:
+        encoders: The encoders, from bottom to top. One that is listed twice is copied, and shares
+            no weights.
+        states_reducer: Merges their final states. By default, they are kept in a list.
+        transition_layer_fn: A function of a tensor [batch, time, depth] to apply between
+            consecutive encoders, or a list of `len(encoders) - 1` such functions.
+
+    Raises:
+        ValueError: If `encoders` is empty, or the list of functions has the wrong length.
+    """
 
     def __init__(
         self,
@@ -57,10 +68,21 @@ class SequentialEncoder(Encoder):
 
 
 class ParallelEncoder(Encoder):
-    """Each encoder reads its own source, or all read the only one.
+    """Several encoders, each on its own source, or all on the same one.
 
-    One encoder, not in a list, is repeated for each source. Without an `outputs_reducer`, the
-    outputs stay apart, for a decoder that attends to each.
+    Args:
+        encoders: A list of encoders, or a single encoder to copy for each source.
+        outputs_reducer: Merges their outputs. The default concatenates them in time. None keeps
+            them in a list, for a decoder that attends to each.
+        states_reducer: Merges their final states. By default, they are kept in a list.
+        outputs_layer_fn: A function of a tensor [batch, time, depth] to apply to each encoder's
+            outputs, or a list with one for each encoder.
+        combined_output_layer_fn: A function to apply to the merged outputs.
+        share_parameters: Whether the first encoder and its output layer are used for all sources.
+
+    Raises:
+        ValueError: If `encoders` is empty. From `connect`, if there are several sources and not one
+            for each encoder.
     """
 
     def __init__(
@@ -75,7 +97,7 @@ class ParallelEncoder(Encoder):
         super().__init__()
         self._repeats = not isinstance(encoders, Sequence)
         self._given = tuple(_distinct(encoders if isinstance(encoders, Sequence) else [encoders]))
-        self._functions = (outputs_layer_fn,)  # In tuples, neither is a child yet.
+        self._functions = (outputs_layer_fn,)  # Tuples keep both from becoming child modules yet.
         self.outputs_reducer = _or_joining("outputs_reducer", outputs_reducer)
         self.states_reducer = _or_joining("states_reducer", states_reducer)
         self.combined_layer = Applied(combined_output_layer_fn)

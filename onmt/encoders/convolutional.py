@@ -1,4 +1,4 @@
-"""The convolutional encoder (Gehring and others, 2017)."""
+"""The convolutional encoder (Gehring et al., 2017)."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,19 @@ from onmt.layers.sequences import Sequences
 
 
 class ConvEncoder(Encoder):
-    """Two stacks: one gives the outputs, and the mean of the other is the state."""
+    """A convolutional encoder (Gehring et al., 2017).
+
+    It has two stacks of convolutions, with tanh activations and residual connections. One gives the
+    outputs. The state is the mean of the other over time, [batch, num_units].
+
+    Args:
+        num_layers: The number of layers in each stack.
+        num_units: The number of filters in each layer.
+        kernel_size: The width of the filters.
+        dropout: The dropout rate on the inputs.
+        position_encoder: It is copied, so its weights are not shared. By default a
+            `PositionEmbedder`; None adds no positions.
+    """
 
     def __init__(
         self,

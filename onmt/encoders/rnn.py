@@ -10,7 +10,15 @@ from onmt.layers.sequences import Sequences
 
 
 class UnidirectionalRNNEncoder(Encoder):
-    """A stack of cells that reads from left to right."""
+    """A left-to-right RNN encoder. Its state is a list of each layer's final state.
+
+    Args:
+        num_layers: The number of layers.
+        num_units: The size of each layer.
+        cell_class: Makes a cell, given `num_units`. By default, `LSTMCell`.
+        dropout: The dropout rate on each layer's outputs.
+        residual_connections: Whether each layer but the first adds its input to its output.
+    """
 
     def __init__(
         self,
@@ -28,9 +36,20 @@ class UnidirectionalRNNEncoder(Encoder):
 
 
 class BidirectionalRNNEncoder(Encoder):
-    """An independent stack for each direction. Only their top outputs and their states merge.
+    """A bidirectional RNN encoder, with an independent stack of layers for each direction.
 
-    With a ConcatReducer, each direction has half of `num_units`.
+    The directions are merged only in the top layer's outputs and in the final states.
+
+    Args:
+        num_layers: The number of layers in each direction.
+        num_units: The depth of the outputs. With a `ConcatReducer`, each direction has half of it.
+        reducer: Merges the two directions. By default, `SumReducer`.
+        cell_class: Makes a cell, given its size. By default, `LSTMCell`.
+        dropout: The dropout rate on each layer's outputs.
+        residual_connections: Whether each layer but the first adds its input to its output.
+
+    Raises:
+        ValueError: If `num_units` is odd and the reducer is a `ConcatReducer`.
     """
 
     def __init__(

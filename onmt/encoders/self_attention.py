@@ -1,4 +1,4 @@
-"""The Transformer's encoder (Vaswani and others, 2017)."""
+"""The Transformer's encoder (Vaswani et al., 2017)."""
 
 from typing import Any
 
@@ -20,7 +20,27 @@ class _Layer(rt.layers.Module):
 
 
 class SelfAttentionEncoder(Encoder):
-    """Its state is the mean of each layer's outputs."""
+    """The Transformer encoder (Vaswani et al., 2017).
+
+    Its state is a list of each layer's mean output, [batch, num_units].
+
+    Args:
+        num_layers: The number of layers.
+        num_units: The model dimension. The input embeddings are scaled by its square root.
+        num_heads: The number of attention heads. It must divide `num_units`.
+        ffn_inner_dim: The hidden size of the feed-forward networks.
+        dropout: The dropout rate on the inputs, and on each sublayer's output.
+        attention_dropout: The dropout rate on the attention weights.
+        relu_dropout: The dropout rate on the feed-forward networks' hidden activations.
+        position_encoder: It is copied, so its weights are not shared. By default sinusoidal; None
+            adds no positions.
+        pre_norm: Whether layer normalization comes before each sublayer and after the last layer,
+            or else after each residual connection.
+        ffn_activation: The feed-forward networks' activation function.
+
+    Raises:
+        ValueError: If a size or a dropout rate is invalid.
+    """
 
     def __init__(
         self,

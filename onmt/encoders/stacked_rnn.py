@@ -1,4 +1,4 @@
-"""Recurrent encoders from the literature, each a stack of the plain ones."""
+"""The GNMT, RNMT+ and pyramidal encoders, each a stack of plain RNN encoders."""
 
 from typing import Any
 
@@ -24,7 +24,18 @@ def _layers(
 
 
 class GoogleRNNEncoder(SequentialEncoder):
-    """One bidirectional layer, under a residual stack of forward ones (Wu and others, 2016)."""
+    """The GNMT encoder (Wu et al., 2016).
+
+    One bidirectional LSTM layer feeds a stack of unidirectional ones with residual connections.
+
+    Args:
+        num_layers: The number of layers, including the bidirectional one.
+        num_units: The size of each layer. In the first, each direction has half of it.
+        dropout: The dropout rate on each layer's outputs.
+
+    Raises:
+        ValueError: If there are fewer than 2 layers, or `num_units` is odd.
+    """
 
     def __init__(self, num_layers: int, num_units: int, dropout: float = 0.3) -> None:
         if num_layers < 2:
@@ -34,7 +45,17 @@ class GoogleRNNEncoder(SequentialEncoder):
 
 
 class RNMTPlusEncoder(Encoder):
-    """Bidirectional layers with `num_units` in each direction (Chen and others, 2018)."""
+    """The RNMT+ encoder (Chen et al., 2018).
+
+    Each bidirectional layer concatenates its two directions. Residual connections start at the
+    third layer, and a linear layer projects the outputs to `num_units`.
+
+    Args:
+        num_layers: The number of bidirectional layers.
+        num_units: The size of each direction, and the depth of the outputs.
+        cell_class: Makes a cell, given `num_units`. By default, `LayerNormLSTMCell`.
+        dropout: The dropout rate on the inputs, and on each layer's outputs.
+    """
 
     def __init__(
         self,
@@ -58,7 +79,19 @@ class RNMTPlusEncoder(Encoder):
 
 
 class PyramidalRNNEncoder(Encoder):
-    """Each later layer joins `reduction_factor` frames into one (Chan and others, 2016)."""
+    """The pyramidal bidirectional RNN encoder of Listen, Attend and Spell (Chan et al., 2016).
+
+    Each layer but the first concatenates consecutive frames of its input. So the outputs are
+    shorter than the inputs by a factor of `reduction_factor ** (num_layers - 1)`. Lengths are
+    rounded down, but a sequence that is not empty keeps at least one frame.
+
+    Args:
+        num_layers: The number of bidirectional layers.
+        num_units: The depth of each layer's outputs. Each direction has half of it.
+        reduction_factor: The number of frames that are concatenated into one.
+        cell_class: Makes a cell, given its size. By default, `LSTMCell`.
+        dropout: The dropout rate on each layer's outputs.
+    """
 
     def __init__(
         self,
@@ -78,7 +111,7 @@ class PyramidalRNNEncoder(Encoder):
         factor, states = self.reduction_factor, []
         total = factor ** (len(self.layers) - 1)
         x, lengths = inputs.zero_padded().widened(-(-rt.size_of(inputs.values, 1) // total) * total)
-        # A short sequence is lengthened with zeros, so that a frame is left of it.
+        # A short sequence is extended with zeros, so that one frame survives the reduction.
         lengths = rt.where(lengths > 0, rt.maximum(lengths, total), 0)
         for index, layer in enumerate(self.layers):
             if index:

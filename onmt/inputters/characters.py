@@ -1,4 +1,4 @@
-"""A vector for each word, made from its characters."""
+"""Character-level word embeddings."""
 
 from collections.abc import Sequence
 
@@ -13,13 +13,17 @@ from onmt.layers.pooling import Pooling
 from onmt.layers.sequences import Sequences
 from onmt.text.tokenizers import Tokenizer
 
-# Of a longer word, such as an address, only so many are read: all of a batch are padded to it.
+# Longer words, such as URLs, are truncated, since a whole batch is padded to its longest word.
 MAX_CHARACTERS = 128
 NO_CHARACTER = -1
 
 
 class CharEmbedder(Embedder):
-    """Its feature is [batch, time, width]: the ids of code points, and then NO_CHARACTER."""
+    """The base class of inputters that embed each word from its characters.
+
+    Its values are character ids [batch, time, width], padded with NO_CHARACTER. A character is a
+    code point, and only a word's first MAX_CHARACTERS are read.
+    """
 
     def pad(self, examples: Sequence[list[str]]) -> Padded:
         words = pad([self.vocabulary.encode(x[:MAX_CHARACTERS]) for line in examples for x in line])
@@ -41,12 +45,25 @@ class CharEmbedder(Embedder):
         return sentences.padded(self.summarize(characters, training))
 
     def summarize(self, characters: Sequences, training: bool) -> rt.Tensor:
-        """[words, depth], from [words, width, embedding_size]."""
+        """Reduces character embeddings [words, width, embedding_size] to [words, depth]."""
         raise NotImplementedError
 
 
 class CharConvEmbedder(CharEmbedder):
-    """The maximum of a convolution, over all windows that hold a character of the word."""
+    """Embeds each word with a convolution over its characters, followed by max pooling.
+
+    The word is padded with zeros on both sides, and every window overlaps it.
+
+    Args:
+        vocabulary_file_key: The key of `data` that names the character vocabulary.
+        embedding_size: The depth of the character embeddings.
+        num_outputs: The number of filters, which is the depth of the word embeddings.
+        kernel_size: The width of the filters, in characters.
+        stride: The stride of the convolution.
+        dropout: The dropout rate on the character embeddings.
+        tokenizer: Splits lines into words. If given, it overrides the configured tokenization.
+        dtype: float32, or float16 to request mixed precision.
+    """
 
     def __init__(
         self,
@@ -75,7 +92,18 @@ class CharConvEmbedder(CharEmbedder):
 
 
 class CharRNNEmbedder(CharEmbedder):
-    """The `average` of a recurrent layer's outputs, or the `last` of them."""
+    """Embeds each word with a one-layer RNN over its characters.
+
+    Args:
+        vocabulary_file_key: The key of `data` that names the character vocabulary.
+        embedding_size: The depth of the character embeddings.
+        num_units: The size of the RNN, which is the depth of the word embeddings.
+        dropout: The dropout rate on the character embeddings, and on the RNN's outputs.
+        encoding: "average" for the mean of the RNN's outputs, or "last" for its final hidden state.
+        cell_class: Makes a cell, given `num_units`. By default, `LSTMCell`.
+        tokenizer: Splits lines into words. If given, it overrides the configured tokenization.
+        dtype: float32, or float16 to request mixed precision.
+    """
 
     def __init__(
         self,

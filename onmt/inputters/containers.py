@@ -1,4 +1,4 @@
-"""Inputters that are made of others."""
+"""Inputters that combine other inputters."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ _CONCAT = ConcatReducer()
 
 
 def share_embeddings(*inputters: Inputter) -> None:
-    """Gives all their leaves the embedding of the first."""
+    """Ties the embedding matrices of all their leaves to that of the first leaf."""
     first, *others = (leaf for inputter in inputters for _, leaf in inputter.leaves())
     for leaf in others:
         if not (isinstance(first, Embedder) and type(leaf) is type(first)):
@@ -25,6 +25,8 @@ def share_embeddings(*inputters: Inputter) -> None:
 
 
 class Container(Inputter):
+    """The base class of inputters that hold others, and may merge their outputs with a reducer."""
+
     def __init__(self, inputters: Sequence[Inputter], reducer: Reducer | None) -> None:
         super().__init__()
         if not isinstance(inputters, Sequence) or not inputters:
@@ -51,10 +53,20 @@ class Container(Inputter):
 
 
 class ParallelInputter(Container):
-    """Each inputter reads its own file.
+    """Several inputters, each of which reads its own file: multi-source or multi-feature input.
 
-    With a `reducer` they are features of one source, which must match token for token. Without
-    one, each is a source. `combine_features` changes nothing.
+    Their keys in `data` are numbered from 1, as in `source_2_tokenization`.
+
+    Args:
+        inputters: The inputters, in the order of their files.
+        reducer: Merges their outputs as features of one source, and the files must then match token
+            for token. Without one, each inputter is a separate source.
+        share_parameters: Whether they share one embedding matrix.
+        combine_features: Has no effect.
+
+    Raises:
+        ValueError: If `inputters` is empty, or one of them has several outputs.
+        TypeError: If they share parameters but are not embedders of one class.
     """
 
     def __init__(
@@ -73,7 +85,7 @@ class ParallelInputter(Container):
     def columns(self) -> list[Column]:
         columns: list[Column] = []
         for inputter in self.inputters:
-            # All files of one source follow its first.
+            # Every file of a source must match its first file, token for token.
             leader, own = 0 if self.reducer else len(columns), inputter.columns()
             for place, column in zip(itertools.count(len(columns)), own):
                 columns.append(column._replace(follows=None if place == leader else leader))
@@ -84,7 +96,19 @@ class ParallelInputter(Container):
 
 
 class MixedInputter(Container):
-    """Several embedders read one file, by the tokenization of the first."""
+    """Several embedders of the same file, such as one of words and one of characters.
+
+    The first embedder's tokenizer is used for all of them.
+
+    Args:
+        inputters: The embedders.
+        reducer: Merges their outputs. The default concatenates them in depth.
+        dropout: The dropout rate on the merged embeddings.
+
+    Raises:
+        TypeError: If an inputter is not an embedder of text, or is a `ParallelInputter`.
+        ValueError: If the reducer is None or a `JoinReducer`.
+    """
 
     def __init__(
         self, inputters: Sequence[Inputter], reducer: Reducer = _CONCAT, dropout: float = 0.0

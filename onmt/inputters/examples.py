@@ -1,4 +1,4 @@
-"""All that a model reads: from the files of its sources and its target to its placeholders."""
+"""A model's whole input pipeline, from its source and target files to its placeholders."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -23,21 +23,30 @@ from onmt.layers.sequences import Sequences
 
 
 class Inputs(NamedTuple):
-    """The placeholders through which batches enter a graph."""
+    """The placeholders of a batch."""
 
     source: list[Sequences]  # One for each leaf of the inputter.
-    target: Sequences  # Without an inputter of labels, the source's.
+    target: Sequences  # Without a labels inputter, the same as the source.
 
     def feed(self, batch: Batch) -> dict[rt.Tensor, Any]:
-        """A batch without a target feeds the source alone."""
+        """Returns the feed dict of a batch. If it has no target, only the source is fed."""
         tensors = rt.nest.flatten([self.source, self.target])
         return dict(zip(tensors, rt.nest.flatten(batch.sides), strict=False))
 
 
 class ExampleInputter(rt.layers.Module):
-    """Without a `labels_inputter`, the source is its own target, as a language model's is."""
+    """Pairs a source inputter with a target inputter, and reads their files as batches.
 
-    # Whether each token of the first source has one label.
+    Args:
+        features_inputter: The source inputter.
+        labels_inputter: The target inputter. None makes the source its own target, as in a language
+            model.
+        share_parameters: Whether the source and the target share one embedding matrix.
+
+    Attributes:
+        labels_follow: Whether the target has one label for each token of the first source.
+    """
+
     labels_follow = False
 
     def __init__(
@@ -61,10 +70,19 @@ class ExampleInputter(rt.layers.Module):
         self.source_count = len(features_inputter.suffixes())
 
     def data_keys(self) -> dict[str, Any]:
+        """Returns the keys of the `data` section that its inputters read, with their types."""
         return {k: kind for prefix, x in self.leaves for k, kind in x.data_keys(prefix).items()}
 
     def initialize(self, data: Mapping[str, Any], assets: Path | None = None) -> None:
-        """Reads the vocabularies and the tokenizers that `data` names. It must precede any use."""
+        """Loads the vocabularies and the tokenizers. Call it before reading any data.
+
+        Args:
+            data: The `data` section of the configuration.
+            assets: The `assets` folder of a trained model, for what `data` does not set.
+
+        Raises:
+            UserError: If a required key is not set, or a file is missing or invalid.
+        """
         for prefix, leaf in self.leaves:
             leaf.initialize(data, prefix, assets)
         self.check_vocabularies()
@@ -74,6 +92,12 @@ class ExampleInputter(rt.layers.Module):
                 leaf.admit(RecordFile(path, limit=1))
 
     def check_vocabularies(self) -> None:
+        """Checks that the vocabularies suit the model.
+
+        Raises:
+            UserError: If shared embeddings have different vocabularies, if a vocabulary has counts
+                on its lines, or if the target's lacks <s> or </s>.
+        """
         for own in self.embedders:
             own.vocabulary.refuse_counts()
             if own.vocabulary.tokens != own.owner.vocabulary.tokens:
@@ -86,6 +110,7 @@ class ExampleInputter(rt.layers.Module):
             target.vocabulary.require_sequence_tokens()
 
     def columns(self) -> list[Column]:
+        """Returns a `Column` for each source file, and then one for the target file, if any."""
         columns, labels = self.features_inputter.columns(), self.labels_inputter
         if not labels:
             return columns
@@ -96,12 +121,23 @@ class ExampleInputter(rt.layers.Module):
         ]
 
     def readers(self) -> list[tuple[str, Leaf]]:
-        """For each file, the leaf whose tokenizer reads it, and the start of that leaf's keys."""
+        """Returns, for each file, the key prefix and the leaf whose tokenizer reads it."""
         starts = np.cumsum([0, *(len(column.features) for column in self.columns())])
         return [self.leaves[start] for start in starts[:-1]]
 
     def source_files(self, files: Any, name: str) -> list[list[Any]]:
-        """Cuts a list of paths, nested or not, into those of each corpus."""
+        """Groups source paths by corpus.
+
+        Args:
+            files: A path, or a list of paths, which may be nested.
+            name: The key or flag that gave them, for error messages.
+
+        Returns:
+            For each corpus, a list with a path for each source file.
+
+        Raises:
+            UserError: If their number is not a positive multiple of the number of source files.
+        """
         paths, count = rt.nest.flatten(files), self.source_count
         if not paths or len(paths) % count:
             raise UserError(
@@ -110,7 +146,7 @@ class ExampleInputter(rt.layers.Module):
         return [paths[start : start + count] for start in range(0, len(paths), count)]
 
     def one_source(self, files: Any, name: str) -> list[Any]:
-        """The paths of one corpus."""
+        """Like `source_files`, but requires exactly one corpus and returns its paths."""
         first, *others = self.source_files(files, name)
         if others:
             count = len(first) * (1 + len(others))
@@ -118,10 +154,18 @@ class ExampleInputter(rt.layers.Module):
         return first
 
     def open(self, paths: Sequence[str | Path]) -> Corpus:
-        """The sources' files, and perhaps the target's, of which every line will be used."""
+        """Opens a corpus for inference or evaluation, where no line is filtered out.
+
+        Args:
+            paths: A path for each source file, optionally followed by the target's.
+
+        Raises:
+            UserError: If a file is invalid, the files do not match, or a line is too long.
+        """
         return Corpus.whole(open_files(paths, self.columns()), self.columns())
 
     def placeholders(self) -> Inputs:
+        """Creates the placeholders of a batch in the default graph."""
         names = [prefix.rstrip("_") or "source" for prefix, _ in self.leaves]
         fed = [
             Sequences(leaf.placeholder(name), rt.placeholder(rt.int32, [None], f"{name}/lengths"))
@@ -143,7 +187,27 @@ class ExampleInputter(rt.layers.Module):
         single_pass: bool = False,
         seed: int = 0,
     ) -> Iterator[Batch]:
-        """Batches for `Inputs.feed`, as the keys of `train` describe them, epoch after epoch."""
+        """Returns an iterator of training batches, for `Inputs.feed`.
+
+        Examples with an empty side are dropped.
+
+        Args:
+            features_file: The source file, or a list with a path for each source file.
+            labels_file: The target file, or None for a language model.
+            batch_size: The size of a batch, in the unit of `batch_type`.
+            batch_type: "examples" or "tokens".
+            shuffle_buffer_size: None or 0 turns shuffling off. Any other value shuffles the whole
+                corpus in each epoch.
+            bucket_width: The width of the length buckets. None or 0 turns bucketing off.
+            maximum_features_length: Drops examples with a longer source. A list has a limit for
+                each source file.
+            maximum_labels_length: Drops examples with a longer target, counting its </s>.
+            single_pass: Whether to stop after one epoch, or else repeat forever.
+            seed: The seed of the shuffling.
+
+        Raises:
+            UserError: If a file is invalid, the files do not match, or no example is left.
+        """
         train = Train(
             batch_type=batch_type,
             bucket_width=bucket_width,
@@ -157,6 +221,11 @@ class ExampleInputter(rt.layers.Module):
         return (batch for batch, _ in Epochs(mixture, train, seed, batch_size).batches(Position()))
 
     def make_inference_dataset(self, features_file: Any, batch_size: int) -> Iterator[Batch]:
-        """Batches of the sources alone, in the order of their lines."""
+        """Returns an iterator of source batches, in file order, for `Inputs.feed`.
+
+        Args:
+            features_file: The source file, or a list with a path for each source file.
+            batch_size: The number of examples in a batch.
+        """
         corpus = self.open(self.one_source(features_file, "features_file"))
         return map(corpus.batch, cut(np.arange(len(corpus)), batch_size))

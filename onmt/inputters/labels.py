@@ -1,4 +1,4 @@
-"""Reads the tags or the classes that a model is to give."""
+"""The inputter of a tagger's tags or a classifier's classes."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Vectors that are given, such as speech features."""
+"""The inputter of precomputed vectors, such as speech features."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,7 +14,17 @@ from onmt.inputters.inputter import Leaf
 
 
 class SequenceRecordInputter(Leaf):
-    """Reads a file of records. The first file that it sees sets the size of its vectors."""
+    """Reads sequences of vectors, such as speech features, from a TFRecord file.
+
+    `write_sequence_record` and `onmt-ark-to-records` write such files. The inputter has no weights.
+
+    Args:
+        dtype: float32, or float16 to request mixed precision.
+
+    Attributes:
+        depth: The size of the vectors. It comes from the inputter's `depth` key in `data`, such as
+            `source_depth`, or else from the first file that is read.
+    """
 
     depth: int | None = None
     _key = "depth"

@@ -1,4 +1,4 @@
-"""What the inputters of text share: a tokenizer, a vocabulary, and perhaps an embedding."""
+"""The base classes of text inputters: a tokenizer, a vocabulary and an embedding matrix."""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,17 @@ from onmt.text.vocabulary import Vocabulary, load_vocabulary
 
 
 class TextInputter(Leaf):
-    """The key `vocabulary_file_key` of `data` names its vocabulary."""
+    """The base class of inputters that tokenize text and map its tokens to ids.
+
+    Args:
+        vocabulary_file_key: The key of `data` that names the vocabulary file.
+        tokenizer: If given, it overrides the configured tokenization.
+        dtype: As for `Leaf`.
+
+    Attributes:
+        vocabulary: The vocabulary, once `initialize` has run.
+        tokenizer: The tokenizer in use. Unless one is given or configured, it splits on whitespace.
+    """
 
     vocabulary: Vocabulary
     tokenizer: Tokenizer = SPACES
@@ -46,13 +56,15 @@ class TextInputter(Leaf):
         self.tokenizer = self._tokenizer(data, f"{prefix}tokenization", stored)
 
     def vocabulary_size(self) -> int:
+        """Returns the number of ids, including that of the unknown token if there is one."""
         return len(self.vocabulary)
 
     def use(self, vocabulary: Vocabulary) -> None:
+        """Sets the vocabulary."""
         self.vocabulary = vocabulary
 
     def _tokenizer(self, data: Mapping[str, Any], key: str, stored: Path | None) -> Tokenizer:
-        """The model's own tokenizer comes before that of the settings."""
+        """Chooses the tokenizer. The one that the model gives overrides the configuration's."""
         own = self.own_tokenizer
         if own and not isinstance(own, OpenNMTTokenizer):
             return own
@@ -73,6 +85,8 @@ class TextInputter(Leaf):
 
 
 class Embedder(TextInputter):
+    """The base class of text inputters with an embedding matrix, which they may share."""
+
     def __init__(
         self,
         vocabulary_file_key: str,
@@ -93,20 +107,25 @@ class Embedder(TextInputter):
 
     @property
     def owner(self) -> "Embedder":
-        """The inputter whose embedding this one uses."""
+        """The inputter that owns the embedding matrix: this one, unless `share` was called."""
         return self._owner.owner if self._owner else self
 
     def share(self, owner: "Embedder") -> None:
+        """Ties this inputter's embedding matrix to that of `owner`.
+
+        Raises:
+            ValueError: If their embedding sizes differ.
+        """
         if owner.embedding_size != self.embedding_size:
             raise ValueError("shared embeddings must have one embedding_size")
         if owner.owner is not self:
-            self.__dict__["_owner"] = owner  # Which must not become a child.
+            self.__dict__["_owner"] = owner  # Assigning it would make it a child module.
 
     def table(self) -> rt.Variable:
-        """[entries, embedding_size]"""
+        """Returns the embedding matrix, [vocabulary size, embedding_size]."""
         shape = len(self.vocabulary), required(self.owner.embedding_size, "embedding_size")
         return self.owner.variable("embedding", shape, rt.glorot_uniform_initializer())
 
     def look_up(self, ids: rt.Tensor, training: bool) -> rt.Tensor:
-        """[..., embedding_size] for ids of any shape."""
+        """Returns the embeddings of `ids`, [..., embedding_size], with dropout if `training`."""
         return rt.nn.dropout(rt.gather(self.table(), ids), rate=self.dropout if training else 0)

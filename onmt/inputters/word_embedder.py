@@ -1,4 +1,4 @@
-"""A learned vector for each word."""
+"""Token embeddings."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -15,7 +15,27 @@ from onmt.text.tokenizers import Tokenizer
 
 
 class WordEmbedder(Embedder):
-    """Pretrained vectors, under `embedding_file_key` or in `data`, set its `embedding_size`."""
+    """Embeds tokens, which may be words or subwords, with a learned matrix.
+
+    Pretrained embeddings come from `embedding_file_key`, or from the inputter's `embedding` key in
+    `data`, such as `source_embedding`. The options under that key override these arguments.
+
+    Args:
+        vocabulary_file_key: The key of `data` that names the vocabulary file.
+        embedding_size: The depth of the embeddings. Pretrained embeddings override it.
+        embedding_file_key: The key of `data` that names a text file of pretrained embeddings, in
+            the format of GloVe, word2vec or fastText.
+        embedding_file_with_header: Whether to skip that file's first line, if it is two integers.
+        case_insensitive_embeddings: Whether a token takes the pretrained vector of its lowercase
+            form, if there is one.
+        trainable: Whether training updates the embeddings.
+        dropout: The dropout rate on the embeddings.
+        tokenizer: If given, it overrides the configured tokenization.
+        dtype: float32, or float16 to request mixed precision. The weights are float32 either way.
+
+    Raises:
+        UserError: From `initialize`, if neither a size nor pretrained embeddings are available.
+    """
 
     pretrained: EmbeddingFile | None = None
 
@@ -46,7 +66,7 @@ class WordEmbedder(Embedder):
         super().initialize(data, prefix, assets)
         given, key = dict(data.get(f"{prefix}embedding") or {}), self.embedding_file_key
         if key and key in data and "path" not in given:
-            # A recorded size spares later runs the file, which a new training still reads.
+            # With a stored size, later runs do not need the file. Training still reads it.
             given |= {} if assets and "size" in given else {"path": data[key]}
         options = dataclasses.replace(self._options, **given)
         self.pretrained, self.embedding_size = None, options.size

@@ -1,4 +1,4 @@
-"""The pieces that encoders and decoders are made of."""
+"""The building blocks of encoders and decoders."""
 
 from onmt.layers.applied import Dense
 from onmt.layers.attention import (

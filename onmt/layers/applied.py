@@ -12,11 +12,14 @@ Function = Callable[[rt.Tensor], rt.Tensor]
 
 
 class Applied(rt.layers.Module):
-    """Owns the variables that the function makes, with `layers.dense` or `get_variable`."""
+    """Wraps a layer function as a module, which owns the variables that the function creates.
+
+    The function creates them with `layers.dense` or `get_variable`. None is the identity.
+    """
 
     def __init__(self, function: Function | None) -> None:
         super().__init__()
-        # In a tuple, so that a Dense stays outside the module and is named as a function's is.
+        # The tuple keeps a Dense from becoming a child, so its variables get a function's names.
         self._function = (copy.copy(function),)
 
     def __call__(self, inputs: Sequences | list[Sequences]) -> Sequences | list[Sequences]:
@@ -30,7 +33,7 @@ class Applied(rt.layers.Module):
 
 
 def one_each(argument: str, functions: Function | Sequence[Function] | None, count: int) -> Any:
-    """`count` layers, from a list of so many functions, or from one."""
+    """Returns `count` layers, from a list of that many functions or from one to repeat."""
     each = list(functions) if isinstance(functions, Sequence) else [functions] * count
     if len(each) != count:
         raise ValueError(f"{argument} must list {count} functions, not {len(each)}")
@@ -38,7 +41,14 @@ def one_each(argument: str, functions: Function | Sequence[Function] | None, cou
 
 
 class Dense(rt.layers.Dense):
-    """A dense layer whose kernel may be an existing `weight`, or with `transpose` its transpose."""
+    """A fully connected layer whose kernel can be tied to an existing weight.
+
+    Args:
+        units: The output depth.
+        weight: The kernel to use, [depth, units]. By default, the layer creates its own.
+        transpose: Whether `weight` is [units, depth], as an embedding matrix is.
+        **options: The other arguments of `runtime.layers.Dense`.
+    """
 
     def __init__(
         self, units: int, weight: rt.Tensor | None = None, transpose: bool = False, **options: Any

@@ -1,7 +1,8 @@
 """Attention mechanisms of recurrent decoders.
 
-Each takes a memory and its lengths after `num_units`, as TensorFlow's do, and ignores them: the
-decoder gives it the memory later. So `lambda *given: LuongAttention(*given, scale=True)` works.
+Like TensorFlow's, their constructors accept a memory and its lengths after `num_units`, so that
+`lambda *given: LuongAttention(*given, scale=True)` works. Both arguments are ignored: the decoder
+passes the memory to `start`.
 """
 
 from collections.abc import Callable
@@ -16,7 +17,14 @@ from runtime.layers.initializers import kernel_initializer
 
 
 class AttentionMechanism(rt.layers.Module):
-    """attentional = [query; weights·memory]·kernel. A subclass scores the memory's positions."""
+    """The base class of the attention mechanisms of recurrent decoders.
+
+    The keys are a linear projection of the memory, which is the encoder's outputs. The attentional
+    vector is [query; context]·kernel, where context = weights·memory. A subclass defines `score`.
+
+    Args:
+        num_units: The depth of the keys and of the attentional vector.
+    """
 
     def __init__(self, num_units: int) -> None:
         super().__init__()
@@ -25,26 +33,65 @@ class AttentionMechanism(rt.layers.Module):
         self.output = rt.layers.Dense(num_units, use_bias=False)
 
     def start(self, memory: Sequences) -> tuple[Any, Any]:
-        """What all steps share, and the first of what each hands to the next."""
+        """Projects the memory, [batch, time, depth], to keys.
+
+        Returns:
+            The `source` argument of every step, and the `state` argument of the first.
+        """
         return (self.memory_layer(memory.values), memory), ()
 
     def __call__(self, queries: rt.Tensor, source: Any, state: Any) -> tuple[Any, ...]:
-        """For queries [batch, hypotheses, units]: the attentional vectors, weights and state."""
+        """Attends to the memory, for one decoding step.
+
+        Args:
+            queries: [batch, hypotheses, depth].
+            source: The keys and the memory, from `start`.
+            state: The mechanism's state, from the previous step.
+
+        Returns:
+            The attentional vectors [batch, hypotheses, num_units], the attention weights
+            [batch, hypotheses, time], and the next state.
+        """
         keys, memory = source
         weights, state = self.weigh(self.score(queries, keys), memory.lengths, state)
         context = rt.matmul(weights, memory.values)
         return self.output(rt.concat([queries, context], -1)), weights, state
 
     def score(self, queries: rt.Tensor, keys: rt.Tensor) -> rt.Tensor:
-        """[batch, hypotheses, time]"""
+        """Scores each memory position for each query.
+
+        Args:
+            queries: [batch, hypotheses, depth].
+            keys: [batch, time, num_units].
+
+        Returns:
+            Unnormalized scores, [batch, hypotheses, time].
+        """
         raise NotImplementedError
 
     def weigh(self, scores: rt.Tensor, lengths: rt.Tensor, state: Any) -> tuple[rt.Tensor, Any]:
+        """Turns scores into attention weights. The default is a softmax that masks the padding.
+
+        Args:
+            scores: [batch, hypotheses, time].
+            lengths: The memory's lengths, [batch].
+            state: The mechanism's state, from the previous step.
+
+        Returns:
+            The weights, [batch, hypotheses, time], and the next state.
+        """
         return rt.nn.masked_softmax(scores, lengths), state
 
 
 class LuongAttention(AttentionMechanism):
-    """query·key (Luong, Pham and Manning, 2015); with `scale`, times a learned number."""
+    """Multiplicative attention, with the score query·key (Luong, Pham and Manning, 2015).
+
+    Args:
+        num_units: The depth of the keys and of the attentional vector. It must equal the queries'.
+        memory: Ignored.
+        memory_sequence_length: Ignored.
+        scale: Whether a learned scalar multiplies the scores.
+    """
 
     def __init__(
         self,
@@ -62,9 +109,15 @@ class LuongAttention(AttentionMechanism):
 
 
 class BahdanauAttention(AttentionMechanism):
-    """v·tanh(key + query·kernel) (Bahdanau, Cho and Bengio, 2015).
+    """Additive attention (Bahdanau, Cho and Bengio, 2015).
 
-    With `normalize`, v has a learned norm, and the sum has a bias.
+    The score is v·tanh(key + query·kernel).
+
+    Args:
+        num_units: The depth of the keys and of the attentional vector.
+        memory: Ignored.
+        memory_sequence_length: Ignored.
+        normalize: Whether v has weight normalization, and the sum has a bias.
     """
 
     def __init__(
@@ -89,7 +142,7 @@ class BahdanauAttention(AttentionMechanism):
 
 
 class _Monotonic(AttentionMechanism):
-    """Each step goes on from where the last one stopped (Raffel and others, 2017)."""
+    """Soft monotonic attention (Raffel et al., 2017). Its state is the previous step's weights."""
 
     def start(self, memory: Sequences) -> tuple[Any, Any]:
         at_first = rt.one_hot(rt.zeros_like(memory.lengths), rt.size_of(memory.values, 1))
@@ -105,11 +158,11 @@ class _Monotonic(AttentionMechanism):
 
 
 class LuongMonotonicAttention(_Monotonic, LuongAttention):
-    """Monotonic attention on Luong's scores."""
+    """Soft monotonic attention (Raffel et al., 2017), with the scores of `LuongAttention`."""
 
 
 class BahdanauMonotonicAttention(_Monotonic, BahdanauAttention):
-    """Monotonic attention on Bahdanau's scores."""
+    """Soft monotonic attention (Raffel et al., 2017), with the scores of `BahdanauAttention`."""
 
 
 MechanismClass = Callable[..., AttentionMechanism]

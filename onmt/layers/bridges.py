@@ -1,4 +1,4 @@
-"""Bridges, which make a decoder's first state from an encoder's last one."""
+"""Bridges, which map an encoder's final state to a decoder's initial state."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,20 +8,34 @@ from onmt.errors import UserError
 
 
 class Bridge(rt.layers.Module):
+    """The base class of bridges, which map an encoder's final state to a decoder's initial one."""
+
     def __call__(self, encoder_state: Any, zero_state: Any) -> Any:
-        """A state with the structure and shapes of the decoder's `zero_state`."""
+        """Computes the decoder's initial state.
+
+        Args:
+            encoder_state: The encoder's final state, a nest of [batch, depth].
+            zero_state: The decoder's zero state, a nest of [batch, units].
+
+        Returns:
+            A nest with the structure and shapes of `zero_state`.
+        """
         raise NotImplementedError
 
 
 class ZeroBridge(Bridge):
-    """Starts the decoder from zeros."""
+    """Ignores the encoder's state: the decoder starts from zeros."""
 
     def __call__(self, encoder_state: Any, zero_state: Any) -> Any:
         return zero_state
 
 
 class CopyBridge(Bridge):
-    """Hands the encoder's state over as it is."""
+    """Uses the encoder's final state, unchanged, as the decoder's initial state.
+
+    Raises:
+        UserError: When called, if the two states differ in the number or depths of their tensors.
+    """
 
     def __call__(self, encoder_state: Any, zero_state: Any) -> Any:
         given, needed = _depths(encoder_state), _depths(zero_state)
@@ -34,7 +48,11 @@ class CopyBridge(Bridge):
 
 
 class DenseBridge(Bridge):
-    """Maps all of the encoder's state to all of the decoder's, with one dense layer."""
+    """Concatenates the encoder's state, and projects it to the decoder's with one dense layer.
+
+    Args:
+        activation: The dense layer's activation function. By default, it is linear.
+    """
 
     def __init__(self, activation: Callable[[rt.Tensor], rt.Tensor] | None = None) -> None:
         super().__init__()

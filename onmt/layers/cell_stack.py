@@ -13,6 +13,8 @@ CellClass = Callable[[int], Cell]
 
 
 class CellStack(rt.layers.Module):
+    """A multi-layer RNN. Dropout follows each layer, and residual connections skip the first."""
+
     def __init__(
         self,
         num_layers: int,
@@ -47,7 +49,7 @@ class CellStack(rt.layers.Module):
     def step(
         self, projected: Any, feedback: rt.Tensor | None, states: list[Any], training: bool
     ) -> tuple[rt.Tensor, list[Any]]:
-        """Runs one position through every layer, from the first one's projection of its input."""
+        """Runs one time step through all layers, from the first layer's input projection."""
         x, new_states = projected, []
         for index, (cell, state) in enumerate(zip(self.layers, states, strict=True)):
             new_states.append(cell(cell.project(x), state) if index else cell(x, state, feedback))
@@ -57,7 +59,7 @@ class CellStack(rt.layers.Module):
     def layer_output(
         self, index: int, output: rt.Tensor, x: rt.Tensor, training: bool
     ) -> rt.Tensor:
-        """What a layer passes up, given its input `x`."""
+        """Applies dropout and the residual connection to the output of a layer with input `x`."""
         output = rt.nn.dropout(output, rate=self.dropout if training else 0)
         return output + x if self.residual_connections and index else output
 

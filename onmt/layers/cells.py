@@ -8,9 +8,14 @@ from runtime.layers.initializers import kernel_initializer
 
 
 class Cell(rt.layers.Module):
-    """Its products are [x; feedback; h]·kernel + bias, with the kernel's three parts held apart.
+    """The base class of RNN cells.
 
-    So the part that does not depend on the recurrence, `project`, can take all steps at once.
+    A cell's pre-activations are [x; feedback; h]·kernel + bias, where `feedback` is the previous
+    attentional vector (input feeding). The three parts of the kernel are separate variables. So
+    `project` can multiply the inputs of all time steps at once, outside the loop.
+
+    Args:
+        num_units: The size of the hidden state.
     """
 
     def __init__(self, num_units: int) -> None:
@@ -18,15 +23,33 @@ class Cell(rt.layers.Module):
         self.num_units = num_units
 
     def zero_state(self, batch: int | rt.Tensor) -> Any:
-        """A nest of [batch, units], whose last tensor is also the cell's output."""
+        """Returns the initial state: a nest of [batch, num_units], whose last is the output."""
         raise NotImplementedError
 
     def project(self, x: rt.Tensor, feedback_depth: int = 0) -> Any:
-        """The share of the products that comes from the input [..., depth] and the biases."""
+        """Computes the input projection: the part of the pre-activations from x and the bias.
+
+        Args:
+            x: The inputs of one time step or of many, [..., depth].
+            feedback_depth: The depth of the `feedback` that each step will get. It counts toward
+                the fan-in of the kernels' initializer.
+
+        Returns:
+            A tensor [..., gates·num_units], or a nest of such tensors.
+        """
         raise NotImplementedError
 
     def __call__(self, projected: Any, state: Any, feedback: rt.Tensor | None = None) -> Any:
-        """The state after one step."""
+        """Runs one time step.
+
+        Args:
+            projected: This step's result of `project`.
+            state: The previous state, a nest of [..., num_units].
+            feedback: The previous attentional vector, [..., feedback_depth], if there is one.
+
+        Returns:
+            The next state. Its last tensor is the cell's output.
+        """
         raise NotImplementedError
 
     def _begin(
@@ -63,7 +86,14 @@ class LSTMState(NamedTuple):
 
 
 class LSTMCell(Cell):
-    """c′ = σ(f + forget_bias)·c + σ(i)·tanh(j) and h′ = σ(o)·tanh(c′), for gates [i; j; f; o]."""
+    """An LSTM cell, whose state is (c, h).
+
+    With the gates [i; j; f; o], c′ = σ(f + forget_bias)·c + σ(i)·tanh(j) and h′ = σ(o)·tanh(c′).
+
+    Args:
+        num_units: The size of c and h.
+        forget_bias: A constant that is added to the forget gate.
+    """
 
     def __init__(self, num_units: int, *, forget_bias: float = 1.0) -> None:
         super().__init__(num_units)
@@ -84,7 +114,11 @@ class LSTMCell(Cell):
 
 
 class LayerNormLSTMCell(LSTMCell):
-    """An LSTM that normalises each gate, and its cell state (Ba, Kiros and Hinton, 2016)."""
+    """An `LSTMCell` with layer normalization (Ba, Kiros and Hinton, 2016).
+
+    Each gate's pre-activation is normalized, and so is the cell state. The gates have no other
+    bias.
+    """
 
     def __init__(self, num_units: int, *, forget_bias: float = 1.0) -> None:
         super().__init__(num_units, forget_bias=forget_bias)
@@ -104,7 +138,14 @@ class LayerNormLSTMCell(LSTMCell):
 
 
 class GRUCell(Cell):
-    """h′ = σ(u)·h + (1 − σ(u))·tanh(n), where n sees σ(r)·h (Cho and others, 2014)."""
+    """A gated recurrent unit (Cho et al., 2014), whose state is h.
+
+    With the reset gate r and the update gate u, h′ = σ(u)·h + (1 − σ(u))·tanh(n). The candidate n
+    is computed from the input and σ(r)·h.
+
+    Args:
+        num_units: The size of h.
+    """
 
     def zero_state(self, batch: int | rt.Tensor) -> rt.Tensor:
         return rt.zeros([batch, self.num_units])

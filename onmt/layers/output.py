@@ -1,4 +1,4 @@
-"""The layer that turns vectors into a distribution over words, tags or classes."""
+"""The output layer: a softmax over tokens, tags or classes."""
 
 from collections.abc import Callable
 
@@ -8,9 +8,17 @@ from runtime.layers.initializers import kernel_initializer
 
 
 class OutputLayer(rt.layers.Module):
-    """softmax(x·kernelᵀ + bias). Like an embedding, the kernel has one row for each word.
+    """The output projection and its loss: softmax(x·kernelᵀ + bias).
 
-    `classes` may be a function, for a vocabulary that is read later.
+    The kernel is [classes, depth], like an embedding matrix, so that the two can be tied.
+
+    Args:
+        classes: The number of classes, or a function that returns it once the vocabulary is loaded.
+        tied_to: Returns the embedding matrix to use as the kernel. By default, the layer creates
+            its own.
+
+    Raises:
+        UserError: From any method, if a tied matrix differs in depth from the input.
     """
 
     def __init__(
@@ -22,19 +30,39 @@ class OutputLayer(rt.layers.Module):
 
     @property
     def classes(self) -> int:
+        """The number of classes."""
         return self._classes() if callable(self._classes) else self._classes
 
     def logits(self, x: rt.Tensor) -> rt.Tensor:
+        """Projects x, [..., depth], to logits [..., classes]."""
         return rt.nn.linear(x, *self._weights(x), transposed=True)
 
     def cross_entropies(self, x: rt.Tensor, labels: rt.Tensor) -> rt.Tensor:
-        """The loss of each row of [rows, depth]."""
+        """Computes each label's negative log-probability, for scoring. It has no gradient.
+
+        Args:
+            x: [rows, depth].
+            labels: Class ids, [rows].
+
+        Returns:
+            [rows].
+        """
         return rt.nn.cross_entropies(x, *self._weights(x), labels)
 
     def loss(
         self, x: rt.Tensor, labels: rt.Tensor, scale: rt.Tensor, smoothing: float = 0.0
     ) -> rt.Tensor:
-        """`scale` times the sum of the rows' losses, to train on."""
+        """Computes the cross-entropy loss to train on.
+
+        Args:
+            x: [rows, depth].
+            labels: Class ids, [rows].
+            scale: The weight of each row's loss: a scalar, or [rows].
+            smoothing: Label smoothing: the probability that is spread over the other classes.
+
+        Returns:
+            The weighted sum of the rows' losses, a scalar.
+        """
         return rt.nn.cross_entropy_loss(x, *self._weights(x), labels, scale, smoothing)
 
     def _weights(self, x: rt.Tensor) -> tuple[rt.Variable, rt.Variable]:

@@ -1,4 +1,4 @@
-"""Position encoders, which tell a layer without recurrence where each word stands."""
+"""Position encoders, which give token order to layers without recurrence."""
 
 import copy
 import inspect
@@ -15,21 +15,37 @@ from onmt.layers.reducers import Reducer
 
 
 class PositionEncoder(rt.layers.Module):
-    """Adds a vector for each position to the inputs, unless a `reducer` merges the two."""
+    """The base class of position encoders. A subclass defines `encode`.
+
+    Args:
+        reducer: Merges the inputs with the position encodings. By default, they are added.
+    """
 
     def __init__(self, reducer: Reducer | None = None) -> None:
         super().__init__()
         self.reducer = reducer
 
     def __call__(self, x: rt.Tensor, positions: rt.Tensor) -> rt.Tensor:
-        """`positions` count from 1, and run along axis 1 of `x`, or else there is one for all."""
+        """Merges position encodings into the inputs.
+
+        Args:
+            x: [batch, time, depth].
+            positions: [time], counted from 1; or [1], for the same position everywhere.
+
+        Returns:
+            [batch, time, depth], unless the reducer changes the depth.
+        """
         encoding = self._encoding(positions, x.depth)
         if self.reducer:
             return self.reducer([x, rt.broadcast_to(encoding, rt.shape(x))])
         return x + encoding
 
     def encode(self, positions: rt.Tensor, depth: int) -> rt.Tensor:
-        """[positions, depth]. If it takes `dtype`, as in OpenNMT-tf, both have a batch's axis."""
+        """Returns the encodings [time, depth] of `positions` [time], which count from 1.
+
+        An override may instead take a `dtype` argument, as in OpenNMT-tf. It then gets positions
+        [batch, time], and returns [batch, time, depth].
+        """
         raise UserError(f"{type(self).__name__} must define encode(positions, depth).")
 
     def _encoding(self, positions: rt.Tensor, depth: int) -> rt.Tensor:
@@ -49,7 +65,14 @@ class PositionEncoder(rt.layers.Module):
 
 
 class SinusoidalPositionEncoder(PositionEncoder):
-    """[sin(p·ω); cos(p·ω)] for position p, with frequencies ω from 1 down to 1/10000."""
+    """Fixed sinusoidal position encodings (Vaswani et al., 2017).
+
+    Position p is [sin(p·ω); cos(p·ω)], with frequencies ω that fall geometrically from 1 to
+    1/10000.
+
+    Raises:
+        UserError: When called, if the depth is odd.
+    """
 
     def encode(self, positions: rt.Tensor, depth: int) -> rt.Tensor:
         if depth % 2:
@@ -60,7 +83,12 @@ class SinusoidalPositionEncoder(PositionEncoder):
 
 
 class PositionEmbedder(PositionEncoder):
-    """A learned vector for each position. Those after `maximum_position` share its vector."""
+    """Learned position embeddings.
+
+    Args:
+        maximum_position: The last position with an embedding of its own. Later positions reuse it.
+        reducer: Merges the inputs with the position embeddings. By default, they are added.
+    """
 
     def __init__(self, maximum_position: int = 128, reducer: Reducer | None = None) -> None:
         super().__init__(reducer)
@@ -75,7 +103,7 @@ class PositionEmbedder(PositionEncoder):
 
 
 def own_copy(encoder: PositionEncoder | None) -> PositionEncoder | None:
-    """Each part that is given one learns its positions apart. So defaults can be shared."""
+    """Copies a position encoder, so that modules given the same one do not share its weights."""
     if encoder is not None:
         require_part("position_encoder", encoder, PositionEncoder)
     return copy.deepcopy(encoder)

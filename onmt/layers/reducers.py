@@ -11,14 +11,26 @@ from onmt.layers.sequences import Sequences
 
 
 class Reducer:
-    # What stands in for a sequence after its end.
+    """The base class of reducers, which merge several tensors, states or sequences into one.
+
+    A subclass defines `__call__`.
+
+    Attributes:
+        neutral: The value that `of_sequences` pads the shorter sequences with.
+    """
+
     neutral = 0.0
 
     def __call__(self, tensors: Sequence[rt.Tensor]) -> rt.Tensor:
+        """Merges tensors [..., depth] into one."""
         raise NotImplementedError
 
     def of_states(self, states: Sequence[Any]) -> Any:
-        """Merges the corresponding tensors of nests that are alike."""
+        """Merges nests of the same structure, tensor by tensor.
+
+        Raises:
+            UserError: If they differ in their number of tensors.
+        """
         if len({len(rt.nest.flatten(state)) for state in states}) > 1:
             raise UserError(
                 f"{type(self).__name__} needs states of the same structure. Use JoinReducer."
@@ -26,7 +38,10 @@ class Reducer:
         return rt.nest.map_structure(lambda *tensors: self(tensors), *states)
 
     def of_sequences(self, parts: Sequence[Sequences]) -> Sequences | list[Sequences]:
-        """Merges them position by position, to the length of the longest."""
+        """Merges `Sequences` of [batch, time, depth] position by position.
+
+        Each result is as long as the longest of its parts.
+        """
         width = functools.reduce(rt.maximum, (rt.size_of(x.values, 1) for x in parts))
         filled = [x.widened(width).filled(self.neutral).values for x in parts]
         lengths = functools.reduce(rt.maximum, dict.fromkeys(x.lengths for x in parts))
@@ -43,14 +58,14 @@ def _of_one_depth(reducer: Reducer, tensors: Sequence[rt.Tensor]) -> Sequence[rt
 
 
 class SumReducer(Reducer):
-    """Adds the tensors."""
+    """Adds tensors of the same depth, element by element."""
 
     def __call__(self, tensors: Sequence[rt.Tensor]) -> rt.Tensor:
         return functools.reduce(operator.add, _of_one_depth(self, tensors))
 
 
 class MultiplyReducer(Reducer):
-    """Multiplies the tensors, element by element."""
+    """Multiplies tensors of the same depth, element by element."""
 
     neutral = 1.0
 
@@ -59,7 +74,12 @@ class MultiplyReducer(Reducer):
 
 
 class ConcatReducer(Reducer):
-    """Joins the tensors along an axis, by default their depth. On axis 1, sequences follow."""
+    """Concatenates tensors.
+
+    Args:
+        axis: The axis to concatenate on; by default, the depth. With 1, sequences are concatenated
+            in time, without padding between them.
+    """
 
     def __init__(self, axis: int = -1) -> None:
         self.axis = axis
@@ -76,7 +96,7 @@ class ConcatReducer(Reducer):
 
 
 class JoinReducer(Reducer):
-    """Keeps states, or sequences, apart in one list."""
+    """Keeps states or sequences separate, in a list. It cannot merge plain tensors."""
 
     def __call__(self, tensors: Sequence[rt.Tensor]) -> rt.Tensor:
         raise UserError("JoinReducer cannot make one tensor of several. Use another reducer here.")

@@ -1,4 +1,4 @@
-"""Models: whole networks, from the features of examples to losses and predictions."""
+"""Models: complete networks, from input features to losses and predictions."""
 
 from onmt.models import catalog
 from onmt.models.labelling import SequenceClassifier, SequenceTagger

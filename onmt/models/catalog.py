@@ -1,4 +1,9 @@
-"""The models that `--model_type` and `model.type` name. Keywords change their settings."""
+"""The predefined models that `--model_type` and `model.type` name.
+
+Each takes keyword arguments that override its `defaults`, as the keys of the `model` section do.
+The translation models read the vocabularies `data.source_words_vocabulary` and
+`data.target_words_vocabulary`.
+"""
 
 import dataclasses
 from typing import Any, ClassVar
@@ -36,7 +41,12 @@ __all__ = [
 
 
 class Configurable:
-    """A catalog model, which is built from its class's `defaults` with some changed."""
+    """The base class of catalog models.
+
+    Attributes:
+        defaults: The class's default hyperparameters.
+        config: This model's hyperparameters: `defaults`, with the constructor's overrides.
+    """
 
     defaults: ClassVar[Any]
     config: Any
@@ -74,7 +84,11 @@ class _RecurrentModel(SequenceToSequence, Configurable):
 
 
 class NMTSmall(_RecurrentModel):
-    """Two LSTM layers of 512 units on each side."""
+    """An attentional LSTM model: 2 layers of 512 units on each side, unidirectional encoder.
+
+    Args:
+        **changes: Overrides `num_layers`, `num_units`, `embedding_size` or `dropout`.
+    """
 
     defaults = RecurrentConfig(num_layers=2, num_units=512)
 
@@ -84,19 +98,34 @@ class NMTSmall(_RecurrentModel):
 
 
 class NMTMedium(_RecurrentModel):
-    """Four LSTM layers of 512 units on each side, with a bidirectional encoder."""
+    """An attentional LSTM model: 4 layers of 512 units on each side, bidirectional encoder.
+
+    Args:
+        **changes: Overrides `num_layers`, `num_units`, `embedding_size` or `dropout`.
+    """
 
     defaults = RecurrentConfig(num_layers=4, num_units=512)
 
 
 class NMTBig(_RecurrentModel):
-    """Four LSTM layers of 1,024 units on each side, with a bidirectional encoder."""
+    """An attentional LSTM model: 4 layers of 1,024 units on each side, bidirectional encoder.
+
+    Args:
+        **changes: Overrides `num_layers`, `num_units`, `embedding_size` or `dropout`.
+    """
 
     defaults = RecurrentConfig(num_layers=4, num_units=1024)
 
 
 class ListenAttendSpell(SequenceToSequence, Configurable):
-    """From speech features to characters (Chan, Jaitly, Le and Vinyals, 2016)."""
+    """Listen, Attend and Spell, for speech recognition (Chan, Jaitly, Le and Vinyals, 2016).
+
+    It has a pyramidal encoder and a decoder with monotonic attention, each with 3 LSTM layers of
+    512 units. It reads records of speech features, and the vocabulary `data.target_vocabulary`.
+
+    Args:
+        **changes: Overrides `num_layers`, `num_units`, `embedding_size` or `dropout`.
+    """
 
     defaults = RecurrentConfig(num_layers=3, num_units=512, embedding_size=50)
 
@@ -131,7 +160,14 @@ class ListenAttendSpell(SequenceToSequence, Configurable):
 
 
 class SeqTagger(SequenceTagger, Configurable):
-    """Words and their characters, a bidirectional LSTM, and a CRF (Ma and Hovy, 2016)."""
+    """A BiLSTM-CNN-CRF sequence tagger (Ma and Hovy, 2016).
+
+    It reads the vocabularies `words_vocabulary`, `chars_vocabulary` and `tags_vocabulary` of
+    `data`. Without an `embedding_size`, it reads pretrained embeddings from `data.words_embedding`.
+
+    Args:
+        **changes: Overrides `num_layers`, `num_units`, `embedding_size` or `dropout`.
+    """
 
     defaults = RecurrentConfig(num_layers=1, num_units=400, embedding_size=None, dropout=0.5)
 
@@ -183,7 +219,12 @@ class _Transformer(transformer.Transformer, Configurable):
 
 
 class Transformer(_Transformer):
-    """The base model: six layers of 512 units on each side."""
+    """Transformer base: 6 layers of 512 units on each side, with 8 heads (Vaswani et al., 2017).
+
+    Args:
+        dtype: float32, or float16 to request mixed precision.
+        **changes: Overrides fields of `onmt.config.architectures.TransformerConfig`.
+    """
 
     defaults = TransformerConfig()
 
@@ -192,7 +233,10 @@ class Transformer(_Transformer):
 
 
 class TransformerBig(_Transformer):
-    """Six layers of 1,024 units on each side."""
+    """Transformer big: 6 layers of 1,024 units on each side, with 16 heads.
+
+    It takes the arguments of `Transformer`.
+    """
 
     defaults = TransformerConfig(num_units=1024, num_heads=16, ffn_inner_dim=4096, dropout=0.3)
 
@@ -201,13 +245,16 @@ class TransformerBig(_Transformer):
 
 
 class TransformerAAN(_Transformer):
-    """The base model, with average attention in its decoder."""
+    """Transformer base with average attention in its decoder (Zhang, Xiong and Su, 2018).
+
+    It takes the arguments of `Transformer`, as keywords.
+    """
 
     defaults = TransformerConfig(decoder_self_attention_type="average")
 
 
 class TransformerFP16(Transformer):
-    """The base model, in mixed precision where the processor gains from it."""
+    """`Transformer` in mixed precision, on a GPU or on a CPU with bfloat16 instructions."""
 
     defaults = TransformerConfig(dtype="float16")
 
@@ -216,7 +263,7 @@ class TransformerFP16(Transformer):
 
 
 class TransformerBigFP16(TransformerBig):
-    """The big model, in mixed precision where the processor gains from it."""
+    """`TransformerBig` in mixed precision, on a GPU or on a CPU with bfloat16 instructions."""
 
     defaults = dataclasses.replace(TransformerBig.defaults, dtype="float16")
 
@@ -225,9 +272,11 @@ class TransformerBigFP16(TransformerBig):
 
 
 class TransformerTiny(_Transformer):
-    """Four layers of 128 units on each side, for tens of thousands of pairs and a CPU.
+    """A Transformer with 4 layers of 128 units on each side (Wu, Kong, Bi, Li and Kao, 2021).
 
-    Both sides share one vocabulary and one embedding matrix (Wu, Kong, Bi, Li and Kao, 2021).
+    It suits tens of thousands of sentence pairs, and trains on a CPU. It is post-norm, requests
+    mixed precision, and ties all embeddings, so both sides need the same vocabulary. It takes the
+    arguments of `Transformer`, as keywords.
     """
 
     defaults = TransformerConfig(

@@ -1,4 +1,4 @@
-"""What the models that write text share: a decoder, which is taught and then stepped."""
+"""The base class of models that generate text: teacher forcing, scoring and search."""
 
 import dataclasses
 import functools
@@ -18,11 +18,20 @@ from onmt.search.state import Hypotheses
 
 
 class Prediction(NamedTuple):
-    logits: rt.Tensor  # [sentences, hypotheses, words]
+    logits: rt.Tensor  # [sentences, hypotheses, vocabulary size]
     attention: rt.Tensor  # [sentences, hypotheses, source time]
 
 
 class Generator(Model):
+    """The base class of autoregressive models. A subclass defines `start` and `shifted`.
+
+    Args:
+        target_inputter: Embeds the target tokens.
+        decoder: The decoder.
+        ties_output: Whether the output layer's kernel is the target embedding matrix.
+        name: As for `Model`.
+    """
+
     def __init__(
         self, target_inputter: WordEmbedder, decoder: Decoder, ties_output: bool, name: str
     ) -> None:
@@ -36,15 +45,26 @@ class Generator(Model):
         self.output_layer = OutputLayer(target_inputter.vocabulary_size, tied_to)
 
     def start(self, source: Source, training: bool = False) -> DecoderState:
-        """The decoder's state before the first word."""
+        """Encodes the source, if any, and returns the decoder's state before the first token."""
         raise NotImplementedError
 
     def shifted(self, target: Sequences) -> tuple[Sequences, Sequences]:
-        """The words that the decoder reads, and those that should follow them."""
+        """Returns the decoder's input ids for teacher forcing, and the labels to predict.
+
+        The two have the same lengths, and the labels are one position ahead.
+        """
         raise NotImplementedError
 
     def step(self, words: rt.Tensor, state: DecoderState) -> tuple[Prediction, DecoderState]:
-        """What follows the last words, [sentences, hypotheses]."""
+        """Runs one decoding step.
+
+        Args:
+            words: The id of each hypothesis's last token, [sentences, hypotheses].
+            state: The decoder's state.
+
+        Returns:
+            The next token's logits and attention, and the next state.
+        """
         decoded, state = self.decoder.step(self.target_inputter.embed(words, False), state)
         return Prediction(self.output_layer.logits(decoded.outputs), decoded.attention), state
 
@@ -53,16 +73,21 @@ class Generator(Model):
         return self.decoder.join(running, new)
 
     def can_join(self) -> bool:
-        """Whether sentences can join a running search. A subclass's own state rules that out."""
+        """Whether the model supports continuous batching.
+
+        It does not if the decoder has no `join`, or if a user's subclass overrides a method that
+        makes or changes the state, such as `start` or `step`, without overriding `join`.
+        """
         return _inherits_join(self, "start", "step", "search") and _inherits_join(
             self.decoder, "start", "step", "recur"
         )
 
     def prefix_of(self, source: Source, prefix: Sequences | None) -> Prefix | None:
-        """What each hypothesis must start with."""
+        """Returns the tokens that each hypothesis is forced to start with, if any."""
         return Prefix(prefix) if prefix else None
 
     def with_special_ids(self, beam: BeamSearch) -> BeamSearch:
+        """Returns a copy of `beam` with the target vocabulary's ids of <s>, </s> and padding."""
         return dataclasses.replace(beam, special_ids=self.target.vocabulary.special_ids)
 
     def search(
@@ -87,7 +112,7 @@ class Generator(Model):
     def _teacher_force(
         self, source: Source, target: Sequences, training: bool, reads: rt.Tensor | None = None
     ) -> tuple[Decoded, rt.Tensor]:
-        """What the decoder gives and the word that should follow, at each unpadded position."""
+        """Returns the decoder's outputs and the labels, at each position that is not padding."""
         state, (inputs, labels) = self.start(source, training), self.shifted(target)
         embedded = self.target_inputter([inputs], training)
         if reads is None:
@@ -97,14 +122,14 @@ class Generator(Model):
         return decoded, labels.unpadded()
 
     def _choose(self, reads: rt.Tensor, output: rt.Tensor, true: rt.Tensor) -> rt.Tensor:
-        """Scheduled sampling (Bengio and others, 2015)."""
+        """Scheduled sampling (Bengio et al., 2015)."""
         drawn = Sampler(top_k=0, temperature=1)(self.output_layer.logits(output), None).words
         is_read = rt.random_uniform(rt.shape(drawn)) < reads
         return rt.where(is_read, true, self.target_inputter.embed(drawn[..., 0], training=True))
 
 
 def _inherits_join(part: Generator | Decoder, *methods: str) -> bool:
-    """Whether it has a `join`, and no class outside the toolkit has since replaced a method."""
+    """Whether `part` has a `join`, and no user's subclass below it overrides one of `methods`."""
     for kind in type(part).__mro__:
         if "join" in vars(kind):
             return kind is not Decoder

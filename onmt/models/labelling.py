@@ -1,4 +1,4 @@
-"""Models that label: each token of a sequence, or the whole of it."""
+"""Sequence tagging and sequence classification models."""
 
 import logging
 from collections.abc import Mapping
@@ -37,7 +37,7 @@ _FOR_TEXT_ONLY = [
 
 
 class Labeller(Model):
-    """A softmax over the labels, at each position that `vectors` gives."""
+    """The base class of taggers and classifiers: an encoder, then a softmax over the labels."""
 
     def __init__(
         self, inputter: Inputter, encoder: Encoder, labels: LabelInputter, name: str
@@ -56,7 +56,11 @@ class Labeller(Model):
         return ["infer.n_best", *(f"params.{name}" for name in _FOR_TEXT_ONLY)]
 
     def vectors(self, source: Source, training: bool) -> Sequences:
-        """One for each label."""
+        """Encodes the source into one vector for each label to predict.
+
+        Returns:
+            [batch, time, depth] for a tagger, and [batch, 1, depth] for a classifier.
+        """
         raise NotImplementedError
 
     def loss(self, source: Source, target: Sequences, teaching: LossOptions) -> rt.Tensor:
@@ -70,7 +74,7 @@ class Labeller(Model):
     def search(
         self, source: Source, beam: BeamSearch, prefix: Sequences | None = None
     ) -> Hypotheses:
-        """One hypothesis, whatever the beam."""
+        """Returns the best labels as the only hypothesis. `beam` and `prefix` are ignored."""
         ids, scores = self._best(logits := self._logits(source, training=False))
         scores, attention = scores[:, None], logits.values[:, None, :, :0]
         return Hypotheses(ids[:, None], logits.lengths[:, None], scores, scores, attention)
@@ -89,7 +93,20 @@ class Labeller(Model):
 
 
 class SequenceClassifier(Labeller):
-    """Gives a line a class, from the `average` of its encoder's outputs or its `last` state."""
+    """A sequence classifier, which predicts one class for each example.
+
+    Args:
+        inputter: The source inputter.
+        encoder: The encoder. It must have one output.
+        labels_vocabulary_file_key: The key of `data` that names the file of classes, one per line.
+        encoding: "average" to classify the mean of the encoder's outputs, or "last" to classify the
+            last tensor of its final state.
+        daisy_chain_variables: Has no effect.
+        name: As for `Model`.
+
+    Raises:
+        ValueError: If the encoder has several outputs, or `encoding` is unknown.
+    """
 
     task = Task.CLASSIFICATION
 
@@ -115,7 +132,22 @@ class SequenceClassifier(Labeller):
 
 
 class SequenceTagger(Labeller):
-    """Gives each token a tag. With `crf_decoding`, a line's tags are one path, with one loss."""
+    """A sequence tagger, which predicts one tag for each token.
+
+    Args:
+        inputter: The source inputter.
+        encoder: The encoder. It must have one output, with the lengths of its input.
+        labels_vocabulary_file_key: The key of `data` that names the file of tags, one per line.
+        tagging_scheme: "bio" or "bioes" adds the precision, recall and F1 of spans to the metrics.
+            `data.tagging_scheme` overrides it.
+        crf_decoding: Whether to use a linear-chain CRF and Viterbi decoding. Each example then has
+            one loss, not one for each token, and label smoothing has no effect.
+        daisy_chain_variables: Has no effect.
+        name: As for `Model`.
+
+    Raises:
+        ValueError: If the encoder has several outputs.
+    """
 
     task = Task.TAGGING
 

@@ -13,7 +13,21 @@ from onmt.search.beam import Prefix
 
 
 class LanguageModel(Generator):
-    """Predicts each word of a line after the first, and then </s>. It has no <s>."""
+    """A decoder-only language model. `data.vocabulary` names its vocabulary.
+
+    It uses no <s>: it predicts each token of a line after the first, and then </s>.
+
+    Args:
+        decoder: A decoder that works without an encoder, such as `SelfAttentionDecoder`, or
+            `RNNDecoder` without a bridge.
+        embedding_size: The depth of the embeddings. Pretrained embeddings override it.
+        reuse_embedding: Whether the output layer's kernel is the embedding matrix.
+        name: As for `Model`.
+        dtype: float32, or float16 to request mixed precision.
+
+    Raises:
+        ValueError: If the decoder needs a source.
+    """
 
     task = Task.LANGUAGE
 
@@ -45,5 +59,5 @@ class LanguageModel(Generator):
         return target, Sequences(ended.values[:, 1:], target.lengths)
 
     def prefix_of(self, source: Source, prefix: Sequences | None) -> Prefix:
-        """Each hypothesis is the whole prompt, and its continuation, which alone is scored."""
+        """Uses the source as a prompt. Hypotheses include it, but their scores do not."""
         return Prefix(source[0], is_prompt=True)

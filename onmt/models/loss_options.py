@@ -8,7 +8,7 @@ from onmt.layers.sequences import Sequences
 
 @dataclass(frozen=True)
 class GuidedAlignment:
-    """Pulls the attention toward known word alignments (Chen and others, 2016)."""
+    """Pulls the attention toward known word alignments (Chen et al., 2016)."""
 
     links: rt.Tensor  # [batch, target time with </s>, source time]
     kind: str

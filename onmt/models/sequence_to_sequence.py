@@ -16,6 +16,15 @@ from onmt.models.model import Source, Task
 
 
 class EmbeddingsSharingLevel(enum.IntEnum):
+    """Which embedding matrices are tied.
+
+    Attributes:
+        NONE: None of them.
+        SOURCE_TARGET_INPUT: The source and target embeddings, which then need the same vocabulary.
+        TARGET: The target embeddings and the output layer's kernel.
+        ALL: All three.
+    """
+
     NONE = 0
     SOURCE_TARGET_INPUT = 1
     TARGET = 2
@@ -23,7 +32,24 @@ class EmbeddingsSharingLevel(enum.IntEnum):
 
 
 class SequenceToSequence(Generator):
-    """Sources and targets come without <s> or </s>: the model adds those to the target."""
+    """An encoder-decoder model.
+
+    Sources and targets are given without <s> or </s>. The model adds both to the target.
+
+    Args:
+        source_inputter: Reads and embeds the source, or several sources.
+        target_inputter: Reads and embeds the target.
+        encoder: The encoder.
+        decoder: The decoder.
+        share_embeddings: An `EmbeddingsSharingLevel`.
+        alignment_file_key: The key of `data` that names the alignments for guided alignment.
+        daisy_chain_variables: Has no effect.
+        name: As for `Model`.
+
+    Raises:
+        TypeError: If a part is not an instance of the right class.
+        ValueError: If the encoder or the decoder does not support the number of sources.
+    """
 
     task = Task.TRANSLATION
 
@@ -60,7 +86,12 @@ class SequenceToSequence(Generator):
         }
 
     def encode(self, source: Source, training: bool = False) -> tuple[list[Sequences], Any]:
-        """What the decoder attends to, and the encoder's state."""
+        """Embeds and encodes the source.
+
+        Returns:
+            The encoder's outputs, as a list of `Sequences` of [batch, time, depth], and its final
+            state.
+        """
         memories, state = self.encoder(self.source_inputter(source, training), training)
         return as_list(memories), state
 

@@ -18,7 +18,34 @@ from onmt.models.sequence_to_sequence import EmbeddingsSharingLevel, SequenceToS
 
 
 class Transformer(SequenceToSequence):
-    """`num_layers` is one depth, or the encoder's and the decoder's. Each source has an encoder."""
+    """The Transformer (Vaswani et al., 2017).
+
+    With several sources, each has an encoder, and every decoder layer attends to each in turn.
+
+    Args:
+        source_inputter: Reads and embeds the source, or several sources.
+        target_inputter: Reads and embeds the target.
+        num_layers: The number of layers on each side, or a pair: the encoder's and the decoder's.
+        num_units: The model dimension.
+        num_heads: The number of attention heads. It must divide `num_units`.
+        ffn_inner_dim: The hidden size of the feed-forward networks.
+        dropout: The dropout rate on the embeddings, and on each sublayer's output.
+        attention_dropout: The dropout rate on the attention weights.
+        relu_dropout: The dropout rate on the feed-forward networks' hidden activations.
+        position_encoder: The encoder and the decoder each get a copy. By default sinusoidal; None
+            adds no positions.
+        decoder_self_attention_type: "scaled_dot", or "average" for an average attention network.
+        share_embeddings: An `EmbeddingsSharingLevel`.
+        share_encoders: Whether several sources share one encoder.
+        alignment_file_key: The key of `data` that names the alignments for guided alignment.
+        name: As for `Model`.
+        pre_norm: Whether layer normalization comes before each sublayer and after the last layer,
+            or else after each residual connection.
+        ffn_activation: The feed-forward networks' activation function.
+
+    Raises:
+        ValueError: If a size, a dropout rate or `decoder_self_attention_type` is invalid.
+    """
 
     def __init__(
         self,

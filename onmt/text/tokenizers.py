@@ -24,22 +24,27 @@ logger = logging.getLogger(__name__)
 
 
 class Tokenizer:
+    """The base class of tokenizers. A subclass defines `tokenize` and `detokenize`."""
+
     def tokenize(self, line: str) -> list[str]:
+        """Splits a line of text into tokens."""
         raise NotImplementedError
 
     def detokenize(self, tokens: Sequence[str]) -> str:
+        """Joins tokens into a line of text."""
         raise NotImplementedError
 
     def tokenize_all(self, lines: Sequence[str]) -> list[list[str]]:
+        """Tokenizes a batch of lines. A subclass may override it with a faster equivalent."""
         return list(map(self.tokenize, lines))
 
     def count_all(self, lines: Sequence[str]) -> list[int]:
-        """The number of tokens in each line."""
+        """Returns the number of tokens in each line."""
         return [len(self.tokenize(line)) for line in lines]
 
 
 class SpaceTokenizer(Tokenizer):
-    """For text that is tokenized already."""
+    """Splits on Unicode whitespace, for text that is already tokenized."""
 
     def tokenize(self, line: str) -> list[str]:
         return split_words(line)
@@ -49,7 +54,7 @@ class SpaceTokenizer(Tokenizer):
 
 
 class CharacterTokenizer(Tokenizer):
-    """One token for each code point, with ▁ for a space."""
+    """Splits text into code points. Each run of whitespace between words becomes one ▁."""
 
     def tokenize(self, line: str) -> list[str]:
         return list(SPACER.join(split_words(line)))
@@ -59,7 +64,7 @@ class CharacterTokenizer(Tokenizer):
 
 
 class WholeLine(Tokenizer):
-    """The line is one token, as the name of a class is."""
+    """Treats a whole line as one token, for a classifier's labels."""
 
     def tokenize(self, line: str) -> list[str]:
         return [line.strip(" \t")] if line.strip() else []
@@ -69,9 +74,19 @@ class WholeLine(Tokenizer):
 
 
 class OpenNMTTokenizer(Tokenizer):
-    """Has the options of OpenNMT's Tokenizer, from a YAML file, a key of `data`, or `params`.
+    """OpenNMT's Tokenizer, with BPE and SentencePiece subwords.
 
-    SentencePiece alone (`mode: none` and `sp_model_path`) is built in. All else needs pyonmttok.
+    Plain SentencePiece (`mode: none` and `sp_model_path`) is built in. Other options need the
+    `pyonmttok` package.
+
+    Args:
+        configuration_file_or_key: A YAML file of options, or the key of `data` that names one. An
+            inputter reads it when it is initialized. A standalone tokenizer uses only `params`.
+        params: Options of `pyonmttok.Tokenizer`. They override those in the file.
+
+    Raises:
+        UserError: On first use, if an option is invalid, or a subword model or `pyonmttok` is
+            missing.
     """
 
     def __init__(
@@ -81,11 +96,12 @@ class OpenNMTTokenizer(Tokenizer):
         self.params = dict(params or {})
 
     def files(self) -> dict[str, Path]:
-        """The options that name a file, such as a subword model."""
+        """Returns the paths of the files that the options name, such as a subword model, by key."""
         return {k: Path(str(v)) for k, v in self.params.items() if str(k).endswith("path") and v}
 
     @functools.cached_property
     def engine(self) -> Tokenizer | SentencePieces:
+        """The implementation, created on first use: the built-in SentencePiece, or pyonmttok."""
         for key, path in self.files().items():
             if not os.path.isfile(path):
                 raise UserError(f"The tokenization's {key} is {path}, but there is no such file.")
@@ -101,7 +117,7 @@ class OpenNMTTokenizer(Tokenizer):
         return self.engine.tokenize(line)
 
     def detokenize(self, tokens: Sequence[str]) -> str:
-        # An escaped byte could otherwise put the lines of a file out of step.
+        # An escaped line break would misalign the lines of an output file.
         return self.engine.detokenize(tokens).replace("\n", " ").replace("\r", " ")
 
     def tokenize_all(self, lines: Sequence[str]) -> list[list[str]]:
