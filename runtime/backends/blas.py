@@ -1,6 +1,6 @@
-"""Limits the threads of NumPy's BLAS while one of our kernels uses it, and at no other time.
+"""Limits the threads of NumPy's BLAS, but only while one of our kernels uses it.
 
-That limit holds for the whole process, and so for the program around us too.
+The limit is process-wide, so it would otherwise affect the host program too.
 """
 
 import functools
@@ -13,7 +13,7 @@ import threadpoolctl
 
 
 class _SharedLimit:
-    """The first kernel to enter sets it, and the last to leave restores what was there."""
+    """A reference-counted limit: the first kernel to enter sets it, and the last restores it."""
 
     def __init__(self) -> None:
         self._lock, self._users = threading.Lock(), 0

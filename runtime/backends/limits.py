@@ -10,7 +10,7 @@ _PROCESS = Path("/proc/self")
 
 
 def available_cores() -> int:
-    """By its affinity, and the lowest quota among its control groups."""
+    """Returns the usable cores: by the CPU affinity, and the lowest cgroup quota."""
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     for group in _control_groups("cpu"):
@@ -31,7 +31,7 @@ def available_memory() -> int:
 
 
 def _numbers(path: Path) -> list[int]:
-    """None if the file is absent, or says that there is no limit, as `max` and -1 do."""
+    """Reads a cgroup file's limits. There are none if it is absent, or says `max` or -1."""
     with contextlib.suppress(OSError, ValueError):
         return [x for x in map(int, path.read_text().split()) if x > 0]
     return []

@@ -19,7 +19,7 @@ Kernel = Callable[..., Any]
 # Given a plan's function, its feeds and whether the run is watched, returns arrays on the host.
 Runner = Callable[[Kernel, Sequence[Array], bool], Sequence[Array]]
 
-# What the inputs of matrix products may be rounded to. Sums and variables stay float32.
+# The precisions of the operands of matrix multiplications. Results and variables stay float32.
 COMPUTE_TYPES = ("float32", "bfloat16", "int8", "tf32", "float16")
 GPU_COMPUTE_TYPES = COMPUTE_TYPES[3:]
 _USING_BLAS = BatchMatMul, CrossEntropies, CrossEntropyLoss, Linear, MultiHead, OuterSum
@@ -44,13 +44,13 @@ class Backend:
         return available_memory()
 
     def trim_memory(self) -> None:
-        """Gives the host's idle memory back. A finalizer may call it, at any moment."""
+        """Releases idle host memory. A finalizer may call it, at any moment."""
 
     def close(self) -> None:
-        """Gives back what the session holds of a device."""
+        """Releases the session's device resources."""
 
     def share_threads(self, runs: int) -> None:
-        """Divides the threads among so many runs, which are going on at once."""
+        """Divides the threads among `runs` concurrent runs."""
 
     def empty(self, shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
         return np.empty(shape, dtype)
@@ -61,7 +61,7 @@ class Backend:
         return result
 
     def store(self, old: Array, new: Array) -> Array:
-        """What a variable holds after it is assigned `new`."""
+        """Returns the array that a variable holds after `new` is assigned to it."""
         return self.copy(new)
 
     def runner(self, program: Block) -> Runner:

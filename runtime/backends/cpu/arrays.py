@@ -43,7 +43,7 @@ def _arithmetic(op: Elementwise, binding: Binding) -> Kernel | None:
 
 @overrides(Pow)
 def _pow(op: Pow, binding: Binding) -> Kernel | None:
-    """A small whole power by multiplying, which is many times as fast as `pow`."""
+    """Computes squares and cubes by multiplication, which is many times faster than `pow`."""
     exponent = binding.node.inputs[1].known
     if exponent is None or exponent.shape or exponent not in (2, 3):
         return None
@@ -76,7 +76,10 @@ def _sum(op: Sum, binding: Binding) -> Kernel | None:
 
 @overrides(Transpose)
 def _transpose(op: Transpose, binding: Binding) -> Kernel | None:
-    """Moves whole rows at once, since several readers would each copy a view. Others stay views."""
+    """Copies a transpose that keeps the last axis, since each consumer would copy a view.
+
+    Other transposes stay views.
+    """
     if op.order[-1:] != (len(op.order) - 1,):
         return None
     return lambda x: contiguous(x.transpose(op.order))

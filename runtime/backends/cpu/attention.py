@@ -1,4 +1,4 @@
-"""Multi-head attention, and the caches that it reads."""
+"""Multi-head attention, and the KV cache."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from runtime.graph.opdef import Array
 from runtime.ops.attention import Attention, AttentionGrad, CachedAttention, SpannedMultiHead
 from runtime.ops.caches import AppendRows
 
-# A new buffer has room for at least this many appends like the one that made it.
+# A new KV cache buffer has room for at least this many appends of the current size.
 FIRST_APPENDS = 32
 
 

@@ -19,7 +19,7 @@ _FLOAT32 = np.dtype(np.float32)
 
 
 class Binding(NamedTuple):
-    """What a kernel's maker is given: the C kernels, the node, and the nodes that run before it."""
+    """The context of a kernel factory: the C kernels, the node, and the nodes that precede it."""
 
     native: native.Kernels
     node: Node
@@ -29,7 +29,10 @@ class Binding(NamedTuple):
 
     @property
     def gradient_type(self) -> str:
-        """For the products that sum over a batch, whose rows share no scale that int8 could use."""
+        """The compute type of the GEMMs that sum over a batch.
+
+        It is never int8, since the rows of a batch share no quantization scale.
+        """
         return "float32" if self.compute_type == "int8" else self.compute_type
 
 
@@ -67,7 +70,7 @@ def as_strided_rows(x: Array) -> Array:
 
 
 def partial_sums(rows: int, columns: int) -> Array:
-    """Room for a kernel to sum each block of rows, for `sum_rows` to finish."""
+    """Allocates a partial sum for each block of rows. `sum_rows` then adds them up."""
     return empty((-(-rows // native.BLOCK_OF_ROWS), columns))
 
 

@@ -1,4 +1,4 @@
-"""Kernels that do several steps of arithmetic in one pass over memory."""
+"""Fused kernels, which do several operations in one pass over memory."""
 
 import numpy as np
 

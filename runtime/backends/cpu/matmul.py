@@ -1,4 +1,4 @@
-"""Kernels built on the packed matrix product."""
+"""Kernels built on the packed GEMM."""
 
 import math
 
@@ -20,7 +20,7 @@ from runtime.passes.program import Auxiliary, Node, Value
 def _packed(binding: Binding, matrix: Value, transposed: bool) -> Value:
     """Adds a node that packs `matrix`. A variable is packed once for each of its versions.
 
-    A program that updates variables keeps nothing: it would hold memory only to drop it.
+    A program that updates variables caches no packed copy, since each run would invalidate it.
     """
     native, source = binding.native, matrix.producer
 

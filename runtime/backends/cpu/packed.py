@@ -1,4 +1,4 @@
-"""A matrix that is ready for the native product, in float32, bfloat16 or int8."""
+"""A weight matrix that is packed for the native GEMM, in float32, bfloat16 or int8."""
 
 from runtime.backends.cpu.backend import contiguous, empty
 from runtime.backends.cpu.native import Kernels
@@ -7,9 +7,9 @@ from runtime.graph.opdef import Array
 
 
 class Packed:
-    """A [depth, units] matrix, laid out in the order that the product reads it.
+    """A [depth, units] matrix, laid out in the order that the GEMM reads it.
 
-    With int8, each of its columns and each row that it multiplies has a scale of its own.
+    With int8, it is quantized with a scale per column, and its inputs with a scale per row.
     """
 
     def __init__(self, native: Kernels, matrix: Array, compute_type: str = "float32") -> None:
@@ -42,7 +42,10 @@ class Packed:
         return out
 
     def _quantize(self, x: Array, is_weights: bool) -> tuple[Array, Array]:
-        """For int8: the rows of x as 32-bit words; and their scales, then the sums of weights."""
+        """Quantizes the rows of x to int8, in 32-bit words. Other formats return x unchanged.
+
+        The second result has the rows' scales and, for weights, the rows' sums.
+        """
         if not self._is_int8:
             return x, None
         rows, depth = x.shape

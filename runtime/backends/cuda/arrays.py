@@ -1,4 +1,4 @@
-"""Plain array ops whose reference kernels ask of CuPy what it lacks, or what cannot be captured."""
+"""Array ops whose reference kernels need what CuPy lacks, or what a CUDA graph cannot capture."""
 
 import weakref
 
@@ -13,7 +13,7 @@ from runtime.ops.reductions import Max, Min, Sum
 from runtime.ops.shaping import BroadcastTo, Stack
 from runtime.passes.program import Node
 
-# By the identity of each KV cache's buffer: the one view that owns the room after it.
+# The newest view of each KV cache buffer, by the buffer's id. Only that view may append in place.
 _newest: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
 
@@ -33,7 +33,7 @@ def _broadcast_to(op: BroadcastTo, binding: Binding) -> Kernel:
 
 @overrides(Concat, Stack, takes=_any_type)
 def _concat(op: Concat | Stack, binding: Binding) -> Kernel:
-    """Part by part: for many parts, CuPy would first send a table of their addresses."""
+    """Copies part by part. For many parts, CuPy would first upload a table of their addresses."""
 
     def concat(*parts: Array) -> Array:
         parts = tuple(x[None] for x in parts) if isinstance(op, Stack) else parts

@@ -19,7 +19,7 @@ from runtime.passes.program import Block, Node
 
 
 class Binding(NamedTuple):
-    """What a kernel's maker is given. Nodes that prepare its inputs may join `preceding`."""
+    """The context of a kernel factory. Nodes that prepare its inputs may join `preceding`."""
 
     device: Device
     node: Node
@@ -33,7 +33,8 @@ Maker = Callable[[Any, Binding], Kernel]
 class Override(NamedTuple):
     maker: Maker
     takes: Callable[[Node], bool]
-    # Whether the reference kernel would wait for the GPU, so that the host runs what this declines.
+    # Whether the reference kernel would synchronize with the GPU. If so, the nodes that `takes`
+    # rejects run on the host.
     is_needed: bool
 
 
@@ -60,9 +61,9 @@ def _declines(node: Node) -> bool:
 
 
 class CudaBackend(Backend):
-    """One session's use of a device. The runs of all sessions take turns on its stream.
+    """One session's use of a GPU. The runs of all sessions are serialized on its stream.
 
-    `options` are a GPUOptions. Their memory fraction, if any, is the whole process's.
+    `options` is a GPUOptions. Its memory fraction, if set, applies to the whole process.
     """
 
     has_gpu = True

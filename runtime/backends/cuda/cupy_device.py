@@ -78,7 +78,7 @@ class CupyDevice(Device):
             except self._cuda.runtime.CUDARuntimeError as error:
                 if error.status != _OUT_OF_MEMORY:
                     raise
-            # On CUDA's own error, the pool would free idle blocks that graphs still use.
+            # Given CUDA's own error, the pool would free idle blocks that CUDA graphs still use.
             raise MemoryError(f"cannot allocate {size:,} bytes: the GPU is full")
 
         pool: Pool = self._cuda.MemoryPool(new_block)

@@ -1,4 +1,4 @@
-"""All that the backend asks of a GPU. The tests have a strict device that needs none."""
+"""The backend's interface to a GPU. The tests implement it with a strict simulator."""
 
 import contextlib
 import math
@@ -24,7 +24,7 @@ def kernel_sources() -> dict[str, str]:
 
 
 class Device:
-    """One for each GPU and process. Its work runs in order, and only `download` waits for it."""
+    """A GPU, shared by a process's sessions. Work runs in order; only `download` synchronizes."""
 
     name: str
     has_bfloat16: bool
@@ -40,11 +40,11 @@ class Device:
         raise NotImplementedError
 
     def activated(self) -> contextlib.AbstractContextManager[Any]:
-        """Everything else happens within this block, which holds the lock."""
+        """Selects the device and holds its lock. All other methods must run within this block."""
         raise NotImplementedError
 
     def write(self, target: Array, values: np.ndarray) -> None:
-        """Both are contiguous, and alike in shape and type."""
+        """Copies host values to a device array. Both are contiguous, with one shape and type."""
         raise NotImplementedError
 
     def download(self, x: Array, pinned: bool = False) -> np.ndarray:
@@ -80,7 +80,7 @@ class Device:
         return x if x.flags.c_contiguous and x.dtype == dtype else x.astype(dtype, order="C")
 
     def checked(self, x: Array, shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
-        """As a kernel's argument, which trusts its shape. None becomes the null pointer."""
+        """Prepares a kernel argument, and checks its shape since kernels do not. None is NULL."""
         if x is not None and x.shape != shape:
             raise ValueError(f"expected the shape {shape}, not {x.shape}")
         return 0 if x is None else self.contiguous(x, dtype)

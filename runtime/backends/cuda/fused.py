@@ -1,4 +1,4 @@
-"""Ops that one of our kernels does in a single pass."""
+"""Fused kernels, which do several operations in one pass over memory."""
 
 import math
 

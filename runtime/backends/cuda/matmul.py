@@ -16,7 +16,7 @@ from runtime.passes.program import Auxiliary, Node
 # cuBLAS's numbers for the type of the operands, and for that of the computation.
 _TYPES = {"float32": (0, 68), "tf32": (0, 77), "bfloat16": (14, 68), "float16": (2, 68)}
 _FLOAT32, _DEFAULT_ALGORITHM = 0, -1
-# So many rows of 36,000 logits take 590 MB.
+# With a vocabulary of 36,000, a chunk of logits takes 590 MB.
 CHUNK_ROWS = 4096
 # With more threads on each long row, fewer rows are in flight, and they stay in the cache.
 _LONG_ROW, _LONG_ROW_THREADS = 8192, 1024
@@ -53,7 +53,7 @@ class Multiplier:
         return out
 
     def prepare(self, *places: int) -> None:
-        """Makes those inputs operands in nodes of their own, which can be shared and hoisted."""
+        """Converts those inputs to operands in separate nodes, which can be shared and hoisted."""
         node = self._binding.node
         for place in places:
             x = node.inputs[place]
@@ -82,7 +82,7 @@ class Multiplier:
         if not k and not accumulates:
             out[...] = 0
         if k and out.size:
-            # cuBLAS reads columns, so it sees each matrix transposed: it makes bᵀ·aᵀ.
+            # cuBLAS is column-major, so it sees each matrix transposed and computes bᵀ·aᵀ.
             self.device.gemm(
                 int(transposes[1]), int(transposes[0]), n, m, k, 1.0,
                 *self._matrix(b, self._operands, b_size[0]),

@@ -1,7 +1,7 @@
 """Decides which values live on the GPU, and inserts the copies between it and the host.
 
-Floating-point variables and arrays go to the GPU, and so does all that is computed from them.
-What follows from ids, lengths and shapes stays on the host, which so never waits to learn a size.
+Floating-point variables and arrays go to the GPU, with everything that is computed from them.
+Values derived from ids, lengths and shapes stay on the host, so it never synchronizes for a size.
 """
 
 from collections.abc import Callable, Container
@@ -43,26 +43,29 @@ def fits_device(value: Value) -> bool:
     return value.dtype is dtypes.resource or value.dtype.kind in "fiub"
 
 
-def _resides(value: Value) -> bool:
+def _stays_on_device(value: Value) -> bool:
     """Whether state of this type stays on the GPU between runs. Every program must agree."""
     return value.dtype.is_floating
 
 
 class Placement:
-    """`on_device` has the nodes that run there. `declines` tells of those that cannot."""
+    """Places a program's nodes. `on_device` is the result: the nodes that run on the GPU.
+
+    `declines` says whether a node has no GPU kernel that can run it.
+    """
 
     def __init__(self, program: Block, device: Device, declines: Callable[[Node], bool]) -> None:
         self.on_device: set[Node] = set()
         self._device, self._declines = device, declines
         self._constants: dict[Value, Value] = {}
         feeds, count = program.parameters, program.fetched_count
-        self._move([x for x in feeds[len(feeds) - program.resident.feeds :] if _resides(x)])
+        self._move([x for x in feeds[len(feeds) - program.resident.feeds :] if _stays_on_device(x)])
         self._has_changed = True
-        while self._has_changed:  # A loop's state may move there on its second turn.
+        while self._has_changed:  # A loop's state may move to the GPU in its second iteration.
             self._has_changed = False
             self._mark(program)
         results = [x.on_device for x in program.results[:count]]
-        self._connect(program, results + list(map(_resides, program.results[count:])))
+        self._connect(program, results + list(map(_stays_on_device, program.results[count:])))
 
     def _move(self, values: list[Value]) -> None:
         for value in values:
@@ -73,15 +76,15 @@ class Placement:
         for node in block.nodes:
             if node.blocks:
                 self._mark_control(node)
-            elif self._belongs_there(node):
+            elif self._runs_on_device(node):
                 self.on_device.add(node)
                 self._move(node.outputs)
 
-    def _belongs_there(self, node: Node) -> bool:
+    def _runs_on_device(self, node: Node) -> bool:
         op = node.definition
         if op.effect in (Effect.READ, Effect.WRITE):
             return stored_spec(node.source.inputs[0]).dtype.is_floating
-        if op.effect is Effect.EXTERNAL:  # A sum over ranks ends on the side where it started.
+        if op.effect is Effect.EXTERNAL:  # An all-reduce stays on the device of its inputs.
             return any(x.on_device for x in node.inputs)
         if isinstance(op, (shaping.Shape, *_HOST_OPS)) or "CPU" in node.source.device:
             return False
@@ -113,7 +116,7 @@ class Placement:
     def _connect(self, block: Block, results: list[bool], owner: Node | None = None) -> None:
         nodes: list[Node] = []
 
-        def brought(value: Value, to_device: bool, user: Node) -> Value:
+        def transferred(value: Value, to_device: bool, user: Node) -> Value:
             if value.on_device == to_device or value.dtype is dtypes.resource:
                 return value
             if value.known is not None:
@@ -128,7 +131,9 @@ class Placement:
 
         for node in block.nodes:
             wanted = self._input_sides(node)
-            node.inputs = [brought(*pair, node) for pair in zip(node.inputs, wanted, strict=True)]
+            node.inputs = [
+                transferred(*pair, node) for pair in zip(node.inputs, wanted, strict=True)
+            ]
             for inner in node.blocks:
                 is_test = inner is not node.blocks[-1] and not isinstance(node.definition, Cond)
                 self._connect(
@@ -137,7 +142,7 @@ class Placement:
             nodes.append(node)
         if user := owner or next(reversed(nodes), None):
             block.results = [
-                brought(*pair, user) for pair in zip(block.results, results, strict=True)
+                transferred(*pair, user) for pair in zip(block.results, results, strict=True)
             ]
         block.nodes = nodes
 

@@ -1,8 +1,8 @@
 """Captures a training step as a CUDA graph, and replays it for batches of the same shapes.
 
-The GPU's work follows from a run's *path*: the shapes of the arrays that the host sends it, and
-the sizes that the host gives its kernels. To find the path, only the host's ops that depend on the
-feeds run again. What they need of the GPU's shapes is remembered from an earlier run on that path.
+Graphs are cached by a run's *path*, which determines the GPU's work: the shapes of the uploaded
+arrays, and the sizes that the host passes to kernels. To compute the path, only the host ops that
+depend on the feeds run again. The GPU shapes that they need are cached from an earlier run.
 """
 
 import functools
@@ -23,7 +23,7 @@ from runtime.passes.program import Block, Node, Value
 
 logger = logging.getLogger(__name__)
 
-MAX_PATHS = 1024  # Later ones run op by op.
+MAX_PATHS = 1024  # Further paths run op by op.
 MIN_NODES = 32
 _ALIGNMENT = 256
 
@@ -37,13 +37,13 @@ class _Graph(NamedTuple):
 
 
 class Replays:
-    """It adds the values that it must remember to the program's results."""
+    """The CUDA graphs of one program. It appends the values that it must cache to the results."""
 
     def __init__(self, program: Block, device: Device) -> None:
         self._device, self._feeds, self._count = device, program.parameters, len(program.results)
         self._staged: list[Array] = []
         self._deferred: list[Callable[[], Any]] = []
-        self._remembered: dict[tuple[Path, Value], Array] = {}
+        self._cached: dict[tuple[Path, Value], Array] = {}
         # None for a path that has run once, op by op.
         self._graphs: dict[Path, _Graph | None] = {}
         self._is_on = _can_be_captured(program)
@@ -51,7 +51,7 @@ class Replays:
             self._find_host_steps(program)
 
     def _find_host_steps(self, program: Block) -> None:
-        """Each step is a node to run or to stage, or a value that steers the GPU's work."""
+        """Lists the host's steps: nodes to run or upload, and values that control GPU work."""
         self._steps: list[Node | Value] = []
         self._updates: list[Node] = []
         varying, steering = set(program.parameters), set()
@@ -74,7 +74,7 @@ class Replays:
         self._fixed = [x for x in needed if x not in varying and x.known is None]
         program.results = program.results + self._fixed
         for node in (x for block in list(program.blocks())[1:] for x in block.nodes):
-            if node.definition == UPLOAD:  # A number that the path decides is part of the launch.
+            if node.definition == UPLOAD:  # The path fixes this scalar, so the graph can embed it.
                 node.kernel = lambda x: self._device.xp.full((), x.item(), x.dtype)
 
     def run(self, function: Kernel, feeds: Sequence[Array], is_watched: bool) -> Sequence[Array]:
@@ -85,19 +85,19 @@ class Replays:
         return results
 
     def _defer(self, kernel: Any, *inputs: Any) -> None:
-        """The host's own variables change last, since a run may be followed or tried twice."""
+        """Postpones a host variable's update, since a run may be traced or attempted twice."""
         self._deferred.append(functools.partial(kernel, *inputs))
 
     def _run(self, function: Kernel, feeds: Sequence[Array], is_watched: bool) -> Sequence[Array]:
         if not self._is_on or is_watched:
             results = function(*feeds)
             return list(results[: self._count])
-        found = self._follow(feeds, {})
+        found = self._trace_path(feeds, {})
         if not found or found[0] not in self._graphs:
             results = function(*feeds)
             if len(self._graphs) < MAX_PATHS:
                 fixed = dict(zip(self._fixed, results[self._count :], strict=True))
-                self._graphs.setdefault(self._follow(feeds, fixed)[0], None)
+                self._graphs.setdefault(self._trace_path(feeds, fixed)[0], None)
             return list(results[: self._count])
         path, uploads, values = found
         graph: _Graph | None = self._graphs[path]
@@ -118,12 +118,12 @@ class Replays:
         return graph.results
 
     def drop_graphs(self) -> None:
-        """Each path then runs op by op again. Unlike a capture, that can free memory for itself."""
+        """Drops the graphs. Paths then run op by op, which can free memory; a capture cannot."""
         self._graphs.clear()
         self._device.memory.graph_owners.discard(self)
 
-    def _follow(self, feeds: Sequence[Array], fixed: dict[Value, Array]) -> Any:
-        """The path, the arrays to send and the host's values. Or None, if it is a new path."""
+    def _trace_path(self, feeds: Sequence[Array], fixed: dict[Value, Array]) -> Any:
+        """Returns the path, the arrays to upload and the host's values; None for a new path."""
         values, uploads = dict(zip(self._feeds, feeds, strict=True)), []
         path: Path = tuple(x.shape for x in feeds)
         for step in (*self._steps, *self._updates):
@@ -132,11 +132,11 @@ class Replays:
                 continue
             for x in step.inputs:
                 if x in fixed:
-                    self._remembered[path, x] = fixed[x]
+                    self._cached[path, x] = fixed[x]
                 if x.known is None and x not in values:
-                    if (path, x) not in self._remembered:
+                    if (path, x) not in self._cached:
                         return None
-                    values[x] = self._remembered[path, x]
+                    values[x] = self._cached[path, x]
             inputs = [values.get(x, x.known) for x in step.inputs]
             if step.definition == UPLOAD:
                 uploads += inputs
@@ -172,7 +172,7 @@ class Replays:
         return _Graph(replay, staging, results)
 
     def _stage(self, uploads: Sequence[Array], staging: Array) -> None:
-        """All of a batch goes in one copy."""
+        """Uploads all of a batch's arrays in one copy."""
         packed = np.zeros(len(staging), np.uint8)
         for start, x in zip(_offsets(uploads), uploads, strict=False):
             packed[start : start + x.nbytes] = np.frombuffer(x.tobytes(), np.uint8)
@@ -187,7 +187,7 @@ def _offsets(arrays: Sequence[Array]) -> list[int]:
 
 
 def _can_be_captured(program: Block) -> bool:
-    """It must be a training step in which the host never waits for the GPU, nor for a peer."""
+    """Whether it is a training step in which the host never waits for the GPU or for a peer."""
     nodes = list(program.walk())
     updates = [x for x in nodes if x.definition.effect is Effect.WRITE]
     updated = {y for node in updates for y in node.outputs}
@@ -202,7 +202,7 @@ def _can_be_captured(program: Block) -> bool:
         and all(x.on_device for x in program.results)
         and not any(
             x.definition == DOWNLOAD
-            or x.definition.effect is Effect.EXTERNAL  # A peer's sum, or a count of the runs.
+            or x.definition.effect is Effect.EXTERNAL  # An all-reduce, or a run counter.
             or x.source.is_initializer
             or isinstance(x.definition, Rule)  # Its formula takes the step's number.
             or (x.blocks and not isinstance(x.definition, Scan))

@@ -1,4 +1,4 @@
-"""Softmax over short rows, and the best entries of long ones."""
+"""Softmax over attention scores, and top-k over logits."""
 
 import math
 

@@ -1,4 +1,4 @@
-// The bfloat16 product for AVX-512 with BF16. It replaces that of the plain AVX-512 table.
+// The bfloat16 GEMM for AVX-512 with BF16. It replaces the one in the plain AVX-512 table.
 #include "kernels.h"
 
 #ifdef HAS_BF16_INTRINSICS
@@ -7,9 +7,9 @@
 BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl,avx512bf16")
 
 #define ADD_BFLOAT16_DOT(sum, x, w) _mm512_dpbf16_ps(sum, (__m512bh)x, (__m512bh)w)
-#include "kernels/product.h"
+#include "kernels/gemm.h"
 
-void multiply_avx512_bf16(int threads, const Product *p) { multiply_bfloat16(threads, p); }
+void multiply_avx512_bf16(int threads, const Gemm *p) { multiply_bfloat16(threads, p); }
 
 END_TARGET
 #endif

@@ -1,4 +1,4 @@
-// The int8 product for AVX-512 with VNNI. It replaces that of the plain AVX-512 table.
+// The int8 GEMM for AVX-512 with VNNI. It replaces the one in the plain AVX-512 table.
 #include "kernels.h"
 
 #ifdef __x86_64__
@@ -7,9 +7,9 @@
 BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni")
 
 #define ADD_INT8_DOT(sum, x, w) (Mask) _mm512_dpbusd_epi32((__m512i)(sum), (__m512i)x, (__m512i)w)
-#include "kernels/product.h"
+#include "kernels/gemm.h"
 
-void multiply_avx512_vnni(int threads, const Product *p) { multiply_int8(threads, p); }
+void multiply_avx512_vnni(int threads, const Gemm *p) { multiply_int8(threads, p); }
 
 END_TARGET
 #endif

@@ -59,7 +59,7 @@ METHOD(pack) {
 
 METHOD(multiply) {
     PyObject *x, *panels, *bias, *addend, *out, *row_scales, *statistics;
-    Product p = {0};
+    Gemm p = {0};
     int format, relu;
     PARSE("iOOnOOpOOO", &format, &x, &panels, &p.units, &bias, &addend, &relu, &row_scales,
           &statistics, &out);
@@ -86,7 +86,7 @@ METHOD(to_int8) {
     Array input = take_floats(&a, x, ANY_SIZE, READ);
     const Index rows = input.first_axis, depth = input.last_axis;
     require(&a, size_product(&a, rows, depth) == input.size, "a matrix has the wrong rank");
-    Quantizing q = {.x = {input.data, rows, depth, depth, 1}};
+    Quantization q = {.x = {input.data, rows, depth, depth, 1}};
     // The words come in pairs.
     q.words = take_floats(&a, words, rows * 2 * divide_up(depth, 8), WRITE).data;
     q.scales = take_floats(&a, scales, rows, WRITE).data;
@@ -98,7 +98,7 @@ METHOD(to_int8) {
 METHOD(multiply_batches) {
     PyObject *left, *right, *out;
     PARSE("OOO", &left, &right, &out);
-    Products p = {0};
+    BatchedGemm p = {0};
     Index count = 0;
     p.a = take_matrix(&a, left, &p.count, &p.a_stride);
     p.b = take_matrix(&a, right, &count, &p.b_stride);
@@ -164,9 +164,9 @@ METHOD(attend) {
     const Heads h = take_heads(&a, qkv, t.heads);
     const Index size = size_product(&a, h.queries, h.depth);
     t.q = h.q, t.k = h.k, t.v = h.v, t.head_depth = h.head_depth, t.causal = causal, t.key = key;
-    t.query_spans = take_spans(&a, query_spans, &t.sequences, h.queries, true, &t.most_queries);
-    t.key_spans = take_spans(&a, key_spans, &t.sequences, h.keys, dout != Py_None, &t.most_keys);
-    require(&a, t.most_keys <= MAX_KEYS, "attention takes at most 16384 keys");
+    t.query_spans = take_spans(&a, query_spans, &t.sequences, h.queries, true, &t.max_queries);
+    t.key_spans = take_spans(&a, key_spans, &t.sequences, h.keys, dout != Py_None, &t.max_keys);
+    require(&a, t.max_keys <= MAX_KEYS, "attention takes at most 16384 keys");
     if (dout == Py_None) {
         t.out = take_floats(&a, outputs[0], size, WRITE).data;
         RUN_KERNEL(attend, t);

@@ -1,4 +1,4 @@
-// What each kernel is given, and the table of them that each instruction set fills.
+// The arguments of each kernel, and the table of kernels that each instruction set fills.
 // The bindings have checked every size and index before a kernel sees it.
 #pragma once
 #include <stdbool.h>
@@ -13,7 +13,7 @@ typedef struct {
 
 typedef enum { FLOAT32, BFLOAT16, INT8, FORMAT_COUNT } Format;
 
-// A product works on 32-bit words. It makes those of bfloat16 as it goes; int8 comes as words.
+// The GEMM works on 32-bit words. It converts to bfloat16 on the fly; int8 arrives already packed.
 static inline Index depth_in_words(Index depth, Format format) {
     return format == BFLOAT16 ? divide_up(depth, 2) : depth;
 }
@@ -24,13 +24,13 @@ typedef struct {
     float *panels;
 } Pack;
 
-// Rounds each row of a contiguous matrix into words of int8, and finds its scale.
+// Quantizes each row of a contiguous matrix to words of int8, with a scale per row.
 // Weights, which have `sums`, stay signed and get each row's sum; inputs have INT8_OFFSET added.
 enum { INT8_OFFSET = 128 };
 typedef struct {
     Matrix x;
     float *words, *scales, *sums;
-} Quantizing;
+} Quantization;
 
 // out = x·panels + bias + addend. Both extras may be NULL, and `addend` may be `out`.
 // Only int8 has scales and sums.
@@ -42,14 +42,14 @@ typedef struct {
     const float *bias, *addend, *row_scales, *column_scales, *column_sums;
     bool relu;
     float *out;
-} Product;
+} Gemm;
 
 // out[i] = a[i]·b[i], for small matrices that are each used once.
 typedef struct {
     Matrix a, b;
     Index count, a_stride, b_stride;
     float *out;
-} Products;
+} BatchedGemm;
 
 enum { BLOCK_OF_ROWS = 32 };
 
@@ -68,7 +68,7 @@ typedef struct {
 // The queries of a sequence see its keys or, if `causal`, none after their own position. The
 // forward kernel fills `out`; the gradient's fills dq, dk and dv. Those are contiguous.
 typedef struct {
-    Index sequences, heads, head_depth, most_queries, most_keys;
+    Index sequences, heads, head_depth, max_queries, max_keys;
     Rows q, k, v;
     const Span *query_spans, *key_spans;
     bool causal;
@@ -205,9 +205,9 @@ typedef struct {
     const char *name;
     Index panel_columns;
     void (*pack)(int threads, const Pack *);
-    void (*multiply[FORMAT_COUNT])(int threads, const Product *);
-    void (*to_int8)(int threads, const Quantizing *);
-    void (*multiply_batches)(int threads, const Products *);
+    void (*multiply[FORMAT_COUNT])(int threads, const Gemm *);
+    void (*to_int8)(int threads, const Quantization *);
+    void (*multiply_batches)(int threads, const BatchedGemm *);
     void (*attend)(int threads, const Attention *);
     void (*attend_gradient)(int threads, const Attention *);
     void (*attend_cache)(int threads, const CachedAttention *);
@@ -229,8 +229,8 @@ typedef struct {
 } KernelTable;
 
 extern const KernelTable avx512_kernels, avx2_kernels, portable_kernels;
-void multiply_avx512_vnni(int threads, const Product *);
-void multiply_avx512_bf16(int threads, const Product *);
+void multiply_avx512_vnni(int threads, const Gemm *);
+void multiply_avx512_bf16(int threads, const Gemm *);
 
 #if defined(__x86_64__) && (__GNUC__ >= 10 || __clang_major__ >= 10)
 #define HAS_BF16_INTRINSICS

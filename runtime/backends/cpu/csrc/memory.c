@@ -1,6 +1,6 @@
-// Fresh memory from the system costs a fault on each page, which would take longer than many
-// kernels do. So buffers are cut from large regions: each from the gap that fits it best, and a
-// freed one joins the gaps beside it. Sizes can then vary from batch to batch at no cost.
+// A best-fit pool allocator. Fresh memory from the system costs a page fault per page, which takes
+// longer than many kernels do. So each buffer is cut from the best-fitting gap in a large region,
+// and a freed one is coalesced with its neighbours. Sizes can vary between batches at no cost.
 // The GIL guards all state here.
 #include "memory.h"
 
@@ -18,7 +18,7 @@
 
 enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20, REGION_BYTES = 1 << 30, REGIONS_IN_A_LIMIT = 32 };
 
-// The C library serves smaller buffers well. The sanitizer sees the ends only of those.
+// Smaller buffers come from malloc. Under AddressSanitizer all do, so that it checks their bounds.
 #ifdef __SANITIZE_ADDRESS__
 static const size_t POOLED_BYTES = SIZE_MAX;
 #else
@@ -71,7 +71,7 @@ static Piece *add_region(size_t size) {
 }
 
 // Unused address space is free, unless `ulimit -v` or `-d` counts it. A large region would then
-// leave none for the threads and the libraries of the program around us.
+// leave none for the host program's threads and libraries.
 static size_t region_bytes(void) {
     const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
     size_t size = REGION_BYTES;
@@ -137,7 +137,7 @@ static void absorb_next(Piece *piece) {
     free(next);
 }
 
-static void give_back(Piece *piece) {
+static void release(Piece *piece) {
     live_bytes -= piece->size;
     if (piece->after && piece->after->is_gap) {
         remove_gap(piece->after);
@@ -147,7 +147,7 @@ static void give_back(Piece *piece) {
         remove_gap(piece = piece->before);
         absorb_next(piece);
     }
-    // A region that was made to measure is unlikely to fit again.
+    // A region that was sized for one buffer is unlikely to be reused.
     if (!piece->before && !piece->after && piece->size != region_bytes())
         drop_region(piece);
     else
@@ -168,7 +168,7 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
 static void drop_buffer(PyObject *self) {
     const Buffer *buffer = (Buffer *)self;
     if (buffer->piece)
-        give_back(buffer->piece);
+        release(buffer->piece);
     else
         free(buffer->block);
     PyObject_Free(self);

@@ -1,7 +1,7 @@
 // A caller posts its job in a free slot and works on it; idle workers join in.
 //
-// A job's pieces lie in parts. Each thread starts with the same part of every job, so that the rows
-// that it wrote in one kernel are in its own cache for the next. Then it helps with the others.
+// A job's work items are divided into parts. Each thread starts with the same part of every job, so
+// the rows that it wrote in one kernel are in its cache for the next. It then steals from the rest.
 #include "threads.h"
 
 #include <pthread.h>
@@ -68,7 +68,7 @@ void restore_float_mode(uint64_t mode) { (void)mode; }
 uint64_t flush_denormals(void) { return 0; }
 #endif
 
-// One turn of a busy wait. It yields now and then, in case threads outnumber cores.
+// One iteration of a spin wait. It yields now and then, in case threads outnumber cores.
 static bool spin(unsigned *spins) {
     relax();
     bool yields = ++*spins % SPINS_PER_YIELD == 0;

@@ -13,8 +13,8 @@ typedef void (*Task)(const void *job, Index begin, Index end);
 // the caller is one. The pieces do not depend on the number of threads.
 void parallel_for(int threads, Index count, Index grain, Task task, const void *job);
 
-// The same aligned SCRATCH_BYTES in every call on one thread, or NULL if there is no memory for
-// them. No kernel runs on a thread that lacks them.
+// Returns this thread's aligned scratch buffer of SCRATCH_BYTES, or NULL if it cannot be allocated.
+// No kernel runs on a thread that has none.
 enum { SCRATCH_BYTES = 3 << 20 };
 void *thread_scratch(void);
 bool start_scratch(void); // Once, before the first use.

@@ -1,12 +1,12 @@
 // Multi-head attention. A block takes one head of one sequence, in tiles of 32 queries by 32 keys
 // that pass through shared memory. A thread holds one key's column of 8 queries' rows.
-// No weight is stored and no sum is atomic.
+// The attention weights are never written to memory, and no atomics are used.
 
 constexpr int TILE = WARP, WARPS = 4, OWN = TILE / WARPS;
 constexpr int CHUNK = 2 * WARP; // Of the depth, at a time.
 constexpr int SKEW = 4;         // Puts the same column of neighbouring rows in different banks.
 
-// Left alone, the compiler takes so many registers that only two blocks run at a time.
+// Without launch bounds, the compiler uses so many registers that only two blocks run at a time.
 #define TILED_KERNEL KERNEL __launch_bounds__(WARPS *WARP, 4)
 
 typedef float Column[OWN];
@@ -61,7 +61,7 @@ HELPER void dots(Column &out, Shared &shared, Input a, Input b, int depth) {
 }
 
 // Writes, or `adds`, weights·b to the first tile of `out`; or weightsᵀ·b, if it `transposes`.
-// An element of `out` always falls to the same thread.
+// Each element of `out` is always written by the same thread.
 HELPER void mix(Output out, bool adds, Shared &shared, const Column &weights, bool transposes,
                 Input b, int depth) {
     for (int start = 0; start < depth; start += CHUNK) {
@@ -121,7 +121,8 @@ HELPER Index longest(const Index *spans) {
     return over_warp(length, Larger());
 }
 
-// For the tile at query i and key j: which of this thread's entries count, and their dropout.
+// For the tile at query i and key j: which of this thread's entries are unmasked, and their
+// dropout.
 struct Mask {
     Index queries, keys;
     bool causal;

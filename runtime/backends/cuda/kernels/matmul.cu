@@ -1,4 +1,4 @@
-// What goes before and after cuBLAS's matrix multiplications.
+// The kernels around cuBLAS's GEMM: rounding to 16 bits, the epilogue, and row sums.
 
 // The rows of `out` are `pitch` apart.
 KERNEL round_rows(Index count, unsigned short *out, const float *x, Index columns, Index pitch,

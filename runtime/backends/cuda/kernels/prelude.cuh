@@ -1,8 +1,8 @@
-// What all kernels share. It goes in front of each .cu file, which includes nothing itself.
+// Shared by all kernels. It is prepended to each .cu file, which includes nothing itself.
 //
 // A kernel's scalars are Index or double, as Python's int and float arrive. An absent array is
-// null. A bad index reads or writes nothing outside its array: to report it, the host would have to
-// wait.
+// null. An invalid index never accesses memory out of bounds, but it is not reported, since the
+// host would have to synchronize.
 
 typedef long long Index;
 typedef unsigned long long Key;
@@ -47,7 +47,7 @@ template <typename T, typename Join> HELPER T over_block(T x, Join join) {
     return x;
 }
 
-// The sum of exp(x) over the numbers seen so far, as sum * exp(most), which cannot overflow.
+// Online log-sum-exp. The sum of exp(x) so far is kept as sum * exp(most), which cannot overflow.
 struct LogSumExp {
     float most = LOWEST, sum = 0.0f;
 

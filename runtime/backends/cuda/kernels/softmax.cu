@@ -60,7 +60,7 @@ KERNEL cross_entropy(float *losses, float *logits, unsigned short *narrow, const
         losses[row] = loss * scale;
 }
 
-// A number that is larger for a larger x and, among equal ones, for an earlier place. NaN is last.
+// A sort key that is larger for a larger x and, on a tie, for a lower index. NaN ranks last.
 HELPER Key rank_of(float x, Index place) {
     unsigned bits = __float_as_uint(x + 0.0f);
     return (Key)(x != x ? 0 : bits >> 31 ? ~bits : bits | 0x80000000u) << 32 | (unsigned)~place;
@@ -78,7 +78,7 @@ KERNEL top_k(float *values, int *places, const float *x, Index width, Index k, I
             partial.add(x[i]);
         total = partial.of_block();
     }
-    // Each thread offers the best of its entries that is left. Only a winner has to look again.
+    // Each thread offers its best remaining entry. Only the winning thread has to scan again.
     Key last = ~0ull, offer = last;
     for (Index found = 0; found < k; found++) {
         if (offer == last) {

@@ -1,14 +1,14 @@
 // Multi-head attention over whole sequences. It reads each head by stride, and stores no weights.
 //
-// Queries go in blocks, one to a lane. A key's scores are then one vector, and a softmax needs no
-// sum across lanes, which would cost more than the products of a short sentence.
+// Queries are processed in blocks, one per SIMD lane. A key's scores are then one vector, so the
+// softmax needs no horizontal sum, which would cost more than a short sentence's dot products.
 #pragma once
 #include "random.h"
 #include "rows.h"
 
 enum { KEYS_AT_ONCE = 8, RESULTS_AT_ONCE = 4 };
 
-// The three lie in different sets of the cache.
+// The padding puts the three arrays in different cache sets.
 typedef struct {
     Vector columns[MAX_HEAD_DEPTH + 16];
     Vector weights[MAX_KEYS + KEYS_AT_ONCE + 16], dscores[MAX_KEYS + KEYS_AT_ONCE];
@@ -93,7 +93,8 @@ INLINE void mix_columns(Mixing m, Index result, Index column, const int vectors,
     }
 }
 
-// Each result is a weighted sum of the rows. The weights of a few results too many are read.
+// Each result is a weighted sum of the rows. It reads the weights of up to RESULTS_AT_ONCE - 1
+// results past the last.
 INLINE void mix(Mixing m) {
     for (Index result = 0; result < m.count; result += RESULTS_AT_ONCE) {
         Index column = 0;
@@ -137,7 +138,7 @@ static void attention_weights(const Attention *t, const QueryBlock *b, Vector *w
 INLINE Vector dropout_factors(const Attention *t, const QueryBlock *b, Index j) {
     if (!t->dropout)
         return splat(1);
-    Index position = (b->pair * t->most_keys + j) * t->most_queries + b->first;
+    Index position = (b->pair * t->max_keys + j) * t->max_queries + b->first;
     return choose(uniform_at(t->key, position) >= t->dropout, splat(1 / (1 - t->dropout)),
                   splat(0));
 }
@@ -195,14 +196,14 @@ static void attend_gradient_sequences(const void *job, Index sequence, Index end
     }
 }
 
-// A piece has whole sequences where it can, since their heads lie side by side in memory.
+// A work item has whole sequences where possible, since their heads are adjacent in memory.
 static void attend(int threads, const Attention *t) {
-    Index grain = row_grain(t->most_queries * t->most_keys * t->head_depth / 2);
+    Index grain = row_grain(t->max_queries * t->max_keys * t->head_depth / 2);
     grain = t->sequences < 4 * threads ? grain : round_up(grain, t->heads);
     parallel_for(threads, t->sequences * t->heads, grain, attend_pairs, t);
 }
 
 static void attend_gradient(int threads, const Attention *t) {
-    Index work = t->most_queries * t->most_keys * t->heads * t->head_depth;
+    Index work = t->max_queries * t->max_keys * t->heads * t->head_depth;
     parallel_for(threads, t->sequences, row_grain(work), attend_gradient_sequences, t);
 }

@@ -1,4 +1,4 @@
-// Multi-head attention of single queries, each over its own rows of a cache.
+// Multi-head attention of single queries, each over its own rows of the KV cache.
 #pragma once
 #include "rows.h"
 #include "softmax.h"

@@ -1,12 +1,12 @@
-// Lays a [depth, units] matrix out for the product: in slices of SLICE_DEPTH words, each cut into
-// panels of PANEL_COLUMNS columns. The product then reads it from start to end. The last panel of
-// each slice is padded with zeros.
+// Packs a [depth, units] matrix for the GEMM: in slices of SLICE_DEPTH words, each cut into panels
+// of PANEL_COLUMNS columns. The GEMM then reads it sequentially. The last panel of each slice is
+// padded with zeros.
 #pragma once
 #include "slices.h"
 
 enum {
     PANEL_COLUMNS = TILE_VECTORS * LANES,
-    PACK_ROWS = 8,     // Rows read side by side: few enough for the prefetcher to follow.
+    PACK_ROWS = 8,     // Rows read together: few enough for the prefetcher to follow.
     PACK_COLUMNS = 256 // Columns in one piece of work.
 };
 

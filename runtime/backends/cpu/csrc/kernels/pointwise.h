@@ -1,4 +1,4 @@
-// Activations and a GRU's gates, with their gradients: all that works element by element.
+// Elementwise kernels: activations and a GRU's gates, with their gradients.
 #pragma once
 #include "vector.h"
 
@@ -9,7 +9,7 @@ static const float GELU_LINEAR = 1.5957691216f, GELU_CUBIC = 0.0713548163f;
 
 INLINE Vector gelu_gate(Vector x) { return sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x * x)); }
 
-// A gradient's last operand is that of the function's result.
+// The last operand of a gradient function is the gradient of the forward function's result.
 INLINE void evaluate(const Function function, const Vector *x, Vector *y) {
     Vector gate, candidate;
     switch (function) {

@@ -16,7 +16,7 @@ INLINE const float *row_at(RowList rows, Index j) {
     return rows.data + rows.stride * (rows.table ? rows.table[j] : j);
 }
 
-// Rows may lie too far apart for the processor to foresee them.
+// Rows may lie too far apart for the hardware prefetcher.
 INLINE void prefetch_rows(RowList rows) {
     for (Index j = 0; j < rows.count; j++)
         for (Index k = 0; k < rows.depth; k += CACHE_LINE_FLOATS)

@@ -1,5 +1,5 @@
-// The product goes through the depth in slices of words. A bfloat16 word pairs a value of the
-// slice's first half with one of its second, so it is made the same way from any layout.
+// The GEMM splits the depth into slices of 32-bit words. A bfloat16 word pairs a value from the
+// slice's first half with one from its second, so it is built the same way from any layout.
 #pragma once
 #include "vector.h"
 

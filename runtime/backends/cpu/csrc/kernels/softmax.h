@@ -1,4 +1,4 @@
-// Softmax over a vocabulary, fused with what follows it: a loss and its gradient, or the best few.
+// Softmax over a vocabulary, fused with the cross-entropy and its gradient, or with top-k.
 #pragma once
 #include "vector.h"
 

@@ -1,20 +1,20 @@
 // The one source of the kernels. Each instruction set's file includes it, after it has defined:
 //   KERNEL_TABLE                     the table to define
 //   LANES                            floats in a vector
-//   TILE_ROWS, TILE_VECTORS          the part of a product that the registers hold
+//   TILE_ROWS, TILE_VECTORS          the GEMM's register tile
 //   MULTIPLY_ADD, SQUARE_ROOT        on vectors
-// and, where it has better than the plain code, MAXIMUM and MINIMUM (which give their second
+// and, where it has faster instructions for them, MAXIMUM and MINIMUM (which give their second
 // operand for a NaN), LOAD_PART, STORE_PART, BYTE_PRODUCTS and WIDEN.
 #include "adam.h"
 #include "attention.h"
-#include "batches.h"
+#include "batched_gemm.h"
 #include "cached_attention.h"
 #include "int8.h"
 #include "layer_norm.h"
 #include "lstm.h"
 #include "pack.h"
 #include "pointwise.h"
-#include "product.h"
+#include "gemm.h"
 #include "random.h"
 #include "softmax.h"
 #include "sums.h"

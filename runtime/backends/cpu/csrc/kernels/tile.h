@@ -1,6 +1,6 @@
-// The inner loop of the product: a few rows times one panel, summed in registers.
+// The GEMM's microkernel: a few rows times one panel, accumulated in registers.
 //
-// Both sides are made of 32-bit words, each with one float, two bfloat16 values or four int8
+// Both operands are made of 32-bit words, each with one float, two bfloat16 values or four int8
 // values from along the depth. So every format shares the packing and the blocking.
 #pragma once
 #include "pack.h"
@@ -9,10 +9,10 @@
 #define INT8_TILE_ROWS TILE_ROWS
 #endif
 
-// The rows of a copy of x lie a line further apart than they need, to share no cache sets.
+// The rows of a copy of x are padded by one cache line, to avoid cache set conflicts.
 enum { COPY_STRIDE = SLICE_DEPTH + CACHE_LINE_FLOATS };
 
-// Few rows are bound by memory, which delivers two streams faster than one.
+// A GEMM with few rows is memory-bound, and two prefetch streams are faster than one.
 enum { STREAMS = 2, LINES_PER_WORD = (PANEL_COLUMNS + CACHE_LINE_FLOATS - 1) / CACHE_LINE_FLOATS };
 
 typedef struct {
@@ -104,7 +104,7 @@ INLINE void add_int8_words(Vector *sums, const int rows, const float *x, const f
     }
 }
 
-// Turns `n` sums of a row, from `column` on, into results.
+// The epilogue for `n` sums of a row, from `column` on: dequantization, bias, addend and ReLU.
 INLINE void finish_sums(const Tile *t, Vector sums, Index row, Index column, Index n,
                         Format format) {
     if (format == INT8) {
@@ -130,7 +130,8 @@ static __attribute__((noinline, unused)) void finish_narrow_tile(const Tile *t, 
                         format);
 }
 
-// `by_step` tells how the copy of x lies: as [depth][TILE_ROWS], or else as [rows][COPY_STRIDE].
+// `by_step` gives the layout of the copy of x: as [depth][TILE_ROWS], or else as
+// [rows][COPY_STRIDE].
 INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, const Format format) {
     const Index x_row = by_step ? 1 : COPY_STRIDE, x_step = by_step ? TILE_ROWS : 1;
     const float *x = t->x, *panel = t->panel;

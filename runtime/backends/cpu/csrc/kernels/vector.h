@@ -18,7 +18,7 @@ typedef int QuadIndices __attribute__((vector_size(16)));
 
 enum {
     CACHE_LINE_FLOATS = 16,
-    // With fewer simple operations than this in a piece, handing it to a thread does not pay.
+    // A work item with fewer simple operations than this is not worth handing to a thread.
     GRAIN = 1 << 14,
 };
 
@@ -36,7 +36,7 @@ enum {
         }                                                                                          \
     } while (0)
 
-// The rows that make up one piece, given the work in each.
+// The number of rows in one work item, given the work per row.
 INLINE Index row_grain(Index work) { return divide_up(GRAIN, max_index(work, 1)); }
 
 INLINE Vector splat(float x) { return x - (Vector){0}; }

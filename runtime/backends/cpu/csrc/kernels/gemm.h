@@ -1,8 +1,8 @@
-// The product of any matrix with a packed one.
+// Cache-blocked GEMM: multiplies a matrix x with any strides by a packed matrix.
 //
-// A thread takes a block of the result. For each slice of the depth, it copies the block's rows of
-// x to where they stay in L2. Then it takes the panels in turn, multiplies every tile of those
-// rows by one, and meanwhile fetches the next.
+// A thread computes a block of the result. For each slice of the depth, it copies the block's rows
+// of x to a buffer that stays in L2. It then multiplies every tile of those rows by one panel at a
+// time, and prefetches the next panel meanwhile.
 //
 // Every element is summed in the same order, whatever its tile, block or thread.
 #pragma once
@@ -11,7 +11,7 @@
 enum {
     BLOCK_ROWS = (128 + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS,
     BLOCK_COLUMNS = 1024,
-    MIN_THREAD_WORK = 1 << 18, // Multiplications, or their worth in loads.
+    MIN_THREAD_WORK = 1 << 18, // In multiplications, or loads of equal cost.
 };
 _Static_assert(BLOCK_ROWS % TILE_ROWS == 0 && BLOCK_ROWS % INT8_TILE_ROWS == 0,
                "tiles fill a block");
@@ -67,7 +67,7 @@ static void copy_block(const Matrix *m, Index row, Index rows, Slice s, bool by_
 }
 
 typedef struct {
-    const Product *product;
+    const Gemm *gemm;
     TileKernel kernel;
     Index tile_rows;
     Index row_blocks, column_blocks;
@@ -79,7 +79,7 @@ INLINE Index part_start(Index size, Index unit, Index parts, Index i) {
 }
 
 // The panel that a block uses after the one at (k, column); or that one again, if it is the last.
-INLINE const float *next_panel(const Product *p, Index k, Index column, Index left, Index right) {
+INLINE const float *next_panel(const Gemm *p, Index k, Index column, Index left, Index right) {
     const Index depth = depth_in_words(p->x.columns, p->format);
     if (column + PANEL_COLUMNS < right) {
         column += PANEL_COLUMNS;
@@ -91,7 +91,7 @@ INLINE const float *next_panel(const Product *p, Index k, Index column, Index le
 }
 
 static void multiply_block(const Blocks *b, Index row, Index rows, Index left, Index right) {
-    const Product *p = b->product;
+    const Gemm *p = b->gemm;
     _Static_assert(sizeof(float[BLOCK_ROWS * COPY_STRIDE]) <= SCRATCH_BYTES, "a block fits");
     float *copy = thread_scratch();
     const bool by_step = p->x.row_stride == 1 && p->x.column_stride != 1 && !p->row_scales;
@@ -101,7 +101,7 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     Tile t = {.out_stride = p->units};
     const Index streams = tiles == 1 && rows < TILE_ROWS ? STREAMS : 1;
     t.ahead_step = divide_up(sizeof(float[PANEL_COLUMNS]), LINES_PER_WORD * tiles * streams);
-    // The first slice runs even if it is empty, since it starts the sums.
+    // The first slice runs even if it is empty, since it initializes the output.
     for (Index k = 0; k == 0 || k < total_depth; k += SLICE_DEPTH) {
         const Slice slice = slice_at(k, p->x.columns, p->x.column_stride, pairs);
         t.depth = slice.depth;
@@ -131,7 +131,7 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
 
 static void multiply_blocks(const void *job, Index block, Index end) {
     const Blocks *b = job;
-    const Product *p = b->product;
+    const Gemm *p = b->gemm;
     for (; block < end; block++) {
         // Blocks in one column follow each other, and so find its panels in the shared cache.
         Index i = block % b->row_blocks, j = block / b->row_blocks;
@@ -143,7 +143,7 @@ static void multiply_blocks(const void *job, Index block, Index end) {
     }
 }
 
-static void multiply(int threads, const Product *p, TileKernel kernel, Index tile_rows) {
+static void multiply(int threads, const Gemm *p, TileKernel kernel, Index tile_rows) {
     const Index rows = p->x.rows, panels = divide_up(p->units, PANEL_COLUMNS);
     if (!rows || !panels)
         return;
@@ -151,8 +151,8 @@ static void multiply(int threads, const Product *p, TileKernel kernel, Index til
     threads = (int)min_index(threads, 1 + work / MIN_THREAD_WORK);
     Blocks b = {p, kernel, tile_rows, divide_up(rows, BLOCK_ROWS),
                 divide_up(p->units, BLOCK_COLUMNS)};
-    // Cut further until the threads get equal shares. More rows cost less than more columns, for
-    // each of which x is copied again, as long as a panel still serves many tiles.
+    // Split further until the threads get equal shares. Each column block copies x again, so
+    // splitting the rows is cheaper, as long as a panel is still reused by many tiles.
     while (b.row_blocks * b.column_blocks % threads &&
            b.row_blocks * b.column_blocks < 16 * threads) {
         if (rows / (b.row_blocks + 1) >= BLOCK_ROWS / 2)
@@ -165,14 +165,14 @@ static void multiply(int threads, const Product *p, TileKernel kernel, Index til
     parallel_for(threads, b.row_blocks * b.column_blocks, 1, multiply_blocks, &b);
 }
 
-static inline void multiply_float32(int threads, const Product *p) {
+static inline void multiply_float32(int threads, const Gemm *p) {
     multiply(threads, p, float32_tile, TILE_ROWS);
 }
 
-static inline void multiply_bfloat16(int threads, const Product *p) {
+static inline void multiply_bfloat16(int threads, const Gemm *p) {
     multiply(threads, p, bfloat16_tile, TILE_ROWS);
 }
 
-static inline void multiply_int8(int threads, const Product *p) {
+static inline void multiply_int8(int threads, const Gemm *p) {
     multiply(threads, p, int8_tile, INT8_TILE_ROWS);
 }

@@ -1,9 +1,9 @@
-// Products of many small pairs of matrices, as in attention. Neither side is worth packing.
+// Batched GEMM of many small matrices, as in attention. Neither operand is worth packing.
 #pragma once
 #include "rows.h"
 
 static void multiply_pairs(const void *job, Index pair, Index end) {
-    const Products *p = job;
+    const BatchedGemm *p = job;
     const Matrix a = p->a, b = p->b;
     for (; pair < end; pair++) {
         const float *data = b.data + pair * p->b_stride;
@@ -27,7 +27,7 @@ static void multiply_pairs(const void *job, Index pair, Index end) {
     }
 }
 
-static void multiply_batches(int threads, const Products *p) {
+static void multiply_batches(int threads, const BatchedGemm *p) {
     Index work = p->a.rows * p->b.rows * p->b.columns;
     parallel_for(threads, p->count, row_grain(work / 4), multiply_pairs, p);
 }
