@@ -2,16 +2,16 @@
 
 
 class UserError(Exception):
-    """A fault in the user's files or settings. The message names the place and the way out."""
+    """An error in the user's files or settings. The message says where, and how to fix it."""
 
 
 def unsupported(feature: str) -> UserError:
-    """For a feature of OpenNMT-tf that is not built yet, and without which a run cannot go on."""
+    """Returns the error for an OpenNMT-tf feature that a run needs but that is not implemented."""
     return UserError(f"{feature} is not supported yet.")
 
 
 def require_part(argument: str, value: object, kind: type) -> None:
-    """Catches a slip in a model file while its line is still known."""
+    """Checks an argument's type early, so that the error points at the model file's line."""
     if not isinstance(value, kind):
         hint = f": write {value.__name__}()" if isinstance(value, type) else f", not {value!r}"
         raise TypeError(f"{argument} must be an instance of {kind.__name__}{hint}")

@@ -1,1 +1,1 @@
-"""What a model directory holds, and how it is written and read."""
+"""Checkpoints and model directories: saving, restoring, averaging and converting."""

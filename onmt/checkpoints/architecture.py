@@ -26,7 +26,7 @@ class ArchitectureFile(NamedTuple):
 
 
 def catalog_model(section: Mapping[str, Any]) -> Model:
-    """The model of the section's `type`, with its other keys as changes."""
+    """Builds the catalog model that `type` names. The section's other keys override defaults."""
     name = section.get("type")
     if name not in catalog.__all__:
         raise UserError(
@@ -50,7 +50,10 @@ def is_built_from(model: Model, section: Mapping[str, Any]) -> bool:
 
 
 def architecture_file(model: Model) -> ArchitectureFile | None:
-    """None for a custom model that was built by a program, and not loaded from its file."""
+    """Returns the file that stores a model's architecture.
+
+    It is None for a custom model that was built in a program, and not loaded from a model file.
+    """
     name = type(model).__name__
     if model.description is not None:
         return ArchitectureFile(PYTHON_FILE, model.description)
@@ -65,7 +68,7 @@ def architecture_file(model: Model) -> ArchitectureFile | None:
 
 
 def stored_section(path: Path) -> Mapping[str, Any] | None:
-    """The `model` section that a stored architecture amounts to; None if it is code to run."""
+    """Returns a stored architecture as a `model` section, or None if it is code that must run."""
     if path.name != YAML_FILE:
         match = _CATALOG_PATTERN.fullmatch(path.read_bytes())
         return {"type": match[1].decode()} if match else None

@@ -1,4 +1,4 @@
-"""The mean of several checkpoints."""
+"""Checkpoint averaging."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -15,9 +15,9 @@ logger = logging.getLogger(__name__)
 
 
 def average_last(model_dir: str | Path, output_dir: str | Path, count: int) -> Path:
-    """Weights and slots get the mean. Counters, and all else, come from the last checkpoint.
+    """Averages the weights and optimizer slots. All else comes from the last checkpoint.
 
-    Step 0, which no training has touched, is left out unless there is no other.
+    The untrained checkpoint of step 0 is left out, unless it is the only one.
     """
     prefixes = ModelDirectory(model_dir).checkpoints()[-count:]
     if not prefixes:

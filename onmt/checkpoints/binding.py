@@ -1,4 +1,4 @@
-"""Finds a run's model, and gives it the files that the settings or an earlier training name."""
+"""Loads a run's model, and initializes it with its vocabularies and tokenizers."""
 
 import logging
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ def load_model(
     *,
     section: Mapping[str, Any] | None = None,
 ) -> Model:
-    """Builds the model that is named, or else the one that a model directory describes.
+    """Builds the model that is named, or else the one that a model directory stores.
 
     Args:
         model_dir: The model directory. It need not exist if the model is named.
@@ -77,13 +77,13 @@ def bind(
     trained: ModelDirectory | None = None,
     is_training: bool = False,
 ) -> None:
-    """Gives the model the files that `data`, a checked section of the settings, names.
+    """Initializes the model from `data`, the validated section of the configuration.
 
-    `trained` is the directory whose weights it will get. Outside training, that also supplies
-    what `data` leaves open.
+    `trained` is the directory that its weights will come from. Outside training, that directory
+    also supplies the files that `data` does not name.
     """
     for fault in uncalled_overrides(model):
-        # What was trained here never used those methods, and so runs as it did.
+        # A model that onmt trained never called those methods, so it still runs as trained.
         if not (trained and trained.settings()):
             raise UserError(fault)
         logger.warning("%s", fault)

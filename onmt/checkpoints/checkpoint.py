@@ -32,9 +32,8 @@ class Record:
     seed: int
     epoch: int
     batch: int
-    corpus: str | None = (
-        None  # The fingerprint of the data that `batch` counts in. Since version 2.
-    )
+    # The fingerprint of the data that `batch` refers to. Since version 2.
+    corpus: str | None = None
 
     def as_tensor(self) -> np.ndarray:
         text = json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
@@ -42,7 +41,7 @@ class Record:
 
 
 def weight_names(names: Collection[str]) -> list[str]:
-    """Leaves out the counters, the record, and the slots, which are named after their weights."""
+    """Returns the model weights' names, without counters, the record and optimizer slots."""
     return [
         name
         for name in names
@@ -53,7 +52,7 @@ def weight_names(names: Collection[str]) -> list[str]:
 
 
 def require_finite(name: str, tensor: np.ndarray, source: Path) -> np.ndarray:
-    """A search would hide such a weight: it would write empty lines or, in int8, fluent ones."""
+    """Rejects NaN and infinity, which decoding would hide as empty or, in int8, fluent output."""
     if tensor.dtype.kind == "f" and not np.isfinite(tensor).all():
         raise UserError(
             f"{source} is damaged: {name} has a value that is not finite (NaN or infinity). "
@@ -84,7 +83,7 @@ def write_checkpoint(
 
 
 class Checkpoint:
-    """A checkpoint of ours or, if it has no record, of OpenNMT-tf."""
+    """A checkpoint. One without a `Record` was written by OpenNMT-tf."""
 
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix
@@ -105,9 +104,9 @@ class Checkpoint:
             self.bundle.read(name)
 
     def weights(self, model: Model) -> Iterator[tuple[str, np.ndarray]]:
-        """The weights to use, by path: their moving averages, where it has those."""
-        tensors = self._fitted(model, is_whole=True)
-        return ((name, self._to_use(tensors, name)) for name in model.weights())
+        """Yields the inference weights by path: the moving averages, if the checkpoint has them."""
+        tensors = self._matching_tensors(model, is_strict=True)
+        return ((name, self._read_weight(tensors, name)) for name in model.weights())
 
     def restore(self, session: rt.Session, model: Model) -> None:
         variables = model.weights()
@@ -117,8 +116,8 @@ class Checkpoint:
     def resume(
         self, session: rt.Session, model: Model, state: Sequence[rt.Variable]
     ) -> set[rt.Variable]:
-        """Loads the weights that were being trained, and `state`; returns what it lacks of that."""
-        tensors = self._fitted(model, is_whole=True)
+        """Loads the raw training weights and `state`. Returns the part of `state` not stored."""
+        tensors = self._matching_tensors(model, is_strict=True)
         for name, variable in (model.weights() | {x.op.name: x for x in state}).items():
             if name in tensors.shapes:
                 variable.load(require_finite(name, tensors.read(name), self.prefix), session)
@@ -126,7 +125,7 @@ class Checkpoint:
 
     def warm_start(self, session: rt.Session, model: Model) -> set[rt.Variable]:
         """Like `restore`, but the model may have other layers. Returns the missing weights."""
-        tensors, weights = self._fitted(model, is_whole=False), model.weights()
+        tensors, weights = self._matching_tensors(model, is_strict=False), model.weights()
         missing = [name for name in weights if name not in tensors.shapes]
         spare = [name for name in weight_names(tensors.shapes) if name not in weights]
         if missing:
@@ -136,23 +135,23 @@ class Checkpoint:
         if spare:
             logger.warning("This model has no use for these weights: %s.", ", ".join(spare))
         for name in weights.keys() - missing:
-            weights[name].load(self._to_use(tensors, name), session)
+            weights[name].load(self._read_weight(tensors, name), session)
         return {weights[name] for name in missing}
 
-    def _fitted(self, model: Model, is_whole: bool) -> BundleReader | OriginalTensors:
-        """The tensors under our names, once they are known to fit the model."""
+    def _matching_tensors(self, model: Model, is_strict: bool) -> BundleReader | OriginalTensors:
+        """Returns the tensors under onmt's names, after checking that they match the model."""
         logger.info("Restoring parameters from %s", self.prefix)
         wanted = {path: tuple(size or 0 for size in w.dims) for path, w in model.weights().items()}
         tensors = self.bundle if self.record else OriginalTensors(self.bundle, model, wanted)
         self.check_vocabularies(model, tensors.shapes)
         common = [name for name in wanted if name in tensors.shapes]
-        # Every model has embeddings and an output layer: those alone do not make two alike.
+        # All models have embeddings and an output layer, so only other weights show a relation.
         ours, theirs = (
             {x for x in each if x.startswith(("encoder/", "decoder/"))}
             for each in (wanted, tensors.shapes)
         )
         is_alike = ours & theirs or not ours or (self.record and not theirs)
-        names = common if is_alike and not is_whole else [*wanted, *weight_names(tensors.shapes)]
+        names = common if is_alike and not is_strict else [*wanted, *weight_names(tensors.shapes)]
         self._check_shapes(names, wanted, tensors.shapes)
         return tensors
 
@@ -198,7 +197,7 @@ class Checkpoint:
                     "with, or start anew without it."
                 )
 
-    def _to_use(self, tensors: BundleReader | OriginalTensors, name: str) -> np.ndarray:
+    def _read_weight(self, tensors: BundleReader | OriginalTensors, name: str) -> np.ndarray:
         stored = name + AVERAGE_SUFFIX if name + AVERAGE_SUFFIX in tensors.shapes else name
         with np.errstate(over="ignore"):
             tensor = tensors.read(stored).astype(np.float32, copy=False)

@@ -24,11 +24,11 @@ from runtime.saved_model import FILE_NAME
 
 logger = logging.getLogger(__name__)
 
-# The folders in which a training keeps its last checkpoints' mean, and early stopping its best.
+# The subfolders for the averaged checkpoint, and for the best one under early stopping.
 AVERAGE, BEST = "avg", "best"
 
-# A file of a checkpoint's name with this suffix says: delete that checkpoint unless it is listed.
-# So rewriting the list is the one step that commits both a new checkpoint and the deletions.
+# A marker file with this suffix means: delete this checkpoint unless `checkpoint` lists it.
+# Rewriting that list then commits a new checkpoint and the deletions of old ones atomically.
 _MARK = f".listing{PARTIAL}"
 
 
@@ -44,7 +44,7 @@ class ModelDirectory:
 
     @property
     def architecture(self) -> Path | None:
-        """The file that describes its model, if there is one."""
+        """The file that stores the model's architecture, if there is one."""
         return next(filter(Path.is_file, self.architecture_files.values()), None)
 
     def load_model(self) -> Model:
@@ -53,7 +53,7 @@ class ModelDirectory:
         return model_from_file(self.architecture)
 
     def checkpoints(self) -> list[Path]:
-        """Oldest first: those that it lists or, without a list, those that it holds."""
+        """Returns the prefixes, oldest first: from the `checkpoint` file, or else by scanning."""
         if listed := list_checkpoints(self.path):
             return listed
         found = (
@@ -76,9 +76,9 @@ class ModelDirectory:
         return settings
 
     def model_files(self) -> list[Path]:
-        """Those that the model cannot do without."""
-        described = self.path / "checkpoint", self.path / PYTHON_FILE, *self.assets.glob("*")
-        return [*described, *self.checkpoint_files()]
+        """Returns the files that are needed to load the model."""
+        metadata = self.path / "checkpoint", self.path / PYTHON_FILE, *self.assets.glob("*")
+        return [*metadata, *self.checkpoint_files()]
 
     def checkpoint_files(self) -> list[Path]:
         return [*self.path.glob("*.index"), *self.path.glob("*.data-*")]
@@ -87,7 +87,7 @@ class ModelDirectory:
         return self.assets / f"{Path(key).name}.txt"
 
     def prefer_own_vocabularies(self, model: Model) -> None:
-        """Gives the model our copy of each vocabulary that it has but for white space and marks."""
+        """Uses the stored vocabulary where the given one differs only in whitespace or BOMs."""
         for inputter in model.examples.texts:
             path, given = self.vocabulary_file(inputter.vocabulary_file_key), inputter.vocabulary
             tokens = given.trimmed()
@@ -120,7 +120,7 @@ class ModelDirectory:
 
     @contextlib.contextmanager
     def locked_for_training(self) -> Iterator[None]:
-        """The same, and clears what a training that was killed has left."""
+        """Like `locked`, and also deletes the partial files of a training that was killed."""
         with self.locked():
             self._clear_leftovers()
             yield
@@ -132,7 +132,7 @@ class ModelDirectory:
         for folder in (self.assets, self.path / "eval", self.path / "projector"):
             clear_partial(folder)
 
-    def describe(self, model: Model, settings: Mapping[str, Any]) -> None:
+    def write_assets(self, model: Model, settings: Mapping[str, Any]) -> None:
         """Stores the model's architecture, its vocabularies and tokenizers, and the settings."""
         self.assets.mkdir(exist_ok=True)
         files, data = {}, dict(settings["data"])
@@ -222,7 +222,7 @@ class ModelDirectory:
 
 
 def find_checkpoint(path: str | Path) -> Path:
-    """The prefix that `path` is, or the latest one if it is a directory."""
+    """Resolves a checkpoint prefix, or a model directory to its latest checkpoint."""
     path = Path(path)
     if path.is_dir() and (latest := ModelDirectory(path).latest()):
         return latest
@@ -243,7 +243,7 @@ def find_checkpoint(path: str | Path) -> Path:
 
 @contextlib.contextmanager
 def reading(prefix: Path) -> Iterator[None]:
-    """Turns the discovery that a checkpoint is damaged into advice."""
+    """Turns an error from a damaged checkpoint into a `UserError` that names the last good one."""
     try:
         yield
     except (rt.errors.DataLossError, rt.errors.NotFoundError) as error:
@@ -262,6 +262,6 @@ def reading(prefix: Path) -> Iterator[None]:
 
 
 def open_checkpoint(path: str | Path) -> Checkpoint:
-    """The checkpoint that `path` is the prefix of, or a directory's latest."""
+    """Opens the checkpoint with the prefix `path`, or a model directory's latest."""
     with reading(prefix := find_checkpoint(path)):
         return Checkpoint(prefix)

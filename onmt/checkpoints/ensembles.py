@@ -1,4 +1,4 @@
-"""The model that one or several checkpoints make together."""
+"""Builds an ensemble from several checkpoints, and restores a model's or an ensemble's weights."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -16,13 +16,16 @@ from onmt.models.ensemble import Ensemble
 def joined(
     first: Model, twin: Model | None, others: Sequence[Path], data: Mapping[str, Any]
 ) -> Ensemble:
-    """Each other member is the model that its directory describes, or else a copy of `twin`."""
+    """Builds an ensemble of `first` and a member for each checkpoint in `others`.
+
+    A member has the architecture that its directory stores, or else is a copy of `twin`.
+    """
     members = [first]
     for directory in (ModelDirectory(prefix.parent) for prefix in others):
         model = (
             copy.deepcopy(twin) if twin and not directory.architecture else directory.load_model()
         )
-        if _reading(model) != _reading(first):
+        if _input_format(model) != _input_format(first):
             raise UserError(f"The model in {directory.path} reads other inputs than the first.")
         pairs = zip(model.examples.texts, first.examples.texts, strict=True)
         vocabularies = {own.vocabulary_file_key: x.vocabulary for own, x in pairs}
@@ -36,7 +39,7 @@ def joined(
     return Ensemble(translators)
 
 
-def _reading(model: Model) -> object:
+def _input_format(model: Model) -> object:
     return [(prefix, type(leaf).pad) for prefix, leaf in model.examples.leaves]
 
 

@@ -1,4 +1,4 @@
-"""Writes a complete model directory whose checkpoint is made from another's."""
+"""Writes a complete model directory whose checkpoint is derived from another checkpoint."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,7 +8,7 @@ import numpy as np
 
 from onmt.checkpoints.checkpoint import Checkpoint, require_finite, weight_names
 from onmt.checkpoints.directory import BEST, ModelDirectory, open_checkpoint, reading
-from onmt.compat.checkpoints import WORD_LIST_SUFFIX
+from onmt.compat.checkpoints import TOKEN_LIST_SUFFIX
 from onmt.errors import UserError
 from runtime.io.bundle import write_bundle
 from runtime.io.checkpoint_state import record_checkpoints
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 def tensors_of(checkpoint: Checkpoint) -> Iterator[tuple[str, np.ndarray]]:
-    """One at a time, under their stored names."""
+    """Yields a checkpoint's tensors one at a time, under their stored names."""
     weights = set(weight_names(checkpoint.bundle.shapes))
     for name in checkpoint.bundle.shapes:
         with reading(checkpoint.prefix):
@@ -35,22 +35,23 @@ def rewrite(
     changed_files: Mapping[Path, str] | None = None,
     keeps_older: bool = True,
 ) -> Path:
-    """Returns the new prefix. `changed_files` have their paths in the source's directory.
+    """Writes `tensors` and the source directory's assets to `output_dir`. Returns the new prefix.
 
-    An output directory may hold earlier results from the same training, but no training itself.
+    `changed_files` overrides assets, by their paths in the source directory. The output directory
+    may hold earlier results of the same training, but must not be a training directory itself.
     """
     origin, output = ModelDirectory(source.prefix.parent), ModelDirectory(output_dir)
     if output.path.exists() and output.path.samefile(origin.path):
         raise UserError(f"The output directory must differ from {origin.path}.")
-    described = *origin.architecture_files.values(), *origin.assets.glob("*")
-    listed = origin.path.glob(f"*{WORD_LIST_SUFFIX}")
-    files = {path: path.read_bytes() for path in (*described, *listed) if path.is_file()}
+    metadata = *origin.architecture_files.values(), *origin.assets.glob("*")
+    listed = origin.path.glob(f"*{TOKEN_LIST_SUFFIX}")
+    files = {path: path.read_bytes() for path in (*metadata, *listed) if path.is_file()}
     files |= {path: text.encode() for path, text in (changed_files or {}).items()}
     files = {output.path / path.relative_to(origin.path): data for path, data in files.items()}
     prefix = output.path / f"model.ckpt-{source.step}"
     with output.locked():
         is_inside = output.path.resolve().parent == origin.path.resolve()
-        if keeps_older and _is_early_stoppings(output):
+        if keeps_older and _belongs_to_early_stopping(output):
             raise UserError(f"{output.path} belongs to early stopping. Write somewhere else.")
         if held := _foreign_content(source, output, files, is_inside):
             raise UserError(f"{output.path} holds {held}. Move it away, or write somewhere else.")
@@ -70,7 +71,7 @@ def rewrite(
     return prefix
 
 
-def _is_early_stoppings(output: ModelDirectory) -> bool:
+def _belongs_to_early_stopping(output: ModelDirectory) -> bool:
     path = output.path.resolve()
     return path.name == BEST and bool(output.latest() and ModelDirectory(path.parent).latest())
 
@@ -78,7 +79,11 @@ def _is_early_stoppings(output: ModelDirectory) -> bool:
 def _foreign_content(
     source: Checkpoint, output: ModelDirectory, files: Mapping[Path, bytes], is_inside: bool
 ) -> str | None:
-    """What writing would replace. A training's own results follow changes to its settings."""
+    """Describes the unrelated content that writing would overwrite, if there is any.
+
+    A subfolder of the training's own directory may differ in architecture and tokenization, since
+    those can change during a training.
+    """
 
     def differs(path: Path) -> bool:
         return files.get(path) != (path.read_bytes() if path.is_file() else None)

@@ -1,4 +1,4 @@
-"""Moves a checkpoint to other vocabularies. Each word keeps its rows, and a new one gets zeros."""
+"""Updates a checkpoint's vocabularies. Known tokens keep their rows, and new ones get zeros."""
 
 import dataclasses
 import logging
@@ -10,7 +10,7 @@ import numpy as np
 from onmt.checkpoints.checkpoint import RECORD_TENSOR, Checkpoint, fingerprints
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.checkpoints.rewriting import rewrite, tensors_of
-from onmt.compat.checkpoints import OPTIMIZER_SCOPE, recorded_vocabularies, word_lists
+from onmt.compat.checkpoints import OPTIMIZER_SCOPE, recorded_vocabularies, token_lists
 from onmt.compat.names import stored_tensors
 from onmt.errors import UserError
 from onmt.inputters.text import Embedder, TextInputter
@@ -21,11 +21,11 @@ from onmt.text.vocabulary import UNKNOWN, Vocabulary, load_vocabulary
 
 logger = logging.getLogger(__name__)
 
-# These slots are divisors, so a new word gets the others' mean.
+# These optimizer slots are divisors, so a new token gets the mean of the old ones and not zero.
 _DIVISORS = ("/Adagrad", "/RMSProp")
 
 Paths = Sequence[str | None]
-# The first source and the target, each with the start of its keys.
+# The first source and the target, each with the prefix of its keys.
 Sides = dict[str, tuple[str, TextInputter]]
 
 
@@ -48,9 +48,9 @@ def update_vocabularies(
         directory.vocabulary_file(x.vocabulary_file_key): x.vocabulary.text
         for x in model.examples.texts
     }
-    for inputter, word_list in word_lists(directory.path, model):
-        if word_list.exists() or not checkpoint.record:
-            files[word_list] = f"{inputter.vocabulary.text}{UNKNOWN}\n"
+    for inputter, token_list in token_lists(directory.path, model):
+        if token_list.exists() or not checkpoint.record:
+            files[token_list] = f"{inputter.vocabulary.text}{UNKNOWN}\n"
     for side, (prefix, inputter) in sides.items():
         path = paths.get(inputter.vocabulary_file_key)
         if path and directory.tokenizer_file(prefix).exists():
@@ -74,7 +74,7 @@ def _sides(model: Model) -> Sides:
 
 
 def _by_key(model: Model, sides: Sides, given: Paths) -> dict[str, str]:
-    """A side's path also holds for the inputters that share its embedding."""
+    """Maps vocabulary keys to paths. A side's path also applies to inputters tied to it."""
     paths = {side: x for side, x in zip(("encoder", "decoder"), given, strict=True) if x}
     if paths.keys() - sides.keys():
         raise UserError("The model's source has no vocabulary.")
@@ -90,7 +90,7 @@ def _by_key(model: Model, sides: Sides, given: Paths) -> dict[str, str]:
 def _old_vocabularies(
     directory: ModelDirectory, model: Model, given: Mapping[str, str]
 ) -> dict[str, Vocabulary]:
-    """Gives them to the model, and returns them by key."""
+    """Loads the old vocabularies into the model, and returns them by key."""
     recorded = recorded_vocabularies(directory.path, model)
     for inputter in model.examples.texts:
         own = directory.vocabulary_file(key := inputter.vocabulary_file_key)
@@ -121,8 +121,10 @@ def _updated(old: Vocabulary, path: str | None, merges: bool, reader: TextInputt
     return Vocabulary(list(dict.fromkeys(old.tokens + new.tokens)), path) if merges else new
 
 
-def _word_axes(checkpoint: Checkpoint, model: Model) -> dict[str, tuple[TextInputter, list[int]]]:
-    """For each stored weight that has an entry for every word: whose words, and on which axes."""
+def _vocabulary_axes(
+    checkpoint: Checkpoint, model: Model
+) -> dict[str, tuple[TextInputter, list[int]]]:
+    """Maps each weight that is indexed by a vocabulary to its inputter and the indexed axes."""
     target, output = model.target, model.output_layer
     ours: dict[str, tuple[TextInputter, list[int]]] = {
         output.path_of("kernel"): (target, [0]),
@@ -133,13 +135,13 @@ def _word_axes(checkpoint: Checkpoint, model: Model) -> dict[str, tuple[TextInpu
     if checkpoint.record:
         return ours
     stored = [(x, ours[x.parts[0]]) for x in stored_tensors(model) if ours.keys() & x.parts]
-    return {x.name: (words, [-1] if x.transposed else axes) for x, (words, axes) in stored}
+    return {x.name: (owner, [-1] if x.transposed else axes) for x, (owner, axes) in stored}
 
 
 def _moved(
     checkpoint: Checkpoint, model: Model, before: Mapping[str, Vocabulary]
 ) -> Iterator[tuple[str, np.ndarray]]:
-    places, shapes = _word_axes(checkpoint, model), checkpoint.bundle.shapes
+    places, shapes = _vocabulary_axes(checkpoint, model), checkpoint.bundle.shapes
     for name, tensor in tensors_of(checkpoint):
         weight = name if name in places else name.removeprefix(OPTIMIZER_SCOPE).rpartition("/")[0]
         if name == RECORD_TENSOR and checkpoint.record:
@@ -148,7 +150,7 @@ def _moved(
         elif weight in places:
             inputter, axes = places[weight]
             old, new = before[inputter.vocabulary_file_key], inputter.vocabulary
-            if shapes[name] != shapes[weight]:  # A factor of Adafactor's has one of the axes.
+            if shapes[name] != shapes[weight]:  # Adafactor's factored slots have only one axis.
                 axes = [0] if name.endswith("_rows") or (len(axes) > 1 and tensor.ndim) else []
             for axis in axes:
                 if extra := tensor.shape[axis] - len(old):
@@ -161,8 +163,10 @@ def _moved(
 
 
 def _move(rows: np.ndarray, old: Vocabulary, new: Vocabulary, name: str) -> np.ndarray:
-    places = {word: index for index, word in enumerate(old.tokens)}
-    sources = np.array([*(places.get(word, -1) for word in new.tokens), old.unknown_id])[: len(new)]
+    places = {token: index for index, token in enumerate(old.tokens)}
+    sources = np.array([*(places.get(token, -1) for token in new.tokens), old.unknown_id])[
+        : len(new)
+    ]
     moved: np.ndarray = rows[sources]
     moved[sources < 0] = rows.mean(0) if name.endswith(_DIVISORS) else 0
     return moved

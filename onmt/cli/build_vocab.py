@@ -8,7 +8,7 @@ from pathlib import Path
 
 from onmt.cli.console import Parser, at_least, console
 from onmt.cli.tokenizing import add_tokenizer_flags, chosen_tokenizer
-from onmt.text.counting import build_vocabulary, listed_tokens, words_in
+from onmt.text.counting import build_vocabulary, listed_tokens, tokens_in
 from onmt.text.lines import open_binary_output, open_output, refuse_to_overwrite
 from onmt.text.subwords import DEFAULT_SIZE, learn_subwords
 from onmt.text.tokenizers import OpenNMTTokenizer
@@ -98,7 +98,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             if args.tokenizer_config and isinstance(tokenizer, OpenNMTTokenizer):
                 own = args.tokenizer_config, *tokenizer.files().values()
                 refuse_to_overwrite(args.save_vocab, own)
-            counts.update(words_in(args.data, tokenizer))
+            counts.update(tokens_in(args.data, tokenizer))
         else:
             counts = Counter(_learn_subwords(args, outputs))
         vocabulary = build_vocabulary(

@@ -22,8 +22,8 @@ _UNBOUND = dict.fromkeys(
 )
 
 
-def start_ranks(count: int, words: Sequence[str]) -> None:
-    """Becomes `mpiexec`, which runs the same command so many times. Without MPI, it returns."""
+def start_ranks(count: int, argv: Sequence[str]) -> None:
+    """Replaces this process with `mpiexec`, which runs `count` ranks. Without MPI, it returns."""
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
     if not (
         importlib.util.find_spec("mpi4py") and (launcher := shutil.which("mpiexec", path=path))
@@ -34,7 +34,7 @@ def start_ranks(count: int, words: Sequence[str]) -> None:
             count,
         )
         return
-    command = [sys.executable, "-m", "onmt.cli.main", *words, "--num_gpus", "1", "--horovod"]
+    command = [sys.executable, "-m", "onmt.cli.main", *argv, "--num_gpus", "1", "--horovod"]
     environment = _SHARED_MEMORY_ONLY | _UNBOUND | dict(os.environ)
     os.execve(launcher, [launcher, "-n", str(count), *command], environment)
 

@@ -1,1 +1,1 @@
-"""All that exists only to open what OpenNMT-tf 1.x and its users wrote."""
+"""Compatibility with OpenNMT-tf 1.x: its checkpoints and its model files."""

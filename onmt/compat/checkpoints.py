@@ -15,7 +15,7 @@ from onmt.text.vocabulary import Vocabulary, read_entries
 from runtime.io.bundle import BundleReader
 
 OPTIMIZER_SCOPE = "optim/"
-WORD_LIST_SUFFIX = "_embs.txt"
+TOKEN_LIST_SUFFIX = "_embs.txt"
 _SLOTS = [
     f"/{optimizer}{number}"
     for optimizer in ("Adam", "AdaMax", "Adadelta", "Adagrad", "Momentum", "RMSProp")
@@ -33,9 +33,10 @@ class _Place(NamedTuple):
 
 
 class OriginalTensors:
-    """`shapes` and `read`, as a BundleReader has them. Unknown tensors keep their names.
+    """An OpenNMT-tf checkpoint under onmt's names, with the `shapes` and `read` of a BundleReader.
 
-    `wanted` gives the shapes of our variables, which say where to cut a fused kernel.
+    Unknown tensors keep their names. `wanted` has the shapes of onmt's variables, which determine
+    where a fused kernel is split.
     """
 
     def __init__(self, bundle: BundleReader, model: Model, wanted: Mapping[str, Shape]) -> None:
@@ -49,7 +50,7 @@ class OriginalTensors:
             for slot in ("", *_SLOTS):
                 if (shape := self.shapes.pop(stored.name + slot, None)) is not None:
                     self._place(stored, slot, shape, wanted)
-        # What else the optimizer stored, such as its state for float16, has no use here.
+        # The optimizer's other state, such as that of float16 training, is not used.
         for name, stored_as in self._names.items():
             if stored_as.startswith(OPTIMIZER_SCOPE) and not name.endswith("_power"):
                 self.shapes.pop(name, None)
@@ -82,8 +83,11 @@ class OriginalTensors:
         return np.concatenate(pieces, -1).reshape(self.shapes[name])
 
 
-def word_lists(directory: Path, model: Model) -> list[tuple[Embedder, Path]]:
-    """Where it lists each embedding's entries for TensorBoard, with <unk> last."""
+def token_lists(directory: Path, model: Model) -> list[tuple[Embedder, Path]]:
+    """Returns the files in which OpenNMT-tf lists each embedding's tokens, with <unk> last.
+
+    It writes them for TensorBoard's projector.
+    """
     return [
         (embedder, directory / f"{name.replace('/', '_')}.txt")
         for embedder, name in embeddings(model).items()
@@ -91,9 +95,9 @@ def word_lists(directory: Path, model: Model) -> list[tuple[Embedder, Path]]:
 
 
 def recorded_vocabularies(directory: Path, model: Model) -> dict[str, Vocabulary]:
-    """By vocabulary key, those that its word lists give."""
+    """Returns the vocabularies that OpenNMT-tf's token lists record, by vocabulary key."""
     return {
         embedder.vocabulary_file_key: Vocabulary(read_entries(path)[:-1], path)
-        for embedder, path in word_lists(directory, model)
+        for embedder, path in token_lists(directory, model)
         if path.is_file()
     }

@@ -1,4 +1,4 @@
-"""Where the variables of our layers lie in a checkpoint of OpenNMT-tf."""
+"""Maps the variables of onmt's layers to their names in OpenNMT-tf's checkpoints."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,9 +13,10 @@ from onmt.layers.sublayers import FeedForward, Sublayer
 
 
 class Stored(NamedTuple):
-    """One of its tensors, and our variables that are its rows, from top to bottom.
+    """A tensor of OpenNMT-tf. `parts` are the onmt variables that its rows split into, in order.
 
-    One without parts is never read. Several with the same part are its columns, in their order.
+    A tensor without parts is never read. Tensors with the same part are concatenated as its
+    columns.
     """
 
     name: str
@@ -31,7 +32,7 @@ def unknown(part: object) -> Exception:
 
 
 def numbered(name: str, index: int) -> str:
-    """What TensorFlow calls the second use of a name, and so on."""
+    """Returns TensorFlow's unique name for a repeated use: name, name_1, name_2 and so on."""
     return f"{name}_{index}" if index else name
 
 
@@ -70,21 +71,21 @@ def cells(stack: CellStack, scope: str, has_feedback: bool = False) -> Names:
 def cell(layer: layers.Cell, scope: str, has_feedback: bool = False) -> Names:
     inputs = ["input", *["feedback"] * has_feedback, "recurrent"]
 
-    def product(scope: str, prefix: str = "") -> Names:
+    def linear(scope: str, prefix: str = "") -> Names:
         kernels = [layer.path_of(f"{prefix}{x}_kernel") for x in inputs]
         yield Stored(f"{scope}/{prefix}kernel", kernels)
         yield Stored(f"{scope}/{prefix}bias", [layer.path_of(f"{prefix}bias")])
 
     if isinstance(layer, layers.LayerNormLSTMCell):
-        yield from product(own := f"{scope}/layer_norm_basic_lstm_cell")
+        yield from linear(own := f"{scope}/layer_norm_basic_lstm_cell")
         names = "input", "transform", "forget", "output", "state"
         for name, each in zip(names, [*layer.gate_norms, layer.state_norm], strict=True):
             yield from norm(each, f"{own}/{name}")
     elif isinstance(layer, layers.LSTMCell):
-        yield from product(f"{scope}/lstm_cell")
+        yield from linear(f"{scope}/lstm_cell")
     elif isinstance(layer, layers.GRUCell):
-        yield from product(f"{scope}/gru_cell", "gates/")
-        yield from product(f"{scope}/gru_cell", "candidate/")
+        yield from linear(f"{scope}/gru_cell", "gates/")
+        yield from linear(f"{scope}/gru_cell", "candidate/")
     else:
         raise unknown(layer)
 

@@ -1,4 +1,4 @@
-"""Where each variable of a model lies in a checkpoint of OpenNMT-tf."""
+"""Maps a model's variables to their names in OpenNMT-tf's checkpoints."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from onmt.models.labelling import Labeller
 
 
 def stored_tensors(model: Model) -> Names:
-    """Some of them exist only with certain options, such as a bias."""
+    """Yields the tensors that a checkpoint may have. Some, such as biases, depend on options."""
     yield from _input_tensors(model)
     scope, suffix = model.name, ""
     if isinstance(model, SequenceToSequence):
@@ -40,7 +40,7 @@ def stored_tensors(model: Model) -> Names:
 
 
 def embeddings(model: Model) -> dict[Embedder, str]:
-    """The name of each one's table."""
+    """Returns OpenNMT-tf's name for each embedder's embedding matrix."""
     if isinstance(model, LanguageModel):
         return {model.target_inputter: f"{model.name}/w_embs"}
     if getattr(model, "shares_inputs", False):
@@ -57,7 +57,7 @@ def _input_tensors(model: Model) -> Names:
     yield from (Stored(name, [path]) for name, path in used.items())
     scope = f"{model.name}/encoder"
     if isinstance(model, SequenceToSequence):
-        # It builds its source's inputter in the encoder's scope, and calls it outside.
+        # OpenNMT-tf builds the source inputter in the encoder's scope, but calls it outside.
         yield from (Stored(name, []) for name in _tables(model, scope).values() if name not in used)
         scope = model.name
     for leaf, own in _scopes(model.examples.features_inputter, scope):

@@ -1,4 +1,4 @@
-"""Where the variables of our encoders and decoders lie in a checkpoint of OpenNMT-tf."""
+"""Maps the variables of encoders and decoders to their names in OpenNMT-tf's checkpoints."""
 
 import functools
 

@@ -1,4 +1,4 @@
-"""Finds the user's subclasses that override a method of OpenNMT-tf's which nothing here calls."""
+"""Finds user subclasses that override an OpenNMT-tf method that onmt never calls."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -36,7 +36,10 @@ _METHODS: dict[type, tuple[str, str]] = {
 
 
 def uncalled_overrides(model: Model) -> Iterator[str]:
-    """A sentence about each. A class that also defines one of our methods may call the others."""
+    """Yields a message for each such class.
+
+    A class that also defines one of onmt's methods is accepted, since that may call the old ones.
+    """
     for kind in dict.fromkeys(map(type, _parts(model, set()))):
         users = [x for x in kind.__mro__ if x.__module__.split(".")[0] not in ("onmt", "runtime")]
         defined = {name for own in users for name in vars(own)}

@@ -1,4 +1,4 @@
-"""Holds a merged configuration against the schema."""
+"""Validates a merged configuration against the schema."""
 
 import dataclasses
 import difflib
@@ -26,9 +26,9 @@ def _fields(section: Any) -> dict[str, dataclasses.Field[Any]]:
 
 
 def check(settings: Mapping[str, Any], data_keys: Mapping[str, Any]) -> dict[str, Any]:
-    """The known keys, with their values converted. Every other key gets a warning.
+    """Returns the known keys, with their values converted. Every other key gets a warning.
 
-    `data_keys` are the further keys of `data` that the model names, with their types.
+    `data_keys` are the model's own keys of `data`, with their types.
     """
     checked = _check_keys(
         settings, "", {"model_dir": str, **dict.fromkeys(_SECTIONS, Mapping[str, Any])}
@@ -54,7 +54,7 @@ def check(settings: Mapping[str, Any], data_keys: Mapping[str, Any]) -> dict[str
 def check_section(
     section: Mapping[str, Any], name: str, schema: Any, more: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The same for one section, whose keys are the fields of the dataclass `schema`, and `more`."""
+    """Like `check`, for one section. Its keys are the fields of `schema`, plus those in `more`."""
     kinds = {key: field.type for key, field in _fields(schema).items()}
     return _check_keys(section, f"{name}.", {**more, **kinds})
 
@@ -88,7 +88,7 @@ def _check_keys(
             else:
                 checked[key] = values.convert(value, kinds[key])
         except ValueError:
-            if value is not None:  # Where null has no meaning of its own, it asks for the default.
+            if value is not None:  # If a key gives null no meaning, null selects the default.
                 hint = (
                     " Put it in quotes."
                     if kinds[key] is str and isinstance(value, int | float)
@@ -127,7 +127,7 @@ def _build(kind: Any, checked: Mapping[str, Any]) -> Any:
 
 
 def required(value: Any, key: str) -> Any:
-    """A setting that has no default, and that this run needs."""
+    """Returns `value`, or raises `UserError` if the configuration does not set `key`."""
     if value is None:
         raise UserError(f"{key} is not set. Add it to the configuration.")
     return value
@@ -136,7 +136,7 @@ def required(value: Any, key: str) -> Any:
 def arguments_for(
     function: Callable[..., Any], skipped: int, given: Mapping[str, Any], key: str
 ) -> dict[str, Any]:
-    """Holds the mapping under `key` against a function's parameters, after the first few."""
+    """Validates the mapping `given` as a function's arguments, after the first `skipped`."""
     parameters = dict(list(inspect.signature(function).parameters.items())[skipped:])
     arguments = {}
     for name, value in given.items():
@@ -156,7 +156,7 @@ def arguments_for(
 
 
 def require_training_keys(config: Config, automatic: Mapping[str, Any]) -> None:
-    """Names all that are missing at once. `automatic` are the model's own settings."""
+    """Reports all missing training keys in one error. `automatic` is the model's `auto_config`."""
     keys = [("params", "optimizer"), ("params", "learning_rate"), ("train", "batch_size")]
     keys = keys[:2] if config.train.batch_type == "tokens" else keys
     if missing := [(x, key) for x, key in keys if getattr(getattr(config, x), key) is None]:

@@ -37,7 +37,7 @@ class _Loader(yaml.SafeLoader):
         return settings
 
     def construct_text(self, node: yaml.ScalarNode) -> str:
-        """As in a shell, a path may start at the home folder."""
+        """Expands a leading `~/`, as a shell does."""
         text = self.construct_yaml_str(node)
         return os.path.expanduser(text) if text.startswith("~/") else text
 
@@ -49,8 +49,8 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 
 
 def read_yaml(path: str | Path) -> Settings:
-    """Builds nothing but plain data. An empty file gives an empty mapping."""
-    # YAML forbids a tab after a value, too, where it means nothing.
+    """Reads a YAML mapping with the safe loader. An empty file gives an empty mapping."""
+    # YAML rejects even a trailing tab, which is harmless, so lines are stripped.
     lines = [line.rstrip() for line in read_lines(path)]
     try:
         loader = _Loader("\n".join(lines))

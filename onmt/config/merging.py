@@ -1,4 +1,4 @@
-"""Merges configurations: mappings key by key at every depth, while anything else replaces."""
+"""Merges configurations: mappings are merged recursively, and any other value is replaced."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -34,7 +34,7 @@ def origin_of(mapping: Mapping[str, Any], key: str) -> str:
 
 
 def merge_over_defaults(defaults: Mapping[str, Any], config: Mapping[str, Any]) -> Settings:
-    """Like `merge`, but another optimizer or schedule does not inherit the default's arguments."""
+    """Like `merge`, but changing the optimizer or the schedule drops the default's arguments."""
     defaults, chosen = merge({}, defaults), config.get("params")
     for choice, arguments in _ARGUMENTS.items():
         params = defaults.get("params", {})
@@ -44,7 +44,7 @@ def merge_over_defaults(defaults: Mapping[str, Any], config: Mapping[str, Any]) 
             for key in arguments:
                 params.pop(key, None)
     if isinstance(infer := config.get("infer"), Mapping) and "n_best" in infer:
-        defaults.get("params", {}).pop("num_hypotheses", None)  # Which would override it.
+        defaults.get("params", {}).pop("num_hypotheses", None)  # It would override n_best.
     return merge(defaults, config)
 
 

@@ -23,13 +23,17 @@ def open_session(
     target: str = "",
     graph: rt.Graph | None = None,
 ) -> rt.Session:
-    """By default on a new graph. A float16 model gets bfloat16, if the processor gains from it."""
+    """Opens a session, by default on a new graph.
+
+    Without a `compute_type`, a float16 model uses bfloat16 where the hardware supports it.
+    Otherwise it uses float16 on a GPU, and float32 on a CPU.
+    """
     graph = graph or rt.Graph()
     if compute_type not in (None, *COMPUTE_TYPES):
         raise UserError(f"compute_type is {compute_type}, not one of {', '.join(COMPUTE_TYPES)}.")
     device = chosen_device(device, compute_type, config)
     if compute_type is None and asks_float16:
-        compute_type = _cheapest_type(config, device)
+        compute_type = _mixed_precision_type(config, device)
     elif compute_type == "bfloat16" and device == "cpu" and not has_fast_bfloat16():
         logger.warning("This processor has no bfloat16 instructions: only small batches will gain.")
     options: dict[str, Any] = {"compute_type": compute_type or "float32", "trace_dir": trace_dir}
@@ -47,7 +51,7 @@ def chosen_device(device: str | None, compute_type: str | None, config: Any) -> 
     return choose_device(device, compute_type, config.gpu_options if may_have_gpu else None)
 
 
-def _cheapest_type(config: Any, device: str) -> str:
+def _mixed_precision_type(config: Any, device: str) -> str:
     if device == "cuda":
         backend: Any = create_backend(gpu_options=config.gpu_options, device=device)
         return "bfloat16" if backend.device.has_bfloat16 else "float16"

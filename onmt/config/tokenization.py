@@ -22,12 +22,12 @@ def load_tokenizer(
         beside = Path(str(source)).parent / path
         if not os.path.exists(path) and os.path.exists(beside):
             tokenizer.params[key] = str(beside)
-    tokenizer.tokenize("")  # Wrong options show now, before any work.
+    tokenizer.tokenize("")  # Reports invalid options now, before any work.
     return tokenizer
 
 
 def tokenizer_files(config_file: Path, tokenizer: OpenNMTTokenizer) -> dict[Path, bytes]:
-    """Its options, and beside them its subword models, which are named by their content."""
+    """Returns the files that store a tokenizer: its options, and its subword models by hash."""
     files, options = {}, dict(tokenizer.params)
     for key, path in tokenizer.files().items():
         content = path.read_bytes()

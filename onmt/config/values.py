@@ -56,7 +56,7 @@ def _number(value: Any, kind: type) -> Any:
 
 
 def describe(kind: Any) -> str:
-    """What an error says that a value must be."""
+    """Describes a type in words, for an error message."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (Union, types.UnionType):
         return " or ".join(map(describe, arguments))

@@ -1,4 +1,4 @@
-"""Groups lines of like length into batches, within a budget of positions."""
+"""Length bucketing: batches lines of similar length, within a budget of padded positions."""
 
 from collections.abc import Iterator
 
@@ -9,17 +9,17 @@ from onmt.data.corpus import MAX_WORDS
 # A batch of N sentences may take this many positions for each, padding included. One that would
 # take more is split, so that a very long line is never padded against many others.
 POSITIONS_PER_SENTENCE = 256
-# The batches whose lines are sorted together, when their order must be restored afterwards.
+# The number of batches that are sorted by length together, when the order must be restored.
 WINDOW_BATCHES = 100
 
 
 def position_budget(batch_size: int, allowed_length: int = 0) -> int:
-    """Where the settings allow longer lines by name, a whole batch of those fits."""
+    """Returns the most padded positions in a batch. A full batch of `allowed_length` fits."""
     return max(MAX_WORDS, max(POSITIONS_PER_SENTENCE, allowed_length) * batch_size)
 
 
 def within_budget(lines: np.ndarray, widths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
-    """`lines` as they are if they fit, or else in parts that do, longest lines first."""
+    """Yields `lines` as one batch if they fit, or else split into batches, longest first."""
     if len(lines) * int(widths[lines].max()) > budget:
         lines = lines[np.argsort(-widths[lines], kind="stable")]
     while len(lines):
@@ -51,9 +51,9 @@ def fill(lines: np.ndarray, widths: np.ndarray, budget: int) -> Iterator[np.ndar
 def batches_by_width(
     lines: np.ndarray, widths: np.ndarray, batch_size: int, bucket_width: int | None = None
 ) -> Iterator[np.ndarray]:
-    """Every line once. Within a window the longest come first, so that the short fill gaps.
+    """Batches all lines, sorted by length within each window. Lengths in one bucket are equal.
 
-    Widths that share a bucket count as equal.
+    The longest come first, so that short batches fill the gaps at the end.
     """
     for window in cut(lines, batch_size * WINDOW_BATCHES):
         order = np.argsort(-(widths[window].astype(np.int32) // (bucket_width or 1)), kind="stable")

@@ -14,7 +14,10 @@ class FileChanged(UserError):
 
 
 class ChangeGuard:
-    """Make it before the file is indexed. Touching, appending or renaming over it do no harm."""
+    """Detects changes to an open file's content. Create it before the file is indexed.
+
+    Touching the file, appending to it and renaming another over it are not changes.
+    """
 
     def __init__(self, path: str | Path, descriptor: int) -> None:
         self._path, self._descriptor = path, descriptor

@@ -31,7 +31,7 @@ class Lines(Protocol):
     """An open file of examples. Each is a list of tokens, or an array with a row for each frame."""
 
     path: Any
-    start: int  # The lines that came before these.
+    start: int  # The number of lines that precede these, in a stream.
     lengths: np.ndarray
     checksum: int
 
@@ -51,7 +51,7 @@ class Column(NamedTuple):
 
     tokenizer: Tokenizer | None  # None for a file of records.
     features: Sequence[Feature]
-    vocabulary: Vocabulary | None = None  # To which most of its words should be known.
+    vocabulary: Vocabulary | None = None  # To warn if most of the file's tokens are unknown.
     follows: int | None = None  # The column that it must match token for token.
     is_target: bool = False
     has_end: bool = False  # Whether the model adds </s> to each line.
@@ -63,7 +63,7 @@ class Column(NamedTuple):
 class Batch(NamedTuple):
     lines: np.ndarray
     sides: list[Padded]  # One for each feature of each column.
-    words: Sequence[list[Any]] = ()  # By column, then by line.
+    words: Sequence[list[Any]] = ()  # The tokens or frames, by column and then by line.
     links: Sequence[Links] = ()
 
     @classmethod
@@ -104,7 +104,7 @@ class Corpus:
 
     @classmethod
     def whole(cls, files: Sequence[Lines], columns: Sequence[Column]) -> "Corpus":
-        """A corpus of which every line will be used, and so none may be too long."""
+        """Returns a corpus that will not be filtered, and so rejects any line that is too long."""
         corpus = cls(files, columns)
         corpus.refuse_overlong(np.arange(len(corpus)))
         return corpus
@@ -123,12 +123,12 @@ class Corpus:
                     f"{unit}, and the limit is {MAX_WORDS}. Put one sentence on each line."
                 )
 
-    def warn_of_unknown_words(self, lines: np.ndarray) -> None:
+    def warn_of_unknown_tokens(self, lines: np.ndarray) -> None:
         sample = lines[:: -(-len(lines) // _SAMPLED_LINES)]
         for file, column in zip(self.files, self.columns, strict=True):
             if not (vocabulary := column.vocabulary):
                 continue
-            ids = [i for words in file.words(sample) for i in vocabulary.encode(words)]
+            ids = [i for tokens in file.words(sample) for i in vocabulary.encode(tokens)]
             rate = ids.count(vocabulary.unknown_id) / max(len(ids), 1)
             if rate > 0.5:
                 logger.warning(
@@ -158,7 +158,7 @@ def _check_same_lengths(file: Lines, leader: Lines) -> None:
 
 
 def pad(sequences: Sequence[Any], row: tuple[int, ...] = (), dtype: Any = np.int32) -> Padded:
-    """Fills up with zeros. Each position of a sequence has the shape `row`."""
+    """Pads sequences with zeros. Each position of a sequence has the shape `row`."""
     lengths = np.array([len(sequence) for sequence in sequences], np.int32)
     values = np.zeros((len(sequences), lengths.max(initial=1), *row), dtype)
     for target, sequence in zip(values, sequences, strict=True):

@@ -21,7 +21,7 @@ class Position(NamedTuple):
 
     @property
     def last_epoch(self) -> int:
-        """That of the batch before this one."""
+        """The epoch of the previous batch."""
         return self.epoch if self.batch else self.epoch - 1
 
 
@@ -61,19 +61,19 @@ class Epochs:
         """Each batch from `start` on, with the position after it, read ahead on another thread."""
         return map_ahead(
             lambda turn: (self._mixture.batch(turn[0]), turn[1]),
-            self.turns(start),
+            self.batch_lines(start),
             self._train.prefetch_buffer_size,
         )
 
-    def turns(self, start: Position) -> Iterator[tuple[np.ndarray, Position]]:
-        """The same, as lines that are yet to be read."""
+    def batch_lines(self, start: Position) -> Iterator[tuple[np.ndarray, Position]]:
+        """Like `batches`, but yields each batch's line numbers without reading the lines."""
         epoch, first = start
         while epoch < (self._train.max_epochs or math.inf):
             plan = self.plan(epoch)
             for index in range(first, len(plan)):
                 is_last = index + 1 == len(plan)
                 yield plan[index], Position(epoch + 1) if is_last else Position(epoch, index + 1)
-            # After a change of settings, `first` may lie past the end. That was no pass.
+            # After a change of settings, `first` may lie past the end. That is not a full pass.
             if self._train.single_pass and first < len(plan):
                 return
             epoch, first = epoch + 1, 0

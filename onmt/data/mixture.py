@@ -1,4 +1,4 @@
-"""The corpora to train on, filtered, as one list of lines from which each epoch draws."""
+"""Filters the training corpora, and mixes them by weight into the lines of each epoch."""
 
 import hashlib
 import itertools
@@ -15,8 +15,10 @@ logger = logging.getLogger(__name__)
 
 
 class Mixture:
-    """An epoch has as many lines as all corpora. With weights, each corpus has its share of them:
-    a small one then repeats, and a large one goes on in the next epoch where it left off.
+    """A weighted mixture of corpora. An epoch has as many lines as all of them together.
+
+    With weights, each corpus supplies its share of those lines. A small corpus is then oversampled,
+    and a large one continues in the next epoch where it left off.
     """
 
     def __init__(
@@ -30,14 +32,14 @@ class Mixture:
             self._shares = [max(round(w / sum(weights) * sum(self._shares)), 1) for w in weights]
         widths = [corpus.widths for corpus in corpora]
         self.widths = np.concatenate(widths) if len(widths) > 1 else widths[0]
-        # Two runs agree on what a place in the data means only if they agree on this.
+        # A saved position in the data is valid only while this fingerprint stays the same.
         checksums = [file.checksum for corpus in corpora for file in corpus.files]
         digest = hashlib.sha256(repr((checksums, self._shares)).encode())
         digest.update(self.widths.astype("<i2").tobytes())
         self.fingerprint = digest.hexdigest()
 
     def lines(self, seed: int, epoch: int) -> np.ndarray:
-        """The lines of an epoch, counted through all corpora, in their order."""
+        """Returns an epoch's line numbers, which count through the corpora in order."""
         parts = []
         for index, (kept, share) in enumerate(zip(self._kept, self._shares, strict=True)):
             first, last, size = epoch * share, (epoch + 1) * share, len(kept)
@@ -83,12 +85,12 @@ def _filter(corpus: Corpus, train: Train) -> np.ndarray:
         raise UserError(f"Nothing to train on in {paths}: {why}.")
     logger.info("Training on %d examples; %s", len(lines), dropped)
     corpus.refuse_overlong(lines)
-    corpus.warn_of_unknown_words(lines)
+    corpus.warn_of_unknown_tokens(lines)
     return lines
 
 
 def _filters(corpus: Corpus, train: Train) -> Iterator[tuple[str, np.ndarray]]:
-    """Each reason to drop a line, with the lines that it holds for."""
+    """Yields each reason to drop a line, with a mask of the lines that it applies to."""
     yield "with an empty side", np.any([file.lengths == 0 for file in corpus.files], axis=0)
     given = train.maximum_features_length
     if len(listed(given)) > (count := sum(not x.is_target for x in corpus.columns)):

@@ -1,4 +1,4 @@
-"""Works ahead on other threads while the caller uses earlier results."""
+"""Prefetching on background threads."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,7 @@ Result = TypeVar("Result")
 def map_ahead(
     function: Callable[[Item], Result], items: Iterable[Item], ahead: int, threads: int = 1
 ) -> Iterator[Result]:
-    """Like `map`, but up to `ahead` items early. An error is raised in its turn."""
+    """Like `map`, but computes up to `ahead` items early. An error is raised at its own item."""
     executor = ThreadPoolExecutor(threads, "onmt")
     pending: deque[Future[Result]] = deque()
     try:

@@ -80,7 +80,7 @@ class RecordFile:
     def words(self, lines: Iterable[int]) -> list[np.ndarray]:
         try:
             return [self._frames(line) for line in lines]
-        finally:  # A change explains any other error.
+        finally:  # If the file has changed, report that and not the error that it caused.
             if self._guard:
                 self._guard.check()
 

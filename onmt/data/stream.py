@@ -17,25 +17,25 @@ MAX_LINE_BYTES = 4 << 20
 class ReceivedLines:
     """Some lines in memory, with the interface of a TextFile."""
 
-    checksum = 0  # Only files to train and evaluate on are compared.
+    checksum = 0  # Only training and evaluation files need one.
 
     path = NAME
 
     def __init__(self, raw_lines: list[bytes], start: int, tokenizer: Tokenizer) -> None:
         self.start = start
         lines = [decode_line(raw, NAME, i) for i, raw in enumerate(raw_lines, start + 1)]
-        self._words = tokenizer.tokenize_all(lines)
-        self.lengths = as_lengths(map(len, self._words))
+        self._tokens = tokenizer.tokenize_all(lines)
+        self.lengths = as_lengths(map(len, self._tokens))
 
     def __len__(self) -> int:
-        return len(self._words)
+        return len(self._tokens)
 
     def words(self, lines: Iterable[int]) -> list[list[str]]:
-        return [self._words[line] for line in lines]
+        return [self._tokens[line] for line in lines]
 
 
 def read_standard_input(tokenizer: Tokenizer) -> Iterator[ReceivedLines]:
-    """Each time, all the whole lines that have arrived. It waits only while there are none."""
+    """Yields all complete lines that have arrived so far. It blocks only while there are none."""
     count, rest = 0, b""
     while data := os.read(_STANDARD_INPUT, _READ_BYTES):
         *lines, rest = (rest + data).split(b"\n")

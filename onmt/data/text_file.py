@@ -27,11 +27,11 @@ def as_lengths(counts: Iterable[int]) -> np.ndarray:
 class TextFile:
     """Reads the file once, which checks its encoding, and keeps each line's place and length."""
 
-    start = 0  # The lines that came before these.
+    start = 0  # The number of lines that precede these, in a stream.
 
     def __init__(self, path: str | Path, tokenizer: Tokenizer = SPACES) -> None:
         self.path, self._tokenizer = path, tokenizer
-        # What cannot be read again from any position, such as a pipe, is copied.
+        # A file that is not seekable, such as a pipe or a gzip file, is copied.
         is_copied = is_compressed(path) or not os.path.isfile(path)
         self._file = tempfile.TemporaryFile() if is_copied else open(path, "rb")  # noqa: SIM115
         weakref.finalize(self, self._file.raw.close)
@@ -41,7 +41,7 @@ class TextFile:
         self.checksum = 0
         with naming(tempfile.gettempdir() if is_copied else path):
             for lines in self._read_through(is_copied):
-                # Without spaces, so that their number and kind make no other file of it.
+                # The checksum ignores spaces and tabs, so that respacing is not a change of data.
                 content = "\n".join([*lines, ""]).encode().translate(None, b" \t")
                 self.checksum = zlib.crc32(content, self.checksum)
                 lengths.frombytes(as_lengths(tokenizer.count_all(lines)).tobytes())

@@ -1,4 +1,4 @@
-"""Joins the states of two batches, so that new sentences can enter a running search."""
+"""Continuous batching: merges the decoder states of a running batch and a new one."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,7 @@ from onmt.layers.sequences import Sequences, rows_of
 
 
 def join_padded(first: Any, second: Any, padding: int = 0) -> Any:
-    """Two nests of tensors [sentences, ...], whose other axes may differ in size."""
+    """Concatenates two nests of tensors [sentences, ...], and pads their other axes to match."""
     return rt.nest.map_structure(lambda *x: rt.nn.padded_concat(x, 0, padding), first, second)
 
 
@@ -21,9 +21,9 @@ def memories_in(nest: Any) -> Iterator[Sequences]:
 
 
 def trimmed(nest: Any, memories: list[Sequences], leading_axes: int) -> Any:
-    """Cuts off source positions that only sentences that have left were using.
+    """Trims the source time axis to the longest source that is still in the batch.
 
-    After the leading axes, each axis of unknown size is taken to be the source's time.
+    After the leading axes, each axis of unknown size is assumed to be the source time.
     """
     if not memories:
         return nest
@@ -39,7 +39,7 @@ def trimmed(nest: Any, memories: list[Sequences], leading_axes: int) -> Any:
 def join_memories(
     first_spans: rt.Tensor, first_tables: Any, second_spans: rt.Tensor, second_tables: Any
 ) -> tuple[rt.Tensor, Any]:
-    """Joins the keys and values of the sources, less the rows that no span refers to any more.
+    """Concatenates two batches' source keys and values, and drops the rows of finished sentences.
 
     Args:
         first_spans: Each sentence's first row and length, [sentences, 2].
@@ -62,7 +62,7 @@ def join_memories(
 def compact_cache(
     rows: rt.Tensor, size: rt.Tensor, tables: Any
 ) -> tuple[rt.Tensor, rt.Tensor, Any]:
-    """Frees the rows of a KV cache that no hypothesis refers to, once most of it is such rows.
+    """Frees the rows of a KV cache that no hypothesis refers to, once they are the majority.
 
     Args:
         rows: The rows of each hypothesis, [sentences, hypotheses, time], padded with -1.
@@ -72,7 +72,7 @@ def compact_cache(
     Returns:
         The same three. The cost of copying is amortized over the steps that filled the cache.
     """
-    flat = rt.reshape(rows, [-1]) + 1  # So that padding has a place too.
+    flat = rt.reshape(rows, [-1]) + 1  # Shifted, so that the padding, -1, is a valid index.
     references = rt.reduce_sum(rt.cast(flat > 0, rt.int32))
 
     def compact() -> tuple[rt.Tensor, rt.Tensor, Any]:

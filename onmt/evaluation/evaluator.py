@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 class Evaluator:
-    """Adds what evaluation needs to the default graph. The files default to the settings' own."""
+    """Builds the evaluation ops in the default graph. The files default to the configured ones."""
 
     def __init__(
         self, model: Model, config: Config, source: Any = None, target: str | Path | None = None
@@ -57,7 +57,7 @@ class Evaluator:
 
     @property
     def own_metrics(self) -> list[str]:
-        """Those that come from no external evaluator."""
+        """The names of the metrics that need no external evaluator."""
         is_language = self._model.task is Task.LANGUAGE
         return ["loss", *(["perplexity"] if is_language else self._model.metrics([], []))]
 
@@ -69,9 +69,9 @@ class Evaluator:
     def __call__(
         self, session: rt.Session, step: int, predictions_file: Path, must_save: bool = True
     ) -> dict[str, float]:
-        """The loss is a mean over the whole corpus, so the batch size does not change it.
+        """Returns the metrics. The loss is a mean over the corpus, independent of the batch size.
 
-        Unless it `must_save` them, predictions that cannot be written are only a warning.
+        Without `must_save`, a failure to write the predictions is only a warning.
         """
         logger.info("Starting evaluation at %s", _now())
         engine, total, count = InferenceEngine.of(session, self._graph), 0.0, 0

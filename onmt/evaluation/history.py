@@ -1,4 +1,4 @@
-"""A training's evaluations, kept in its directory; and when they say to stop."""
+"""The evaluation history of a training, and the early stopping criterion."""
 
 import json
 import logging
@@ -30,11 +30,11 @@ class History:
             raise UserError(f"{path} is damaged. Delete it, to go on without it.") from None
 
     def note_corpus(self, checksums: list[int]) -> None:
-        """Keeps them beside the entries, and warns if those are of other files."""
+        """Stores the evaluation files' checksums, and warns if earlier entries used other files."""
         path = self._path.with_name("checksums.json")
         own = json.dumps({"files": checksums}).encode()
         stored = path.read_bytes() if self.entries and path.is_file() else own
-        # A bare list is that of an earlier release, whose checksums are of another kind.
+        # Earlier releases stored a bare list, with checksums that are not comparable.
         if stored != own and not stored.startswith(b"["):
             logger.warning(
                 "The evaluation files have changed, but early stopping and the best export still "
@@ -52,7 +52,7 @@ class History:
 
     @property
     def last_added(self) -> float:
-        """As a Unix time, so that a resumed training keeps the rhythm of its evaluations."""
+        """The Unix time of the last evaluation, so that `eval_delay` holds across a resume."""
         return self._path.stat().st_mtime if self.entries and self._path.exists() else -math.inf
 
     def is_best(self, metrics: dict[str, float], name: str) -> bool:

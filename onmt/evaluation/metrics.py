@@ -55,7 +55,7 @@ SCORERS: dict[str, Scorer] = {
 
 
 def spelled(name: str, choices: Iterable[str], key: str) -> str:
-    """The choice that `name` is in any case."""
+    """Returns the choice that matches `name`, ignoring case."""
     known = {choice.lower(): choice for choice in choices}
     if name.lower() not in known:
         raise UserError(f"{key} has {name}, but the choices are {', '.join(known.values())}.")

@@ -1,1 +1,1 @@
-"""Models as folders that stand alone."""
+"""Exports: self-contained model folders, for serving."""

@@ -63,13 +63,13 @@ def _stacks(model: Model) -> tuple[SelfAttentionEncoder, SelfAttentionDecoder]:
     if isinstance(model, SequenceToSequence) and isinstance(model.source_inputter, WordEmbedder):
         encoder, decoder = model.encoder, model.decoder
     if isinstance(encoder, SelfAttentionEncoder) and isinstance(decoder, SelfAttentionDecoder):
-        plans = zip((encoder.config, decoder.config), model.examples.embedders, strict=True)
+        stacks = zip((encoder.config, decoder.config), model.examples.embedders, strict=True)
         is_plain = all(
-            plan.units == x.owner.embedding_size
-            and (plan.activation, plan.norm_epsilon) == (rt.nn.relu, NORM_EPSILON)
-            and type(plan.position_encoder) is SinusoidalPositionEncoder
-            and not plan.position_encoder.reducer
-            for plan, x in plans
+            config.units == x.owner.embedding_size
+            and (config.activation, config.norm_epsilon) == (rt.nn.relu, NORM_EPSILON)
+            and type(config.position_encoder) is SinusoidalPositionEncoder
+            and not config.position_encoder.reducer
+            for config, x in stacks
         )
         if is_plain and not isinstance(decoder.layers[0].self_attention, AverageAttention):
             return encoder, decoder
@@ -91,5 +91,5 @@ def _set_norm(spec: Any, path: str, weights: Weights) -> None:
 
 
 def _tokens(vocabulary: Vocabulary) -> list[str]:
-    """A listed <unk> is only a row that no word has, so it must not take the name."""
+    """Lists the tokens, with <unk> last. A listed <unk> is an unused row, so it is renamed."""
     return [*("<unused>" if token == UNKNOWN else token for token in vocabulary.tokens), UNKNOWN]

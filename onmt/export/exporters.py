@@ -28,10 +28,10 @@ class Exporters:
             spelled(x, _FOLDERS, "eval.exporters") for x in listed(config.eval.exporters)
         ]
         if self._names:
-            DecodingOptions.of(model.task, config)  # Wrong settings show before any training.
+            DecodingOptions.of(model.task, config)  # Reports invalid options before training.
 
     def __call__(self, name: str, checkpoint: Checkpoint) -> None:
-        """Exports the checkpoint, if the exporter of that name is wanted and has not done so."""
+        """Exports the checkpoint, if the exporter `name` is enabled and has not exported it yet."""
         if name not in self._names:
             return
         base = self._directory.path / "export" / _FOLDERS[name]

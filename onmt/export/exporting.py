@@ -1,4 +1,4 @@
-"""Writes a checkpoint as an export, in a folder that is named by the time."""
+"""Exports a checkpoint to a timestamped folder."""
 
 import contextlib
 import itertools
@@ -34,7 +34,7 @@ def export(
     base: Path,
     export_format: str = "saved_model",
 ) -> Path:
-    """It needs no session, and a SavedModel holds only one weight in memory at a time."""
+    """Exports a checkpoint without a session. A SavedModel is written one weight at a time."""
     with (
         rt.Graph().as_default(),
         _new_version(base) as (partial, directory),
@@ -56,7 +56,7 @@ def export(
 
 
 def _assets(tables: list[Table]) -> dict[rt.Variable, tuple[str, bytes]]:
-    """Each under its file's name; with a number before it, if another's has that name."""
+    """Names each vocabulary asset after its file, with a number in front if two names clash."""
     texts: dict[str, bytes] = {}
     assets = {}
     for number, table in enumerate(tables, 1):
@@ -72,7 +72,7 @@ def _assets(tables: list[Table]) -> dict[rt.Variable, tuple[str, bytes]]:
 
 @contextlib.contextmanager
 def _new_version(base: Path) -> Iterator[tuple[Path, Path]]:
-    """A folder to fill, which takes the second name once it is whole, so no server sees it half."""
+    """Yields a staging folder and its final path. It is renamed once complete, for servers."""
     with locking(base, waits=True):
         clear_partial(base, "[0-9]*")
         directory = base / str(max([int(time.time()), *(number + 1 for number in versions(base))]))

@@ -8,7 +8,7 @@ from runtime.layers.initializers import kernel_initializer
 
 
 class Convolution(rt.layers.Module):
-    """Its kernel is [width·depth, units]. Beyond a sequence's ends it sees zeros."""
+    """A 1-D convolution with zero padding. Its kernel is [width·depth, units]."""
 
     def __init__(self, units: int, width: int) -> None:
         super().__init__()

@@ -8,7 +8,10 @@ from runtime.layers.initializers import kernel_initializer
 
 
 class CRF(rt.layers.Module):
-    """A path scores the sum of its tags' logits [batch, time, tags], and of its transitions."""
+    """A linear-chain CRF. A tag sequence's score is the sum of its logits and its transitions.
+
+    Logits are [batch, time, tags].
+    """
 
     def losses(self, logits: Sequences, tags: rt.Tensor) -> rt.Tensor:
         """[batch]: the negative log-probability of each path of `tags` [batch, time]."""

@@ -1,4 +1,7 @@
-"""A Transformer's attention sublayers. Whole sequences come as the unpadded rows of a `layout`."""
+"""The Transformer's attention sublayers.
+
+Whole sequences are packed rows [positions, depth], without padding. `layout` has their lengths.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,7 +13,7 @@ from onmt.layers.sublayers import StackConfig, Sublayer, TwoLayers
 
 
 class Cursor(NamedTuple):
-    """Where each sentence stands in incremental decoding."""
+    """Each sentence's position in incremental decoding, and its rows of the KV cache."""
 
     positions: rt.Tensor  # [sentences], from 1.
     # [sentences, hypotheses, time]: each one's rows of the KV cache, newest first, padded with -1.
@@ -36,7 +39,7 @@ class SelfAttention(Sublayer):
         return self.leave(x, context, training, self.output)
 
     def start(self, batch: int | rt.Tensor) -> tuple[Any, Any]:
-        """What `step` carries: for each hypothesis, and in the KV cache."""
+        """Returns the initial state of `step`: the per-hypothesis part, and the KV cache."""
         nothing = rt.zeros([0, self.config.units])
         return (), (nothing, nothing)
 
@@ -56,7 +59,7 @@ class SelfAttention(Sublayer):
 
 
 class AverageAttention(TwoLayers):
-    """Gates each word with the mean of those up to it (Zhang, Xiong and Su, 2018)."""
+    """Average attention: gates each token with the running mean (Zhang, Xiong and Su, 2018)."""
 
     def __init__(self, config: StackConfig) -> None:
         super().__init__(config)
@@ -90,6 +93,8 @@ class AverageAttention(TwoLayers):
 
 
 class SourceAttention(Sublayer):
+    """Cross-attention, from the decoder to one source."""
+
     def __init__(self, config: StackConfig) -> None:
         super().__init__(config)
         self.q = rt.layers.Dense(config.units)
@@ -103,7 +108,7 @@ class SourceAttention(Sublayer):
     def __call__(
         self, x: rt.Tensor, projected: list[rt.Tensor], spans: Sequence[rt.Tensor], training: bool
     ) -> tuple[rt.Tensor, rt.Tensor]:
-        """The result, and the queries. `spans` are those of x, and those of the keys."""
+        """Returns the outputs and the queries. `spans` has the spans of x, then of the keys."""
         q, (k, v), (own, source) = self.q(self.enter(x)), projected, spans
         rate = self.config.attention_dropout if training else 0
         context = rt.nn.attention(q, k, v, own, source, self.config.heads, dropout=rate)

@@ -1,4 +1,4 @@
-"""One vector for a whole sequence."""
+"""Pooling: reduces a sequence to one vector."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What a Transformer's sublayers share, and the feed-forward one."""
+"""The Transformer's residual sublayer, and its feed-forward network."""
 
 import operator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from onmt.layers.sequences import Sequences
 
 @dataclass(frozen=True)
 class StackConfig:
-    """The sizes and rates that all layers of a stack have."""
+    """The hyperparameters that all layers of a Transformer stack share."""
 
     units: int
     heads: int
@@ -33,12 +33,12 @@ class StackConfig:
             raise ValueError("each dropout must be in [0, 1)")
 
     def place(self, x: rt.Tensor, positions: rt.Tensor) -> rt.Tensor:
-        """Scales embeddings, and tells them their positions, which count from 1."""
+        """Scales embeddings by √units, and adds position encodings. Positions count from 1."""
         x *= self.units**0.5
         return self.position_encoder(x, positions) if self.position_encoder else x
 
     def prepare(self, inputs: Sequences, training: bool) -> rt.Tensor:
-        """The first layer's input, [positions, depth]. No layer spends anything on padding."""
+        """Returns the first layer's input, [positions, depth], packed without padding."""
         x = self.place(inputs.values, rt.range(rt.size_of(inputs.values, 1)) + 1)
         rows = Sequences(x, inputs.lengths).unpadded()
         return rt.nn.dropout(rows, rate=self.dropout if training else 0)
@@ -53,13 +53,16 @@ class Sublayer(rt.layers.Module):
         self.norm = LayerNorm(config.norm_epsilon)
 
     def enter(self, x: rt.Tensor) -> rt.Tensor:
-        """F's input."""
+        """Returns the input of F: x, normalized if the layer is pre-norm."""
         return self.norm(x) if self.config.pre_norm else x
 
     def leave(
         self, x: rt.Tensor, y: rt.Tensor, training: bool, last: rt.layers.Dense | None = None
     ) -> rt.Tensor:
-        """The result, where F gives y, or `last(y)`. An x of another depth is not added."""
+        """Applies dropout, the residual connection and post-norm to F's output.
+
+        That output is y, or `last(y)`. The residual connection is skipped if x has another depth.
+        """
         rate = self.config.dropout if training else 0
         if x.depth != (last.units if last else y.depth):
             y = rt.nn.dropout(last(y) if last else y, rate=rate)
@@ -71,7 +74,7 @@ class Sublayer(rt.layers.Module):
 
 
 class TwoLayers(Sublayer):
-    """A sublayer that holds outer(dropout(activation(inner(x))))."""
+    """A sublayer with a feed-forward network: outer(dropout(activation(inner(x))))."""
 
     def __init__(self, config: StackConfig) -> None:
         super().__init__(config)

@@ -1,4 +1,4 @@
-"""Several translation models that predict together, by the mean of their probabilities."""
+"""Ensemble decoding: several translation models predict the mean of their probabilities."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -13,10 +13,10 @@ from onmt.models.sequence_to_sequence import SequenceToSequence
 
 
 class Ensemble(SequenceToSequence):
-    """The members may differ in all but the way that they read their files."""
+    """An ensemble. Its members may differ in architecture, but must read their inputs alike."""
 
     def __init__(self, members: Sequence[SequenceToSequence]) -> None:
-        self.members = tuple(members)  # Not in a list, where they would become children.
+        self.members = tuple(members)  # In a list, they would become child modules.
         self.__dict__["examples"] = members[0].examples
         self.reports_attention = all(member.reports_attention for member in members)
 
@@ -25,7 +25,7 @@ class Ensemble(SequenceToSequence):
             member.require_attention(key, on_words)
 
     def encode(self, source: Source, training: bool = False) -> tuple[list[Sequences], Any]:
-        """The first member's, which has the positions that the attention refers to."""
+        """Encodes with the first member, whose source positions the attention refers to."""
         return self.members[0].encode(source, training)
 
     def start(self, source: Source, training: bool = False) -> DecoderState:
@@ -38,7 +38,7 @@ class Ensemble(SequenceToSequence):
             [prediction for prediction, _ in steps],
             _by_member(own for _, own in steps),
         )
-        # Logits need no normalising, so the sum serves for the mean.
+        # The sum differs from the mean by a constant factor, which the softmax removes.
         logits = rt.log(rt.add_n([rt.nn.softmax(x.logits) for x in predictions]))
         return Prediction(logits, self._mean([x.attention for x in predictions])), state
 

@@ -110,21 +110,26 @@ class Generator(Model):
         return Losses(self.output_layer.cross_entropies(outputs, labels), attention)
 
     def _teacher_force(
-        self, source: Source, target: Sequences, training: bool, reads: rt.Tensor | None = None
+        self,
+        source: Source,
+        target: Sequences,
+        training: bool,
+        read_probability: rt.Tensor | None = None,
     ) -> tuple[Decoded, rt.Tensor]:
         """Returns the decoder's outputs and the labels, at each position that is not padding."""
         state, (inputs, labels) = self.start(source, training), self.shifted(target)
         embedded = self.target_inputter([inputs], training)
-        if reads is None:
+        if read_probability is None:
             decoded = self.decoder(embedded, state, training)
         else:
-            decoded = self.decoder.unroll(embedded, state, functools.partial(self._choose, reads))
+            choose = functools.partial(self._choose, read_probability)
+            decoded = self.decoder.unroll(embedded, state, choose)
         return decoded, labels.unpadded()
 
-    def _choose(self, reads: rt.Tensor, output: rt.Tensor, true: rt.Tensor) -> rt.Tensor:
+    def _choose(self, read_probability: rt.Tensor, output: rt.Tensor, true: rt.Tensor) -> rt.Tensor:
         """Scheduled sampling (Bengio et al., 2015)."""
         drawn = Sampler(top_k=0, temperature=1)(self.output_layer.logits(output), None).words
-        is_read = rt.random_uniform(rt.shape(drawn)) < reads
+        is_read = rt.random_uniform(rt.shape(drawn)) < read_probability
         return rt.where(is_read, true, self.target_inputter.embed(drawn[..., 0], training=True))
 
 

@@ -1,4 +1,4 @@
-"""How a model is taught: what its training loss includes, and what its decoder reads."""
+"""The options of the training loss: label smoothing, scheduled sampling, guided alignment."""
 
 from dataclasses import dataclass
 
@@ -8,35 +8,35 @@ from onmt.layers.sequences import Sequences
 
 @dataclass(frozen=True)
 class GuidedAlignment:
-    """Pulls the attention toward known word alignments (Chen et al., 2016)."""
+    """The guided alignment loss, which supervises attention with alignments (Chen et al., 2016)."""
 
     links: rt.Tensor  # [batch, target time with </s>, source time]
     kind: str
     weight: float
-    cells: rt.Tensor  # The pairs of a source and a target token, in the whole batch.
+    cells: rt.Tensor  # The number of source-target token pairs in the whole batch.
 
     def cost(self, attention: rt.Tensor, target: Sequences) -> rt.Tensor:
-        """`attention` has a row for each token and each </s>, of which the latter cost nothing."""
+        """Returns the weighted loss. `attention` has a row per token and </s>; </s> costs 0."""
         links = Sequences(self.links, target.lengths + 1).unpadded()
         if self.kind == "ce":
             return -self.weight * rt.reduce_sum(links * rt.log(attention + 1e-6))
-        is_word = rt.cast(Sequences(self.links, target.lengths).mask(), links.dtype)
-        errors = (attention - links) * Sequences(is_word, target.lengths + 1).unpadded()[:, None]
+        is_token = rt.cast(Sequences(self.links, target.lengths).mask(), links.dtype)
+        errors = (attention - links) * Sequences(is_token, target.lengths + 1).unpadded()[:, None]
         return self.weight * rt.reduce_sum(errors * errors) / self.cells
 
 
 @dataclass(frozen=True)
 class LossOptions:
-    scale: rt.Tensor  # The factor on the summed loss: one over the tokens, or the sentences.
+    scale: rt.Tensor  # Multiplies the summed loss: 1 / tokens, or 1 / sentences.
     smoothing: float = 0.0
-    # With scheduled sampling, how often the decoder reads the true word and not a draw of its own.
+    # Scheduled sampling: the probability that the decoder reads the true token, not its own sample.
     read_probability: rt.Tensor | None = None
     guided_alignment: GuidedAlignment | None = None
-    # If the batch ends in sentences that only fill it up: the number of the losses before theirs.
+    # Shape bucketing appends filler sentences. This is the number of losses that precede theirs.
     real_losses: rt.Tensor | None = None
 
     def scales(self, labels: rt.Tensor) -> rt.Tensor:
-        """For all of the labels, or for each."""
+        """Returns the loss's weight: a scalar, or one per label that is 0 for filler sentences."""
         if self.real_losses is None:
             return self.scale
         return rt.where(rt.range(rt.size_of(labels, 0)) < self.real_losses, self.scale, 0)

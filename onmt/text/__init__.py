@@ -1,1 +1,1 @@
-"""Lines, words and vocabularies."""
+"""Text: lines, tokenization and vocabularies."""

@@ -1,4 +1,4 @@
-"""Builds a vocabulary from the words of a corpus."""
+"""Builds a vocabulary from the tokens of a corpus."""
 
 import itertools
 from collections import Counter
@@ -23,7 +23,7 @@ from onmt.text.vocabulary import (
 )
 
 
-def words_in(paths: Iterable[str | Path], tokenizer: Tokenizer) -> Iterable[str]:
+def tokens_in(paths: Iterable[str | Path], tokenizer: Tokenizer) -> Iterable[str]:
     lines = itertools.chain.from_iterable(map(read_lines, paths))
     return itertools.chain.from_iterable(map(tokenizer.tokenize, lines))
 
@@ -60,7 +60,7 @@ def build_vocabulary(
     size_multiple: int = 1,
     sequence_tokens: bool = True,
 ) -> Vocabulary:
-    """The special tokens, then words by falling count, with ties in order of appearance.
+    """Lists the special tokens, then the others by descending count. Ties keep their order.
 
     `size` limits the lines, special tokens included; 0 is no limit.
     """
@@ -70,10 +70,10 @@ def build_vocabulary(
         del counts[token]
     if not counts:
         raise UserError("The files hold no words to build a vocabulary from.")
-    frequent = [word for word, count in counts.most_common() if count >= min_frequency]
+    frequent = [token for token, count in counts.most_common() if count >= min_frequency]
     if not frequent:
         raise UserError(f"No word occurs {min_frequency} times. Lower --min_frequency.")
     tokens = special + frequent[: max(size - len(special), 0) if size else None]
     taken = set(tokens)
-    fillers = (word for i in itertools.count() if (word := f"averyunlikelytoken{i}") not in taken)
+    fillers = (x for i in itertools.count() if (x := f"averyunlikelytoken{i}") not in taken)
     return Vocabulary([*tokens, *itertools.islice(fillers, -(len(tokens) + 1) % size_multiple)])

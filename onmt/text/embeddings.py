@@ -23,14 +23,17 @@ _SAMPLED_LINES = 20
 
 @dataclass(frozen=True)
 class EmbeddingFile:
-    """Only the entries that the vocabulary uses must be sound: published files have broken ones."""
+    """A file of pretrained embeddings.
+
+    Only the entries that the vocabulary uses are validated, since published files have broken ones.
+    """
 
     path: str
     with_header: bool
     case_insensitive: bool
 
     def width(self) -> int:
-        """That of most of the first entries."""
+        """Returns the embedding size: the most common one among the first entries."""
         first = list(itertools.islice(self._lines(), _SAMPLED_LINES))
         widths = [len(fields) - 1 for _, fields in first if _is_entry(fields)]
         if first and not widths:
@@ -44,7 +47,7 @@ class EmbeddingFile:
         return width
 
     def table(self, vocabulary: Vocabulary, seed: int) -> np.ndarray:
-        """A row for each id. Words that the file lacks get draws from N(0, 1)."""
+        """Returns the embedding matrix. Tokens that the file lacks are sampled from N(0, 1)."""
         words = vocabulary.decode(range(len(vocabulary)))
         preferred = [word.lower() for word in words] if self.case_insensitive else words
         vectors = self._vectors({*words, *preferred}, width := self.width())

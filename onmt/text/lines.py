@@ -20,7 +20,7 @@ def is_compressed(path: str | Path) -> bool:
 
 
 def read_raw_lines(path: str | Path) -> Iterator[bytes]:
-    """Only LF ends a line, so that no stray character can put two files out of step."""
+    """Yields lines as bytes. Only LF ends one, so no stray character misaligns parallel files."""
     try:
         with gzip.open(path) if is_compressed(path) else open(path, "rb") as file:
             yield from file
@@ -36,7 +36,7 @@ def decode_line(raw: bytes, path: str | Path, number: int) -> str:
 
 
 def decode_exactly(raw: bytes, path: str | Path, number: int) -> str:
-    """The same, with all but its LF."""
+    """Like `decode_line`, but strips only the LF."""
     if number == 1 and not raw.endswith(b"\n") and raw.count(b"\r") > 1:
         raise UserError(f"{path}:1: its lines end in CR alone. Save it with LF or CRLF endings.")
     try:
@@ -72,9 +72,9 @@ def refuse_to_overwrite(output: str | Path, inputs: Iterable[str | Path]) -> Non
 def open_output(
     path: str | Path, inputs: Iterable[str | Path], streams: bool = False
 ) -> Iterator[TextIO]:
-    """Opens a text file to write, in the form that its name promises, unless it is an input.
+    """Opens a text file for writing, gzipped if its name ends in .gz. It must not be an input.
 
-    An older file stays whole until the block ends, unless the new one `streams` line by line.
+    An existing file is replaced only when the block ends, unless `streams` writes it in place.
     """
     refuse_to_overwrite(path, inputs)
     with open_binary_output(path, streams) as raw:

@@ -1,4 +1,4 @@
-"""SentencePiece alone, with the tokens and the text that OpenNMT's Tokenizer gives in `mode: none`.
+"""Plain SentencePiece, with the same output as OpenNMT's Tokenizer in `mode: none`.
 
 A *placeholder*, `｟like this｠`, is one token. SentencePiece segments the text around it.
 """
@@ -18,7 +18,7 @@ BYTE_PIECES = re.compile("(?:<0x[0-9A-F]{2}>)+")
 
 _SEGMENT = re.compile("｟[^｠]*｠?|[^｟]+")
 _ESCAPE = re.compile("％([0-9a-fA-F]{4})")
-# The Tokenizer's own marks, and what stands for them in text.
+# The Tokenizer's reserved characters, and their substitutes in text.
 _SUBSTITUTES = str.maketrans("▁￭￨％＃：", "_■│%#:")
 
 
@@ -55,7 +55,7 @@ class SentencePieces:
         return self.tokenize_all([line])[0]
 
     def tokenize_all(self, lines: Sequence[str]) -> list[list[str]]:
-        return self._encode(lines, str, threads=1)  # A batch's, while the cores are at work.
+        return self._encode(lines, str, threads=1)  # The other cores are running the model.
 
     def count_all(self, lines: Sequence[str]) -> list[int]:
         from runtime.backends.limits import available_cores
@@ -63,7 +63,7 @@ class SentencePieces:
         return list(map(len, self._encode(lines, int, available_cores())))
 
     def _encode(self, lines: Sequence[str], kind: type, threads: int) -> list[Any]:
-        """Most lines need nothing but SentencePiece, which takes them together."""
+        """Encodes all lines in one call, and redoes those with placeholders or special marks."""
         lines = list(map(single_spaced, lines))
         encoded = self._processor.encode(lines, out_type=kind, num_threads=threads)
         return [
@@ -102,7 +102,7 @@ class SentencePieces:
 
 
 def _spaced(pieces: Sequence[str], follows_space: bool | None) -> Iterator[str]:
-    """Gives the first piece the spacer that its place calls for, if that is known.
+    """Adds or removes the first piece's spacer to match `follows_space`, unless that is None.
 
     A spacer that stands alone is kept only in front of a piece that has none.
     """

@@ -14,7 +14,7 @@ from onmt.text.sentence_pieces import PLACEHOLDER, SPACER
 
 DEFAULT_SIZE = 8000
 _BYTES, _SPECIAL_PIECES = 256, 3
-# Placeholders take at most one in so many entries. Rarer ones are unknown tokens.
+# Placeholders take at most 1 / this of the vocabulary. Rarer ones become unknown tokens.
 _PLACEHOLDER_SHARE = 10
 _UNLEARNABLE = set(" \0▅")  # SentencePiece keeps these characters for itself.
 _DEFAULTS = {
@@ -43,7 +43,7 @@ class _Corpus:
 def learn_subwords(
     paths: Sequence[str | Path], size: int, options: Mapping[str, str]
 ) -> tuple[bytes, list[str]]:
-    """The model, and its tokens but for the special ones. `options` are SentencePiece's."""
+    """Trains SentencePiece with `options`. Returns the model and its non-special tokens."""
     import sentencepiece
 
     if reserved := {"input", "model_prefix", "model_writer", "sentence_iterator"} & set(options):
@@ -63,7 +63,9 @@ def learn_subwords(
     if "normalization_rule_tsv" in options:
         del settings["normalization_rule_name"]
     elif not settings.get("byte_fallback") and options.keys().isdisjoint(_DEFAULTS):
-        settings["required_chars"] = "".join(sorted(characters - _UNLEARNABLE))  # Sampled or not.
+        settings["required_chars"] = "".join(
+            sorted(characters - _UNLEARNABLE)
+        )  # Even if unsampled.
 
     settings |= options
 

@@ -167,7 +167,7 @@ class _Pyonmttok(Tokenizer):
 
     def detokenize(self, tokens: Sequence[str]) -> str:
         text = str(self._tokenizer.detokenize(list(tokens)))
-        # The Tokenizer leaves SentencePiece's bytes as they are spelt.
+        # The Tokenizer does not decode SentencePiece's byte pieces, such as <0xC3>.
         return BYTE_PIECES.sub(lambda x: decode_bytes(x[0]), text) if self._has_bytes else text
 
 

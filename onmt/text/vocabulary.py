@@ -21,7 +21,7 @@ COUNTED_TOKEN = re.compile(r"(\S+)[ \t]+([0-9]{1,18})(?: #fairseq:overwrite)?")
 
 
 class SpecialTokens(NamedTuple):
-    """How a vocabulary spells the tokens that stand for no text. The defaults are OpenNMT's."""
+    """A vocabulary's special tokens. The defaults are OpenNMT's."""
 
     padding: str = PADDING
     start: str = START
@@ -30,15 +30,15 @@ class SpecialTokens(NamedTuple):
 
 
 class SpecialIds(NamedTuple):
-    """What a decoder starts and ends with. The defaults are the places in a vocabulary file."""
+    """The ids that decoding starts and ends with. The defaults are those of a vocabulary file."""
 
     start: int = 1
     end: int = 2
-    control: tuple[int, ...] = ()  # Those that no output may hold.
+    control: tuple[int, ...] = ()  # Ids that must never be generated.
 
 
 class Vocabulary:
-    """The listed tokens, and after them one id for every unknown token."""
+    """Maps tokens to ids. The listed tokens come first, and the last id is the unknown token's."""
 
     def __init__(
         self, tokens: Sequence[str], path: str | Path = "", special: SpecialTokens | None = None
@@ -46,12 +46,12 @@ class Vocabulary:
         self.path, self.special = path, special or SpecialTokens()
         self.tokens = tuple(tokens)
         self.unknown_id = len(tokens)
-        self._words: tuple[str, ...] = (*tokens, self.special.unknown)
+        self._by_id: tuple[str, ...] = (*tokens, self.special.unknown)
         # A listed <unk> keeps its line, so that no id shifts, but the token means the last id.
-        self._ids = {word: index for index, word in enumerate(self._words)}
+        self._ids = {token: index for index, token in enumerate(self._by_id)}
 
     def __len__(self) -> int:
-        return len(self._words)
+        return len(self._by_id)
 
     @property
     def fingerprint(self) -> str:
@@ -69,21 +69,21 @@ class Vocabulary:
         control = (self._ids[x] for x in (padding, start) if x in self._ids and x != end)
         return SpecialIds(self._ids[start], self._ids[end], tuple(dict.fromkeys(control)))
 
-    def encode(self, words: Iterable[str]) -> list[int]:
-        return [self._ids.get(word, self.unknown_id) for word in words]
+    def encode(self, tokens: Iterable[str]) -> list[int]:
+        return [self._ids.get(token, self.unknown_id) for token in tokens]
 
     def decode(self, ids: Iterable[int]) -> list[str]:
-        return [self._words[index] for index in ids]
+        return [self._by_id[index] for index in ids]
 
     def trimmed(self) -> tuple[str, ...]:
-        """The tokens less byte order marks, outer white space and blank last ones."""
+        """Returns the tokens without byte order marks, outer whitespace or trailing blanks."""
         tokens = [token.removeprefix(BYTE_ORDER_MARK).strip(_STRAY) for token in self.tokens]
         while tokens and not tokens[-1]:
             tokens.pop()
         return tuple(tokens)
 
     def require_sequence_tokens(self) -> None:
-        """In a file, they have the lines that OpenNMT-tf's checkpoints assume."""
+        """Checks that <s> and </s> are on lines 2 and 3, as OpenNMT-tf's checkpoints assume."""
         if self.special == SpecialTokens() and self.tokens[1:3] != (START, END):
             raise UserError(
                 f"{self.path} must have {START} on line 2 and {END} on line 3. "
@@ -99,19 +99,19 @@ class Vocabulary:
 
 
 class Labels(Vocabulary):
-    """Tags or classes, none of which is unknown."""
+    """A vocabulary of tags or classes, which has no unknown token."""
 
     def __init__(self, tokens: Sequence[str], path: str | Path = "") -> None:
         super().__init__(tokens, path)
-        self._words = self.tokens
+        self._by_id = self.tokens
         self._ids = {label: index for index, label in enumerate(tokens)}
 
 
 def read_exact_lines(path: str | Path) -> list[str]:
-    """A vocabulary's lines, in any format, less the marks of how the file was saved.
+    """Reads the lines of a vocabulary in any format, without what an editor may have added.
 
-    Those are a byte order mark at its start, blank lines at its end, and the white space that ends
-    its first line, such as a CR, wherever else it ends one.
+    It removes a leading byte order mark and trailing blank lines. If the first line ends in
+    whitespace, such as a CR, it removes that ending from every line that has it.
     """
     lines = [decode_exactly(raw, path, i) for i, raw in enumerate(read_raw_lines(path), 1)]
     if lines:
@@ -125,7 +125,7 @@ def read_exact_lines(path: str | Path) -> list[str]:
 
 
 def read_entries(path: str | Path) -> list[str]:
-    """The exact lines. White space around one is dropped, unless the entry depends on it."""
+    """Reads the lines, and strips each one unless that would make it empty or a duplicate."""
     lines = read_exact_lines(path)
     stripped = [line.strip(_STRAY) for line in lines]
     counts = Counter(stripped)

@@ -1,4 +1,4 @@
-"""The size of a training batch, and how many make an update."""
+"""The training batch size, its auto-tuning, and the number of batches to accumulate."""
 
 import logging
 import math
@@ -12,13 +12,16 @@ from onmt.errors import UserError
 logger = logging.getLogger(__name__)
 
 SMALLEST, LARGEST, STEP = 1024, 16384, 256
-# A weight, its gradient, two slots, and a sum or an average.
+# A weight, its gradient, two optimizer slots, and an accumulated gradient or a moving average.
 _COPIES_OF_WEIGHTS = 5
 _MEMORY_SHARE = 0.8
 
 
 def batch_size(config: Config, session: rt.Session) -> int:
-    """The setting or, for tokens, the most that fit. The graph has the loss, but no gradients."""
+    """Returns the configured batch size or, for token batches without one, the most that fit.
+
+    The session's graph must have the loss, but not yet the gradients.
+    """
     train = config.train
     if train.batch_size or train.batch_type != "tokens":
         if train.batch_size == 0:
@@ -33,7 +36,7 @@ def batch_size(config: Config, session: rt.Session) -> int:
 
 
 def _floats_per_token(ops: Iterable[rt.Operation]) -> int:
-    """As if the gradient kept every vector of the forward pass, which is more than it does."""
+    """Estimates the activations per token. It is an upper bound: it counts every forward vector."""
     count = 0
     for op in ops:
         for body in getattr(op.definition, "subgraphs", ()):

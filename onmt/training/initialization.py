@@ -1,4 +1,4 @@
-"""Gives a training's variables their first values."""
+"""Initializes a training's variables: from a checkpoint, pretrained embeddings or at random."""
 
 import logging
 
@@ -19,7 +19,7 @@ def resume(session: rt.Session, model: Model, update: Update, checkpoint: Checkp
         missing = checkpoint.resume(session, model, state)
     if not update.averages and any(x.endswith(AVERAGE_SUFFIX) for x in checkpoint.bundle.shapes):
         logger.warning("Without train.moving_average_decay, new checkpoints have no average.")
-    if missing.intersection(slots):  # Its counters would be wrong for the slots that are new.
+    if missing.intersection(slots):  # The optimizer's counters would not match new slots.
         missing.update(slots)
         if checkpoint.step:
             logger.warning(
@@ -53,7 +53,7 @@ def start(
 
 
 def _fill(session: rt.Session, update: Update, missing: set[rt.Variable]) -> None:
-    """One by one, so that only one value is ever held twice."""
+    """Initializes variables one at a time, so that at most one is held twice in memory."""
     for variable in sorted(missing.difference(update.averages.values()), key=lambda x: x.name):
         session.run(variable.initializer, {rt.run_counter(): 0})
     for weight, average in update.averages.items():

@@ -1,4 +1,4 @@
-"""What training minimises: the model's loss, as the settings teach it, and a penalty."""
+"""The training objective: the model's loss with its options, plus regularization."""
 
 import functools
 import math
@@ -23,41 +23,46 @@ DEFAULT_LOSS_SCALE = 1024.0
 
 
 class Sizes(NamedTuple):
-    """Of a batch. Those of its parts add up."""
+    """The counts of a batch. They are additive over the shards of a batch."""
 
     sentences: float
     losses: float
     cells: float
-    source_words: float
-    target_words: float
+    source_tokens: float
+    target_tokens: float
 
 
 class Objective:
-    """Adds it to the default graph. `loss`, which is logged, lacks the penalty of `total`."""
+    """Builds the objective in the default graph.
+
+    `total` is what is minimized. `loss`, which is logged, leaves out the regularization penalty.
+    """
 
     def __init__(self, model: Model, params: Params, ranks: int, backend: Backend) -> None:
         self._model, self._params, self._inputs = model, params, model.examples.placeholders()
         self._scale = rt.placeholder(rt.float32, [], "scale")
-        self._reads = rt.placeholder(rt.float32, [], "read_probability")
+        self._read_probability = rt.placeholder(rt.float32, [], "read_probability")
         self._links = rt.placeholder(rt.float32, [None, None, None], "alignments")
         self._cells = rt.placeholder(rt.float32, [], "cells")
         kind, weight = params.guided_alignment_type, params.guided_alignment_weight
         self._real_losses = rt.placeholder(rt.int32, [], "real_losses")
-        reads_words = all(isinstance(x, WordEmbedder) for _, x in model.examples.leaves)
-        self._buckets_shapes = backend.has_gpu and reads_words and ranks == 1 and not kind
-        # Gradients are so many times too large, until the optimizer takes them.
+        has_only_word_embedders = all(isinstance(x, WordEmbedder) for _, x in model.examples.leaves)
+        self._buckets_shapes = (
+            backend.has_gpu and has_only_word_embedders and ranks == 1 and not kind
+        )
+        # Loss scaling, for float16. The optimizer's step divides the gradients by it again.
         self.loss_scale = _loss_scale(params) if backend.compute_type == "float16" else 1.0
-        teaching = LossOptions(
+        options = LossOptions(
             self._scale,
             params.label_smoothing,
-            None if read_probability(params, 0) is None else self._reads,
+            None if read_probability(params, 0) is None else self._read_probability,
             GuidedAlignment(self._links, kind, weight, self._cells) if kind else None,
             self._real_losses if self._buckets_shapes else None,
         )
         limit = params.param_init
         initializer = rt.random_uniform_initializer(-limit, limit) if limit else None
         with rt.layers.default_initializer(initializer):
-            self.total = self.loss = model.loss(*self._inputs, teaching)
+            self.total = self.loss = model.loss(*self._inputs, options)
         self.trained = _trained_weights(model, listed(params.freeze_layers))
         if params.regularization:
             self.total += _penalty(params.regularization, penalized(self.trained)) * (
@@ -69,21 +74,25 @@ class Objective:
     def sizes(self, batch: Batch) -> Sizes:
         source, target = (batch.sides[i].lengths.astype(float) for i in (0, -1))
         losses = self._model.loss_counts(target).sum()
-        words = losses if self._model.task is Task.TRANSLATION else target.sum()
-        return Sizes(len(source), losses, source @ target, source.sum(), words)
+        target_tokens = losses if self._model.task is Task.TRANSLATION else target.sum()
+        return Sizes(len(source), losses, source @ target, source.sum(), target_tokens)
 
     def divisor(self, sizes: Sizes) -> float:
         """What the summed loss is divided by: its tokens, or its sentences."""
         return sizes.losses if self._params.average_loss_in_time else sizes.sentences
 
     def feed(self, batch: Batch, whole: Sizes, counts: bool, updates: int) -> dict[rt.Tensor, Any]:
-        """`batch` is a part of one of the sizes `whole`; or else it only keeps a rank in step."""
+        """Returns the feeds of `batch`, a shard of a batch with the sizes `whole`.
+
+        Unless it `counts`, its loss has a weight of 0: it only keeps this rank in step with the
+        rest.
+        """
         feeds = self._inputs.feed(padded_to_bucket(batch) if self._buckets_shapes else batch)
         feeds[self._scale] = counts * self.loss_scale / self.divisor(whole)
         if self._buckets_shapes:
             feeds[self._real_losses] = int(whole.losses)
         if (probability := read_probability(self._params, updates)) is not None:
-            feeds[self._reads] = probability
+            feeds[self._read_probability] = probability
         if self._params.guided_alignment_type:
             (count, source_time), (_, target_time) = (
                 batch.sides[i].values.shape[:2] for i in (0, -1)
@@ -96,17 +105,17 @@ class Objective:
 
 
 def _loss_scale(params: Params) -> float:
-    """The names of the original's dynamic scalings get the default."""
+    """Returns the fixed loss scale. OpenNMT-tf's names of dynamic scaling select the default."""
     return params.loss_scale if isinstance(params.loss_scale, int | float) else DEFAULT_LOSS_SCALE
 
 
 def penalized(weights: Sequence[rt.Variable]) -> list[rt.Variable]:
-    """Those that regularization and weight decay apply to: all but the biases."""
+    """Returns the weights that regularization and weight decay apply to: all but the biases."""
     return [w for w in weights if not (len(w.dims) == 1 and w.op.name.endswith("bias"))]
 
 
 def read_probability(params: Params, updates: int) -> float | None:
-    """How often the decoder reads the true word; None without scheduled sampling."""
+    """Returns the probability of reading the true token, or None without scheduled sampling."""
     kind, first = params.scheduled_sampling_type, params.scheduled_sampling_read_probability
     if kind is None and first is None:
         return None

@@ -12,15 +12,15 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 logger = logging.getLogger(__name__)
 
-# However rare `save_summary_steps` makes them, lines come after the first step past this pause.
+# After this many seconds without a log line, the next step logs one, despite `save_summary_steps`.
 MAX_SILENT_SECONDS = 45
 
 
 class Work(NamedTuple):
-    """What a step took in, and how long it took."""
+    """The tokens that a step processed, and its duration."""
 
-    source_words: int
-    target_words: int
+    source_tokens: int
+    target_tokens: int
     seconds: float
 
 
@@ -39,13 +39,13 @@ class Speed:
     """Sums over the steps since the last report. Saving and evaluating do not count."""
 
     def __init__(self) -> None:
-        self.steps, self.seconds, self.source_words, self.target_words = 0, 0.0, 0, 0
+        self.steps, self.seconds, self.source_tokens, self.target_tokens = 0, 0.0, 0, 0
 
     def add(self, work: Work) -> None:
         self.steps += 1
         self.seconds += work.seconds
-        self.source_words += work.source_words
-        self.target_words += work.target_words
+        self.source_tokens += work.source_tokens
+        self.target_tokens += work.target_tokens
 
 
 class LogLines:
@@ -62,8 +62,8 @@ class LogLines:
             logger.info("loss = %.8g, step = %d", loss, step)
         elif step % self._every == 0 or now - self._logged_at > MAX_SILENT_SECONDS:
             logger.info("loss = %.8g, step = %d (%.3f sec)", loss, step, now - self._logged_at)
-            logger.info("source_words/sec: %d", speed.source_words / speed.seconds)
-            logger.info("target_words/sec: %d", speed.target_words / speed.seconds)
+            logger.info("source_words/sec: %d", speed.source_tokens / speed.seconds)
+            logger.info("target_words/sec: %d", speed.target_tokens / speed.seconds)
             logger.info("global_step/sec: %g", speed.steps / speed.seconds)
         else:
             return
@@ -88,7 +88,7 @@ def showing_progress(first: int, last: int | None, every: int) -> Iterator[Repor
         speed.add(work)
         bar.set_postfix_str(
             f"epoch {status.epoch}, loss {status.loss:.3f}, lr {status.learning_rate:.2g}, "
-            f"{speed.target_words / speed.seconds:,.0f} words/s",
+            f"{speed.target_tokens / speed.seconds:,.0f} words/s",
             refresh=False,
         )
         bar.update()

@@ -1,4 +1,4 @@
-"""Fills batches up to a few shapes, so that a GPU can replay the steps that it has recorded."""
+"""Shape bucketing: pads batches to a few shapes, so that a GPU can replay its CUDA graphs."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from onmt.data.corpus import Batch, Padded
 
 
 def rounded_up(size: int) -> int:
-    """To one of eight sizes in each doubling."""
+    """Rounds a size up to a bucket. There are at most eight buckets per power of two."""
     return size + -size % _granule(size)
 
 
@@ -15,9 +15,9 @@ def _granule(size: int) -> int:
 
 
 def padded_to_bucket(batch: Batch) -> Batch:
-    """Adds time, and then sentences of <blank>, which must count for nothing in the loss.
+    """Pads the time axis, then appends filler sentences of <blank>, which the loss must ignore.
 
-    A model without padding inside works on each side's tokens, so their number is rounded too.
+    A Transformer computes on packed tokens, so the fillers also round up each side's token count.
     """
     time = rounded_up(max(x.values.shape[1] for x in batch.sides))
     spare = -(-_granule(len(batch.lines) * time) // time)

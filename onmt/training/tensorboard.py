@@ -13,12 +13,12 @@ from runtime.io.events import FileWriter
 from runtime.io.files import write_file
 from runtime.protos import ProjectorConfig
 
-# The projector is slow with more, and a vocabulary starts with its most frequent words.
-PROJECTED_WORDS = 10_000
+# The projector is slow with more, and a vocabulary starts with its most frequent tokens.
+PROJECTED_TOKENS = 10_000
 
 
 class TrainingBoard:
-    """Starts a new event file after `step`, and writes every so many steps."""
+    """Writes training summaries every `every` steps, to a new event file that starts at `step`."""
 
     def __init__(self, directory: Path, session: rt.Session, step: int, every: int) -> None:
         self._first, self._every = step + 1, every
@@ -32,8 +32,8 @@ class TrainingBoard:
             scalars = {
                 **scalars,
                 "global_step/sec": speed.steps / speed.seconds,
-                "words_per_sec/source": speed.source_words / speed.seconds,
-                "words_per_sec/target": speed.target_words / speed.seconds,
+                "words_per_sec/source": speed.source_tokens / speed.seconds,
+                "words_per_sec/target": speed.target_tokens / speed.seconds,
             }
         elif step != self._first:
             return
@@ -49,13 +49,16 @@ def project_embeddings(directory: Path, session: rt.Session, model: Model) -> No
     (directory / "projector").mkdir(exist_ok=True)
     config, files = ProjectorConfig(), {}
     for inputter in dict.fromkeys(inputter.owner for inputter in model.examples.embedders):
-        name, table = inputter.path_of("embedding"), session.run(inputter.table())[:PROJECTED_WORDS]
-        stem, words = (
+        name, table = (
+            inputter.path_of("embedding"),
+            session.run(inputter.table())[:PROJECTED_TOKENS],
+        )
+        stem, tokens = (
             f"projector/{name.replace('/', '_')}",
             inputter.vocabulary.decode(range(len(table))),
         )
         files[f"{stem}.bytes"] = table.tobytes()
-        files[f"{stem}.txt"] = "".join(f"{word}\n" for word in words).encode()
+        files[f"{stem}.txt"] = "".join(f"{token}\n" for token in tokens).encode()
         config.embeddings.add(
             tensor_name=name,
             tensor_path=f"{stem}.bytes",

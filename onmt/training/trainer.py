@@ -34,9 +34,9 @@ DEFAULT_SAVE_SECONDS = 600
 
 
 class Trainer:
-    """Builds its graph in the session's, which must be the default graph."""
+    """Runs a training. It builds its ops in the session's graph, which must be the default one."""
 
-    # Whether the weights have had exactly the steps up to `step`, so that they can be saved.
+    # Whether exactly the updates up to `step` have been applied, so that the weights can be saved.
     _is_settled = True
     # Whether a signal stopped the training, and the host program's handler then returned.
     is_interrupted = False
@@ -89,7 +89,7 @@ class Trainer:
         return TrainingResult(path / AVERAGE, metrics)
 
     def _start(self) -> None:
-        """Resumes, or else takes the initial checkpoint's weights or random ones."""
+        """Resumes, or else warm-starts from the initial checkpoint, or initializes at random."""
         parts, weights = (self._session, self._model, self._update), self._job.initial_checkpoint
         if self._resumed:
             if weights:
@@ -100,7 +100,7 @@ class Trainer:
             self._refuse_to_replace_results()
             initialization.start(*parts, open_checkpoint(weights) if weights else None, self._seed)
         if not (self._resumed and self._limit()):
-            self._directory.describe(self._model, self._job.settings)
+            self._directory.write_assets(self._model, self._job.settings)
         if not self._resumed:
             self._save()
 
@@ -168,7 +168,7 @@ class Trainer:
     def _steps(
         self, mixture: Mixture, epochs: Epochs, signals: Sequence[int]
     ) -> Iterator[StepResult]:
-        """Advances `step` and the position before each outcome."""
+        """Yields the result of each update, after advancing `step` and the data position."""
         try:
             for batches, position in self._grouped(epochs.batches(self._position)):
                 self.step, self._position = self.step + 1, position
@@ -221,13 +221,13 @@ class Trainer:
     def _save(self) -> None:
         update, train = self._update, self._train
         variables = [update.global_step, *self._model.weights().values()]
-        if self.step:  # Before the first one, there is no other state worth saving.
+        if self.step:  # At step 0, the optimizer has no state worth saving.
             variables += update.state
         record = Record(fingerprints(self._model), self._seed, *self._position, self._corpus)
         keep = train.keep_checkpoint_max and max(
             train.keep_checkpoint_max, train.average_last_checkpoints
         )
-        # First, so that a kill leaves no last checkpoint without it.
+        # Written first, so that the last checkpoint has its projector files even after a kill.
         project_embeddings(self._directory.path, self._session, self._model)
         self._directory.save(self.step, self._session, variables, record, keep)
         self._saved_step, self._saved_at = self.step, time.monotonic()

@@ -38,8 +38,8 @@ class StepResult(NamedTuple):
 class Update:
     """Adds the loss, its gradients and the optimizer's step to the default graph.
 
-    With several batches to an update, each one's gradient is clipped alone, and they are summed.
-    With a `world`, each rank is given its part of every batch.
+    With gradient accumulation, each batch's gradient is clipped separately, and they are summed.
+    With a `world`, each rank gets its shard of every batch.
     """
 
     def __init__(
@@ -69,12 +69,12 @@ class Update:
         self.state = [*self.optimizer.variables(), *self.averages.values()]
 
     def _reduced(self, pairs: list[GradientPair], kind: type = object) -> list[GradientPair]:
-        """With the gradients of that kind summed over the ranks."""
+        """All-reduces the gradients that are instances of `kind`, and leaves the others."""
         if self._ranks == 1:
             return pairs
-        narrows = (self._params.horovod or Horovod()).compression != "none"
+        compresses = (self._params.horovod or Horovod()).compression != "none"
         sums = {
-            w: dw for dw, w in all_reduce([x for x in pairs if isinstance(x[0], kind)], narrows)
+            w: dw for dw, w in all_reduce([x for x in pairs if isinstance(x[0], kind)], compresses)
         }
         return [(sums.get(w, dw), w) for dw, w in pairs]
 
@@ -84,19 +84,19 @@ class Update:
             self._params.clip_gradients,
             {w for dw, w in pairs if isinstance(dw, rt.Tensor)},
         )
-        # Unless each batch's is clipped, dense gradients need to travel only once for an update.
-        waits = self._ranks > 1 and self.batches > 1 and not limit
-        pairs = self._reduced(pairs, rt.IndexedSlices if waits else object)
+        # Without per-batch clipping, dense gradients need only one all-reduce per update.
+        reduces_once = self._ranks > 1 and self.batches > 1 and not limit
+        pairs = self._reduced(pairs, rt.IndexedSlices if reduces_once else object)
         unscaled = 1 / self._objective.loss_scale
         norm = rt.global_norm(dw for dw, _ in pairs) * unscaled
-        self._norms = [] if waits else [norm]
+        self._norms = [] if reduces_once else [norm]
         scale = unscaled * limit / rt.maximum(norm, limit) if limit else unscaled
         self._accumulator = None
         if self.batches > 1:
             with rt.device("/job:localhost"):  # And not on a parameter server.
                 self._accumulator = rt.train.GradientAccumulator(pairs, scale)
             pairs, scale = self._accumulator.sums, 1.0
-        if waits:
+        if reduces_once:
             pairs = self._reduced([x for x in pairs if x[1] in dense]) + [
                 x for x in pairs if x[1] not in dense
             ]
@@ -115,9 +115,9 @@ class Update:
     def __call__(
         self, session: rt.Session, batches: Sequence[Batch], step: int, idle: Container[int] = ()
     ) -> StepResult:
-        """Makes update number `step`, whose dropout depends on that number.
+        """Runs update number `step`, which also seeds its dropout.
 
-        The batches at the places `idle` count for nothing: this rank's parts were empty.
+        `idle` has the indices of the batches whose shard on this rank is empty. They have weight 0.
         """
         began, rate, results = time.perf_counter(), self._schedule(step - 1), []
         own = [np.multiply(self._objective.sizes(x), i not in idle) for i, x in enumerate(batches)]
@@ -140,7 +140,7 @@ class Update:
                 f"Training diverged: the loss is not finite at step {step}, with a learning rate "
                 f"of {rate:g}. Lower params.learning_rate, or set params.clip_gradients."
             )
-        work = Work(int(whole.source_words), int(whole.target_words), time.perf_counter() - began)
+        work = Work(int(whole.source_tokens), int(whole.target_tokens), time.perf_counter() - began)
         return StepResult(loss, self._scalars(whole, step, loss, *norm), work)
 
     def _sum(self, x: np.ndarray) -> np.ndarray:
@@ -164,7 +164,7 @@ class Update:
 
     @contextlib.contextmanager
     def averaged(self, session: rt.Session) -> Iterator[None]:
-        """Within the block, the weights and their moving averages have changed places."""
+        """Swaps the weights with their moving averages, for the duration of the block."""
 
         def swap() -> None:
             for pair in self.averages.items():

@@ -1,4 +1,4 @@
-"""Synchronous data parallelism on MPI ranks. Rank 0 is a trainer whose batches all ranks divide."""
+"""Synchronous data parallelism on MPI ranks. Rank 0 runs the trainer, and all share each batch."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -67,14 +67,14 @@ class _Leader(Trainer):
     def _steps(
         self, mixture: Mixture, epochs: Epochs, signals: Sequence[int]
     ) -> Iterator[StepResult]:
-        for lines, position in self._grouped(epochs.turns(self._position)):
+        for lines, position in self._grouped(epochs.batch_lines(self._position)):
             self.step, self._position = self.step + 1, position
             task = self._world.broadcast(UpdateTask(self.step, lines))
             yield _run_shard(self._session, self._update, mixture, task, self._world)
 
 
 def _follow(session: rt.Session, job: TrainingJob, mixture: Mixture, world: World) -> None:
-    """What every other rank does. It neither reads nor writes the model directory."""
+    """The training loop of every rank but 0. It neither reads nor writes the model directory."""
     spec: Any = world.broadcast(None)
     update = spec.build_update(session, job, mixture, world)
     for variable in _variables(job.model, update):
@@ -91,7 +91,7 @@ def _variables(model: Model, update: Update) -> list[rt.Variable]:
 def _run_shard(
     session: rt.Session, update: Update, mixture: Mixture, task: UpdateTask, world: World
 ) -> StepResult:
-    """Lines are dealt out round robin, so all ranks have about the same work."""
+    """Runs this rank's shard of an update. Lines are assigned round robin, to balance the work."""
     shards = [lines[world.rank :: world.size] for lines in task.lines]
     idle = {i for i, shard in enumerate(shards) if not len(shard)}
     batches = [mixture.batch(task.lines[i][:1] if i in idle else x) for i, x in enumerate(shards)]

@@ -1,4 +1,4 @@
-"""What the process that leads a training tells its workers."""
+"""The job specification and the tasks that the leading process sends to its workers."""
 
 import dataclasses
 import hashlib
@@ -25,7 +25,7 @@ class UpdateTask(NamedTuple):
 class JobSpec(NamedTuple):
     seed: int
     batch_size: int
-    digests: dict[str, str]  # Of what all processes must have in common.
+    digests: dict[str, str]  # Hashes of what must be identical in all processes.
 
     @classmethod
     def of(cls, seed: int, job: TrainingJob, mixture: Mixture, update: Update) -> "JobSpec":

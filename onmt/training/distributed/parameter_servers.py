@@ -48,7 +48,7 @@ def run_task(
 
 
 class _Chief(Trainer):
-    """It trains like a worker, and alone writes checkpoints, for which all wait.
+    """The chief trains like a worker, and also writes the checkpoints, while the others wait.
 
     `local` is a session of the same graph without the cluster, to evaluate checkpoints in.
     """
@@ -72,8 +72,8 @@ class _Chief(Trainer):
     def _steps(
         self, mixture: Mixture, epochs: Epochs, signals: Sequence[int]
     ) -> Iterator[StepResult]:
-        queue, stream = self._queue, self._grouped(epochs.turns(self._position))
-        positions: dict[int, Position] = {}  # After each step that is still to come.
+        queue, stream = self._queue, self._grouped(epochs.batch_lines(self._position))
+        positions: dict[int, Position] = {}  # The data position after each pending step.
         queue.limit = self._next_pause()
         while True:
             while len(positions) < TASKS_AHEAD and (group := next(stream, None)):
@@ -106,7 +106,7 @@ class _Chief(Trainer):
         return super()._pause(validation) or self._queue.is_told_to_stop
 
     def _save(self) -> None:
-        self._update.global_step.load(self.step, self._session)  # A lost member may have pushed.
+        self._update.global_step.load(self.step, self._session)  # A lost worker may have updated.
         super()._save()
 
     def _evaluate(self, validation: Validation) -> None:
@@ -121,7 +121,7 @@ def _run_worker(
     session: rt.Session, job: TrainingJob, mixture: Mixture, server: rt.train.Server
 ) -> None:
     while not (spec := server.ask("spec")):
-        if not _goes_on(server):
+        if not _sleep_and_check_running(server):
             return
     with rt.device(rt.train.replica_device_setter(cluster=server.cluster)):
         update = spec.build_update(session, job, mixture)
@@ -137,7 +137,7 @@ def _run_evaluator(session: rt.Session, job: TrainingJob, server: rt.train.Serve
     while not server.ask("offer_evaluation"):
         if is_last:
             return
-        is_last = not _goes_on(server)
+        is_last = not _sleep_and_check_running(server)
     checkpoint = open_checkpoint(directory.path)
     with contextlib.closing(Validation(job, checkpoint.step)) as validation:
         while True:
@@ -163,7 +163,7 @@ def _evaluate(validation: Validation, session: rt.Session, model: Model, saved: 
     validation(session, saved)
 
 
-def _goes_on(server: rt.train.Server) -> bool:
+def _sleep_and_check_running(server: rt.train.Server) -> bool:
     time.sleep(PAUSE_SECONDS)
     return not server.is_over
 
@@ -172,7 +172,7 @@ def _work_or_wait(
     server: rt.train.Server, session: rt.Session, update: Update, mixture: Mixture
 ) -> bool:
     if not (task := server.ask("take")):
-        _goes_on(server)
+        _sleep_and_check_running(server)
         return False
     with server.at_most_once(task.step):
         result = update(session, list(map(mixture.batch, task.lines)), task.step)

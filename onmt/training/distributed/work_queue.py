@@ -1,4 +1,4 @@
-"""Where the chief of an asynchronous training hands out updates, and takes their results."""
+"""The work queue on which the chief of an asynchronous training hands out updates."""
 
 import threading
 from collections.abc import Callable, Container
@@ -8,9 +8,9 @@ from onmt.training.update import StepResult
 
 
 class WorkQueue:
-    """Each task is worked by one member. That of a lost member goes to the next who asks.
+    """Assigns each task to one cluster member. A lost member's task goes to the next that asks.
 
-    Its methods that take a member are called from other processes.
+    The methods that take a `member` are called from other processes.
     """
 
     def __init__(self, spec: JobSpec, step: int, members: Callable[[], Container[str]]) -> None:
@@ -28,7 +28,7 @@ class WorkQueue:
             self._waiting[task.step] = task
 
     def hold(self, earliest: int) -> None:
-        """Lowers the limit as far as the tasks that are out allow."""
+        """Lowers the limit to `earliest`, or to the last task handed out if that is later."""
         with self._lock:
             self.limit = min(self.limit, max(self._issued, earliest))
 
