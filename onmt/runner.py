@@ -90,7 +90,8 @@ class Runner:
     ) -> None:
         require_part("model", model, Model)
         require_part("config", config, Mapping)
-        if bool(hvd) + bool(server) + (num_devices > 1) > 1:
+        distribution_modes = [bool(hvd), bool(server), num_devices > 1]
+        if distribution_modes.count(True) > 1:
             raise UserError("Use only one of --num_gpus, --horovod and --chief_host.")
         self._has_ranks, self._rank_timeout, self._server = bool(hvd), rank_timeout, server
         self._model = model
@@ -156,7 +157,8 @@ class Runner:
             step = restore(session, model, prefixes)
             # Other files, or an ensemble, must not replace what the training has saved.
             tags = [Path(x).name for x in listed(features_file)[:1]]
-            tags += ["ensemble"] if len(prefixes) > 1 else []
+            if len(prefixes) > 1:
+                tags.append("ensemble")
             path = predictions_file or directory.predictions_file(step, *tags)
             metrics = evaluator(
                 session, step, Path(path), must_save=bool(is_own or predictions_file)

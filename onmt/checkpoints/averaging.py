@@ -35,7 +35,8 @@ def average_last(model_dir: str | Path, output_dir: str | Path, count: int) -> P
 
 def _identity(checkpoint: Checkpoint) -> object:
     shapes, record = checkpoint.bundle.shapes, checkpoint.record
-    return {name: shapes[name] for name in weight_names(shapes)}, record and record.vocabularies
+    vocabularies = record.vocabularies if record else None
+    return {name: shapes[name] for name in weight_names(shapes)}, vocabularies
 
 
 def _means(checkpoints: Sequence[Checkpoint]) -> Iterator[tuple[str, np.ndarray]]:

@@ -58,7 +58,8 @@ def rewrite(
         logger.info("Saving new checkpoint to %s", output.path)
         older = [x for x in output.checkpoints() if x != prefix and keeps_older]
         obsolete = [*output.tokenizer_files(), *([] if keeps_older else output.checkpoint_files())]
-        obsolete += filter(None, [origin.architecture and output.architecture])
+        if origin.architecture and output.architecture:
+            obsolete.append(output.architecture)
         holds_origin = origin.path.resolve().is_relative_to(output.path.resolve())
         with publishing(output.path, ["*.index", "checkpoint"], obsolete, holds_origin) as staging:
             write_bundle(staging / prefix.name, tensors)
@@ -102,7 +103,8 @@ def _foreign_content(
         tokenizers = output.tokenizer_files().union(
             output.assets / x.name for x in ModelDirectory(source.prefix.parent).tokenizer_files()
         )
-        seeds = {x.record and x.record.seed for x in (source, open_checkpoint(output.path))}
+        records = source.record, open_checkpoint(output.path).record
+        seeds = {record.seed if record else None for record in records}
         faults |= {
             "another model": is_other_model,
             "a model with another tokenization": any(map(differs, tokenizers)),

@@ -69,7 +69,8 @@ def update_vocabularies(
 
 def _sides(model: Model) -> Sides:
     texts = [(prefix, x) for prefix, x in model.examples.leaves if isinstance(x, TextInputter)]
-    has_source = texts[0][1] in model.examples.source_leaves
+    _, first_inputter = texts[0]
+    has_source = first_inputter in model.examples.source_leaves
     return {"encoder": texts[0], "decoder": texts[-1]} if has_source else {"decoder": texts[-1]}
 
 

@@ -18,7 +18,9 @@ def convert(ark: str, prefix: str, txt: str | None) -> int:
     from runtime.io.files import replacing
     from runtime.io.records import framed
 
-    outputs = [f"{prefix}.records", f"{prefix}.txt"][: 1 + bool(txt)]
+    outputs = [f"{prefix}.records"]
+    if txt:
+        outputs.append(f"{prefix}.txt")
     for path in outputs:
         refuse_to_overwrite(path, filter(None, (ark, txt)))
     transcripts, saved, dropped = read_transcripts(txt) if txt else {}, 0, 0

@@ -52,7 +52,7 @@ def open_server(args: Namespace, session_config: Any) -> rt.train.Server:
             cluster.task_address(args.task_type, args.task_index)
     except ValueError as error:
         raise UserError(f"Cannot form the cluster: {error}.") from None
-    tls = args.tls and rt.train.TLS(*args.tls)
+    tls = rt.train.TLS(*args.tls) if args.tls else None
     try:
         return rt.train.Server(
             cluster,

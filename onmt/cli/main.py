@@ -9,17 +9,19 @@ from onmt import __version__
 from onmt.cli.console import Parser, add_device_flag, at_least
 from onmt.cli.decoding_flags import add_decoding_flags, given_options
 
-RUN_TYPES = ["train_and_eval", "train", "eval", "infer", "score", "export"]
+_TRAINING_RUNS = ["train_and_eval", "train"]
+RUN_TYPES = [*_TRAINING_RUNS, "eval", "infer", "score", "export"]
 _RUNS_OF_FLAGS = {
     "features_file": ["eval", "infer", "score"],
     "labels_file": ["eval"],
     "predictions_file": ["eval", "infer", "score"],
     "export_dir_base": ["export"],
     "export_format": ["export"],
-    "compute_type": RUN_TYPES[:-1],  # An export has float32 weights, and any type can run it.
+    # An export has float32 weights, and any type can run it.
+    "compute_type": [run for run in RUN_TYPES if run != "export"],
     "prefix_file": ["infer"],
     "log_prediction_time": ["infer"],
-    **dict.fromkeys(["horovod", "chief_host", "worker_hosts", "ps_hosts"], RUN_TYPES[:2]),
+    **dict.fromkeys(["horovod", "chief_host", "worker_hosts", "ps_hosts"], _TRAINING_RUNS),
 }
 
 
@@ -186,8 +188,9 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     for flag, runs in _RUNS_OF_FLAGS.items():
         if getattr(args, flag) and args.run not in runs:
             parser.error(f"--{flag} is for {', '.join(runs)} only")
-    for flag in given_options(args) if args.run != "infer" else ():
-        parser.error(f"--{flag} is for infer only. For {args.run}, set it under params")
+    if args.run != "infer":
+        for flag in given_options(args):
+            parser.error(f"--{flag} is for infer only. For {args.run}, set it under params")
     if args.data_dir and not os.path.isdir(args.data_dir):
         parser.error(f"--data_dir is {args.data_dir}, but there is no such folder")
     if args.task_type == "evaluator" and args.run != "train_and_eval":

@@ -69,7 +69,7 @@ def cells(stack: CellStack, scope: str, has_feedback: bool = False) -> Names:
 
 
 def cell(layer: layers.Cell, scope: str, has_feedback: bool = False) -> Names:
-    inputs = ["input", *["feedback"] * has_feedback, "recurrent"]
+    inputs = ["input", "feedback", "recurrent"] if has_feedback else ["input", "recurrent"]
 
     def linear(scope: str, prefix: str = "") -> Names:
         kernels = [layer.path_of(f"{prefix}{x}_kernel") for x in inputs]

@@ -157,10 +157,12 @@ def arguments_for(
 
 def require_training_keys(config: Config, automatic: Mapping[str, Any]) -> None:
     """Reports all missing training keys in one error. `automatic` is the model's `auto_config`."""
-    keys = [("params", "optimizer"), ("params", "learning_rate"), ("train", "batch_size")]
-    keys = keys[:2] if config.train.batch_type == "tokens" else keys
+    keys = [("params", "optimizer"), ("params", "learning_rate")]
+    if config.train.batch_type != "tokens":
+        keys.append(("train", "batch_size"))
     if missing := [(x, key) for x, key in keys if getattr(getattr(config, x), key) is None]:
-        hint = ", or pass --auto_config" * all(key in automatic.get(x, ()) for x, key in missing)
+        has_defaults = all(key in automatic.get(x, ()) for x, key in missing)
+        hint = ", or pass --auto_config" if has_defaults else ""
         first, *others = map(".".join, missing)
         rest = f" (nor {' or '.join(others)})" if others else ""
         raise UserError(f"{first} is not set{rest}. Add it to the configuration{hint}.")

@@ -38,9 +38,8 @@ def merge_over_defaults(defaults: Mapping[str, Any], config: Mapping[str, Any]) 
     defaults, chosen = merge({}, defaults), config.get("params")
     for choice, arguments in _ARGUMENTS.items():
         params = defaults.get("params", {})
-        if isinstance(chosen, Mapping) and chosen.get(choice, params.get(choice)) != params.get(
-            choice
-        ):
+        default = params.get(choice)
+        if isinstance(chosen, Mapping) and chosen.get(choice, default) != default:
             for key in arguments:
                 params.pop(key, None)
     if isinstance(infer := config.get("infer"), Mapping) and "n_best" in infer:

@@ -18,10 +18,11 @@ def load_tokenizer(
     """From a mapping or a YAML file. A path in that file may also be relative to the file."""
     options = source if isinstance(source, Mapping) else read_yaml(source)
     tokenizer = OpenNMTTokenizer(params={**options, **(overrides or {})})
-    for key, path in () if isinstance(source, Mapping) else tokenizer.files().items():
-        beside = Path(str(source)).parent / path
-        if not os.path.exists(path) and os.path.exists(beside):
-            tokenizer.params[key] = str(beside)
+    if not isinstance(source, Mapping):
+        for key, path in tokenizer.files().items():
+            beside = Path(source).parent / path
+            if not os.path.exists(path) and os.path.exists(beside):
+                tokenizer.params[key] = str(beside)
     tokenizer.tokenize("")  # Reports invalid options now, before any work.
     return tokenizer
 

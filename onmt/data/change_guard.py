@@ -3,6 +3,7 @@
 import os
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 from onmt.errors import UserError
 
@@ -11,6 +12,12 @@ _CHUNK_BYTES = 1 << 20
 
 class FileChanged(UserError):
     pass
+
+
+class _Stamp(NamedTuple):
+    size: int
+    modified_ns: int
+    changed_ns: int
 
 
 class ChangeGuard:
@@ -22,23 +29,23 @@ class ChangeGuard:
     def __init__(self, path: str | Path, descriptor: int) -> None:
         self._path, self._descriptor = path, descriptor
         self._stamp = self._read_stamp()
-        self._size = self._stamp[0]
+        self._size = self._stamp.size
         self._checksum = self._read_checksum()
 
     def check(self) -> None:
         """Call it after a read, and before its bytes are used."""
         if (stamp := self._read_stamp()) == self._stamp:
             return
-        if stamp[0] < self._size or self._read_checksum() != self._checksum:
+        if stamp.size < self._size or self._read_checksum() != self._checksum:
             raise FileChanged(
                 f"{self._path} has changed while it was in use. "
                 "Run the command again once the file is complete."
             )
         self._stamp = stamp
 
-    def _read_stamp(self) -> tuple[int, int, int]:
+    def _read_stamp(self) -> _Stamp:
         status = os.fstat(self._descriptor)
-        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return _Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     def _read_checksum(self) -> int:
         checksum = 0

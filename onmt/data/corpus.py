@@ -59,6 +59,10 @@ class Column(NamedTuple):
     def open(self, path: str | Path) -> Lines:
         return TextFile(path, self.tokenizer) if self.tokenizer else RecordFile(path)
 
+    def widths(self, file: Lines) -> np.ndarray:
+        """Returns each line's length, including the </s> that the model adds, if it does."""
+        return file.lengths + 1 if self.has_end else file.lengths
+
 
 class Batch(NamedTuple):
     lines: np.ndarray
@@ -96,10 +100,12 @@ class Corpus:
                 _check_same_lengths(file, files[column.follows])
             for feature in column.features:
                 feature.admit(file)
-        self.alignments = alignments and Alignments(alignments, files[0].lengths, files[-1].lengths)
+        self.alignments = None
+        if alignments:
+            self.alignments = Alignments(alignments, files[0].lengths, files[-1].lengths)
         # The positions that each line takes in a batch.
         self.widths = np.max(
-            [x.lengths + column.has_end for x, column in zip(files, columns, strict=False)], axis=0
+            [column.widths(x) for x, column in zip(files, columns, strict=False)], axis=0
         )
 
     @classmethod
@@ -150,7 +156,9 @@ def open_files(paths: Sequence[str | Path], columns: Sequence[Column]) -> list[L
 
 
 def _check_same_lengths(file: Lines, leader: Lines) -> None:
-    for line in np.flatnonzero(file.lengths != leader.lengths)[:1]:
+    mismatches = np.flatnonzero(file.lengths != leader.lengths)
+    if len(mismatches):
+        line = mismatches[0]
         raise UserError(
             f"{file.path}:{line + 1}: the line has {file.lengths[line]} tokens, but that of "
             f"{leader.path} has {leader.lengths[line]}. They must match token for token."

@@ -59,11 +59,12 @@ class Epochs:
 
     def batches(self, start: Position) -> Iterator[tuple[Batch, Position]]:
         """Each batch from `start` on, with the position after it, read ahead on another thread."""
-        return map_ahead(
-            lambda turn: (self._mixture.batch(turn[0]), turn[1]),
-            self.batch_lines(start),
-            self._train.prefetch_buffer_size,
-        )
+
+        def read(item: tuple[np.ndarray, Position]) -> tuple[Batch, Position]:
+            lines, position = item
+            return self._mixture.batch(lines), position
+
+        return map_ahead(read, self.batch_lines(start), self._train.prefetch_buffer_size)
 
     def batch_lines(self, start: Position) -> Iterator[tuple[np.ndarray, Position]]:
         """Like `batches`, but yields each batch's line numbers without reading the lines."""

@@ -103,7 +103,4 @@ def _filters(corpus: Corpus, train: Train) -> Iterator[tuple[str, np.ndarray]]:
             key, limit = "maximum_features_length", next(limits, None)
         if limit:
             counting = ", with </s>" if column.has_end else ""
-            yield (
-                f"longer than train.{key} ({limit}{counting})",
-                file.lengths + column.has_end > limit,
-            )
+            yield f"longer than train.{key} ({limit}{counting})", column.widths(file) > limit

@@ -106,7 +106,8 @@ class RecordFile:
             features["values"].float_list.value,
         )
         time, depth = shape if len(shape) == 2 else (-1, -1)
-        if time >= 0 and bool(time) <= depth <= MAX_DEPTH and time * depth == len(values):
+        min_depth = 1 if time else 0
+        if time >= 0 and min_depth <= depth <= MAX_DEPTH and time * depth == len(values):
             return shape, values, end
         raise UserError(
             f"{self.path}: record {index + 1} must have a `shape` [time, depth], with a depth of "

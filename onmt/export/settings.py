@@ -21,7 +21,7 @@ def write_settings(directory: Path, model: Model, settings: ExportSettings) -> N
     files: dict[Path, bytes] = {}
 
     def describe(field: Field) -> dict[str, Any]:
-        kind = field.tokenizer and type(field.tokenizer)
+        kind = type(field.tokenizer) if field.tokenizer else None
         if isinstance(field.tokenizer, OpenNMTTokenizer):
             path = folder / TOKENIZER_FILE.format(field.prefix)
             files.update(tokenizer_files(path, field.tokenizer))
@@ -30,7 +30,7 @@ def write_settings(directory: Path, model: Model, settings: ExportSettings) -> N
             name = field.prefix.rstrip("_") or "text"
             logger.warning("An export holds no code, so its %s must be tokenized by hand.", name)
             kind = SpaceTokenizer
-        return field._asdict() | {"tokenizer": kind and kind.__name__}
+        return field._asdict() | {"tokenizer": kind.__name__ if kind else None}
 
     described = {
         "task": settings.task.value,

@@ -27,7 +27,8 @@ class LabelInputter(TextInputter):
         for line in range(len(file)):
             if isinstance(self.tokenizer, WholeLine) and not file.lengths[line]:
                 raise UserError(f"{file.path}:{line + 1}: the line is empty, and so has no class.")
-            for label in sorted(set(file.words([line])[0]) - known)[:1]:
+            if unknown := set(file.words([line])[0]) - known:
+                label = min(unknown)
                 raise UserError(
                     f"{file.path}:{line + 1}: {label[:60]} is not in {self.vocabulary.path}. "
                     "That file must list every label of the training and evaluation data."

@@ -52,7 +52,7 @@ class TextInputter(Leaf):
     def initialize(self, data: Mapping[str, Any], prefix: str, assets: Path | None) -> None:
         given = required(data.get(self.vocabulary_file_key), f"data.{self.vocabulary_file_key}")
         self.use(given if isinstance(given, Vocabulary) else load_vocabulary(given))
-        stored = assets and assets / TOKENIZER_FILE.format(prefix)
+        stored = assets / TOKENIZER_FILE.format(prefix) if assets else None
         self.tokenizer = self._tokenizer(data, f"{prefix}tokenization", stored)
 
     def vocabulary_size(self) -> int:

@@ -67,7 +67,9 @@ class WordEmbedder(Embedder):
         given, key = dict(data.get(f"{prefix}embedding") or {}), self.embedding_file_key
         if key and key in data and "path" not in given:
             # With a stored size, later runs do not need the file. Training still reads it.
-            given |= {} if assets and "size" in given else {"path": data[key]}
+            has_stored_size = assets is not None and "size" in given
+            if not has_stored_size:
+                given["path"] = data[key]
         options = dataclasses.replace(self._options, **given)
         self.pretrained, self.embedding_size = None, options.size
         if path := options.path:

@@ -146,7 +146,8 @@ class _Monotonic(AttentionMechanism):
 
     def start(self, memory: Sequences) -> tuple[Any, Any]:
         at_first = rt.one_hot(rt.zeros_like(memory.lengths), rt.size_of(memory.values, 1))
-        return super().start(memory)[0], at_first
+        source, _ = super().start(memory)
+        return source, at_first
 
     def weigh(self, scores: rt.Tensor, lengths: rt.Tensor, state: Any) -> tuple[rt.Tensor, Any]:
         is_real = rt.sequence_mask(lengths, rt.size_of(scores, 2), scores.dtype)[:, None]

@@ -186,10 +186,13 @@ class SequenceTagger(Labeller):
         return outputs
 
     def idle_keys(self) -> list[str]:
-        return super().idle_keys() + ["params.label_smoothing"] * bool(self.crf)
+        keys = super().idle_keys()
+        return [*keys, "params.label_smoothing"] if self.crf else keys
 
     def loss_counts(self, lengths: Any) -> Any:
-        return lengths * 0 + 1 if self.crf else lengths
+        if self.crf:
+            return lengths * 0 + 1  # Ones, whether `lengths` is a tensor or a NumPy array.
+        return lengths
 
     def loss(self, source: Source, target: Sequences, teaching: LossOptions) -> rt.Tensor:
         if not self.crf:

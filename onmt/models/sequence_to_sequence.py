@@ -101,7 +101,8 @@ class SequenceToSequence(Generator):
             return
         with rt.Graph().as_default():
             source = self.examples.placeholders().source
-            keeps_positions = self.encode(source)[0][0].lengths is source[0].lengths
+            memories, _ = self.encode(source)
+            keeps_positions = memories[0].lengths is source[0].lengths
         features = self.examples.columns()[0].features
         if not (keeps_positions and any(isinstance(x, WordEmbedder) for x in features)):
             raise UserError(

@@ -119,7 +119,8 @@ def _spaced(pieces: Sequence[str], follows_space: bool | None) -> Iterator[str]:
             owes_spacer = False
             yield from [SPACER, piece] if has_spacer else [piece]
         else:
-            yield SPACER * has_spacer + piece.removeprefix(SPACER)
+            bare = piece.removeprefix(SPACER)
+            yield SPACER + bare if has_spacer else bare
 
 
 def _surface(token: str) -> str:

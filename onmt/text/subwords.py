@@ -94,7 +94,8 @@ def _survey(corpus: _Corpus) -> tuple[set[str], Counter[str]]:
     for line in corpus:
         characters.update(PLACEHOLDER.sub("", line))
         for match in PLACEHOLDER.finditer(line):
-            placeholders[SPACER * line.endswith(" ", 0, match.start()) + match[0]] += 1
+            follows_space = line.endswith(" ", 0, match.start())
+            placeholders[SPACER + match[0] if follows_space else match[0]] += 1
         if "｠ ｟" in line:  # The space between two placeholders is a token of its own.
             placeholders[f"{SPACER} "] += 1
     return characters, placeholders

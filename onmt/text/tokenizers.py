@@ -107,7 +107,8 @@ class OpenNMTTokenizer(Tokenizer):
                 raise UserError(f"The tokenization's {key} is {path}, but there is no such file.")
         model = self.params.get("sp_model_path")
         plain = {"mode": "none", "sp_model_path": model, "spacer_annotate": True}
-        if model and "mode" in self.params and self.params | plain == plain == plain | self.params:
+        has_only_plain_options = self.params.items() <= plain.items()
+        if model and "mode" in self.params and has_only_plain_options:
             return SentencePieces(Path(model), substitutes="spacer_annotate" in self.params)
         if self.params.keys() == {"sp_model_path"}:
             logger.warning("Without `mode: none`, subwords are not marked, and cannot be joined.")
@@ -156,7 +157,7 @@ class _Pyonmttok(Tokenizer):
         except (ValueError, RuntimeError) as error:
             raise UserError(f"The tokenization's options are refused: {error}.") from None
         model = options.get("sp_model_path")
-        self._has_bytes = model and has_byte_fallback(load_processor(Path(model)))
+        self._has_bytes = has_byte_fallback(load_processor(Path(model))) if model else False
 
     def tokenize(self, line: str) -> list[str]:
         try:

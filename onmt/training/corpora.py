@@ -16,7 +16,8 @@ logger = logging.getLogger(__name__)
 def open_mixture(job: TrainingJob) -> Mixture:
     model, config, data = job.model, job.config, job.settings["data"]
     examples, keys = model.examples, ["train_features_file"]
-    keys += ["train_labels_file"] if examples.labels_inputter else []
+    if examples.labels_inputter:
+        keys.append("train_labels_file")
     if config.params.guided_alignment_type:
         model.require_attention("params.guided_alignment_type", on_words=True)
         keys.append(model.alignment_file_key)
@@ -26,7 +27,8 @@ def open_mixture(job: TrainingJob) -> Mixture:
     columns[keys[0]] = examples.source_files(columns[keys[0]], f"data.{keys[0]}")
     weights = config.data.train_files_weights
     counts = {key: len(paths) for key, paths in columns.items()}
-    counts |= {"train_files_weights": len(weights)} if weights else {}
+    if weights:
+        counts["train_files_weights"] = len(weights)
     if len(set(counts.values())) > 1:
         lists = ", but ".join(f"data.{key} lists {count}" for key, count in counts.items())
         raise UserError(f"{lists}. Each needs one entry for each corpus.")

@@ -88,15 +88,14 @@ class Objective:
         rest.
         """
         feeds = self._inputs.feed(padded_to_bucket(batch) if self._buckets_shapes else batch)
-        feeds[self._scale] = counts * self.loss_scale / self.divisor(whole)
+        feeds[self._scale] = self.loss_scale / self.divisor(whole) if counts else 0.0
         if self._buckets_shapes:
             feeds[self._real_losses] = int(whole.losses)
         if (probability := read_probability(self._params, updates)) is not None:
             feeds[self._read_probability] = probability
         if self._params.guided_alignment_type:
-            (count, source_time), (_, target_time) = (
-                batch.sides[i].values.shape[:2] for i in (0, -1)
-            )
+            source, target = batch.sides[0].values, batch.sides[-1].values
+            count, source_time, target_time = len(source), source.shape[1], target.shape[1]
             feeds[self._cells] = whole.cells
             feeds[self._links] = alignment_matrix(
                 batch.links, (count, target_time + 1, source_time)
@@ -128,7 +127,7 @@ def read_probability(params: Params, updates: int) -> float | None:
         return max((first or 0) - k * updates, 0)
     if kind == "exponential":
         return math.pow(min(k, 1), updates)
-    return k and k / (k + math.exp(min(updates / k, 700)))
+    return k / (k + math.exp(min(updates / k, 700))) if k else 0.0
 
 
 def _trained_weights(model: Model, frozen_layers: Sequence[str]) -> list[rt.Variable]:

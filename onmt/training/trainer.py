@@ -55,7 +55,7 @@ class Trainer:
         if latest := directory.latest():
             with reading(latest):
                 self._resumed = Checkpoint(latest)
-        record = self._resumed and self._resumed.record
+        record = self._resumed.record if self._resumed else None
         if seed is None:
             seed = record.seed if record else secrets.randbits(32)
         self._seed = seed
@@ -182,12 +182,13 @@ class Trainer:
     ) -> Iterator[tuple[list[Any], Position]]:
         """The batches of each update, and the position after them."""
         while group := list(itertools.islice(stream, self._update.batches)):
-            yield [batch for batch, _ in group], group[-1][1]
+            batches, positions = zip(*group, strict=True)
+            yield list(batches), positions[-1]
 
     def _pause(self, validation: Validation | None) -> bool:
         """Saves and evaluates, if that is due. Returns whether to stop."""
         saves = self._is_time_to_save()
-        evaluates = validation and validation.is_due(self.step, saves)
+        evaluates = validation is not None and validation.is_due(self.step, saves)
         if saves or evaluates:
             self._save()
         if not (validation and evaluates):
@@ -224,9 +225,9 @@ class Trainer:
         if self.step:  # At step 0, the optimizer has no state worth saving.
             variables += update.state
         record = Record(fingerprints(self._model), self._seed, *self._position, self._corpus)
-        keep = train.keep_checkpoint_max and max(
-            train.keep_checkpoint_max, train.average_last_checkpoints
-        )
+        keep = train.keep_checkpoint_max
+        if keep:  # 0 and None keep all checkpoints.
+            keep = max(keep, train.average_last_checkpoints)
         # Written first, so that the last checkpoint has its projector files even after a kill.
         project_embeddings(self._directory.path, self._session, self._model)
         self._directory.save(self.step, self._session, variables, record, keep)

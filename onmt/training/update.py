@@ -73,17 +73,14 @@ class Update:
         if self._ranks == 1:
             return pairs
         compresses = (self._params.horovod or Horovod()).compression != "none"
-        sums = {
-            w: dw for dw, w in all_reduce([x for x in pairs if isinstance(x[0], kind)], compresses)
-        }
+        chosen = [(dw, w) for dw, w in pairs if isinstance(dw, kind)]
+        sums = {w: dw for dw, w in all_reduce(chosen, compresses)}
         return [(sums.get(w, dw), w) for dw, w in pairs]
 
     def _add_step(self, average_decay: float | None) -> None:
         pairs = self.optimizer.compute_gradients(self._objective.total, self.trained)
-        limit, dense = (
-            self._params.clip_gradients,
-            {w for dw, w in pairs if isinstance(dw, rt.Tensor)},
-        )
+        limit = self._params.clip_gradients
+        dense = {w for dw, w in pairs if isinstance(dw, rt.Tensor)}
         # Without per-batch clipping, dense gradients need only one all-reduce per update.
         reduces_once = self._ranks > 1 and self.batches > 1 and not limit
         pairs = self._reduced(pairs, rt.IndexedSlices if reduces_once else object)
@@ -97,9 +94,8 @@ class Update:
                 self._accumulator = rt.train.GradientAccumulator(pairs, scale)
             pairs, scale = self._accumulator.sums, 1.0
         if reduces_once:
-            pairs = self._reduced([x for x in pairs if x[1] in dense]) + [
-                x for x in pairs if x[1] not in dense
-            ]
+            sparse_pairs = [(dw, w) for dw, w in pairs if w not in dense]
+            pairs = self._reduced([(dw, w) for dw, w in pairs if w in dense]) + sparse_pairs
         decays = dict.fromkeys(penalized(self.trained), self._params.weight_decay or 0)
         if isinstance(self.optimizer, rt.train.AdafactorOptimizer):
             decays = {}
@@ -120,9 +116,14 @@ class Update:
         `idle` has the indices of the batches whose shard on this rank is empty. They have weight 0.
         """
         began, rate, results = time.perf_counter(), self._schedule(step - 1), []
-        own = [np.multiply(self._objective.sizes(x), i not in idle) for i, x in enumerate(batches)]
-        sizes = self._sum(np.array(own))
-        fetches = [self._objective.loss, *self._norms * (step % self._every == 0)]
+        own = np.array([self._objective.sizes(batch) for batch in batches])
+        for i in range(len(batches)):
+            if i in idle:
+                own[i] = 0
+        sizes = self._sum(own)
+        fetches = [self._objective.loss]
+        if step % self._every == 0:
+            fetches += self._norms
         for reset in self._accumulator.resets if self._accumulator else ():
             session.run(reset)
         for i, batch in enumerate(batches):

@@ -77,8 +77,10 @@ class _Chief(Trainer):
         queue.limit = self._next_pause()
         while True:
             while len(positions) < TASKS_AHEAD and (group := next(stream, None)):
-                positions[step := self.step + len(positions) + 1] = group[1]
-                queue.post(UpdateTask(step, group[0]))
+                lines, position = group
+                step = self.step + len(positions) + 1
+                positions[step] = position
+                queue.post(UpdateTask(step, lines))
             if not positions:
                 return
             if signals or queue.is_told_to_stop or self._is_time_to_hold():
@@ -86,10 +88,8 @@ class _Chief(Trainer):
             _work_or_wait(self._server, self._session, self._update, mixture)
             for result in queue.results():
                 self.step += 1
-                self._position, self._is_settled = (
-                    positions.pop(self.step),
-                    self.step == queue.limit,
-                )
+                self._position = positions.pop(self.step)
+                self._is_settled = self.step == queue.limit
                 yield result
                 if self._is_settled:
                     queue.limit = self._next_pause()
@@ -127,7 +127,8 @@ def _run_worker(
         update = spec.build_update(session, job, mixture)
     steps = 0
     while not server.is_over:
-        steps += _work_or_wait(server, session, update, mixture)
+        if _work_or_wait(server, session, update, mixture):
+            steps += 1
     logger.info("The training is over. This worker made %d of its updates.", steps)
 
 
