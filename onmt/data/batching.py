@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onmt.data.corpus import MAX_WORDS
+from onmt.data.corpus import MAX_TOKENS
 
 # A batch of N sentences may take this many positions for each, padding included. One that would
 # take more is split, so that a very long line is never padded against many others.
@@ -15,7 +15,7 @@ WINDOW_BATCHES = 100
 
 def position_budget(batch_size: int, allowed_length: int = 0) -> int:
     """Returns the most padded positions in a batch. A full batch of `allowed_length` fits."""
-    return max(MAX_WORDS, max(POSITIONS_PER_SENTENCE, allowed_length) * batch_size)
+    return max(MAX_TOKENS, max(POSITIONS_PER_SENTENCE, allowed_length) * batch_size)
 
 
 def within_budget(lines: np.ndarray, widths: np.ndarray, budget: int) -> Iterator[np.ndarray]:

@@ -16,7 +16,7 @@ from onmt.text.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 
-MAX_WORDS = 8192
+MAX_TOKENS = 8192
 _SAMPLED_LINES = 2000
 
 
@@ -120,13 +120,13 @@ class Corpus:
 
     def refuse_overlong(self, lines: np.ndarray) -> None:
         for file in self.files:
-            overlong = lines[file.lengths[lines] > MAX_WORDS]
+            overlong = lines[file.lengths[lines] > MAX_TOKENS]
             if len(overlong):
                 unit = "frames" if isinstance(file, RecordFile) else "words"
                 raise UserError(
                     f"{file.path}:{file.start + overlong[0] + 1}: the line has "
                     f"{len(file.words(overlong[:1])[0])} "
-                    f"{unit}, and the limit is {MAX_WORDS}. Put one sentence on each line."
+                    f"{unit}, and the limit is {MAX_TOKENS}. Put one sentence on each line."
                 )
 
     def warn_of_unknown_tokens(self, lines: np.ndarray) -> None:

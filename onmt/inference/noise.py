@@ -1,4 +1,4 @@
-"""Noise on whole words of a translation, as back-translation uses it (Edunov and others, 2018)."""
+"""Noise on whole words of a translation, as back-translation uses it (Edunov et al., 2018)."""
 
 import random
 from collections.abc import Callable, Mapping, Sequence

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from onmt.data.corpus import MAX_WORDS, pad
+from onmt.data.corpus import MAX_TOKENS, pad
 from onmt.errors import UserError
 from onmt.inference.exports import Field
 from onmt.inference.requests import Example
@@ -27,8 +27,8 @@ def read_tokens(sentence: Any, tokenizer: Tokenizer) -> list[str]:
         raise UserError("A sentence holds a lone surrogate, which is not text.") from None
     is_raw = isinstance(sentence, str)
     tokens = tokenizer.tokenize(sentence.removeprefix("\ufeff")) if is_raw else list(words)
-    if len(tokens) > MAX_WORDS:
-        raise UserError(f"A sentence has {len(tokens)} tokens, and the limit is {MAX_WORDS}.")
+    if len(tokens) > MAX_TOKENS:
+        raise UserError(f"A sentence has {len(tokens)} tokens, and the limit is {MAX_TOKENS}.")
     return tokens
 
 
@@ -79,11 +79,11 @@ class Sources:
             vectors = np.zeros(0, np.float32)
         if (
             vectors.shape[1:] != (depth,)
-            or len(vectors) > MAX_WORDS
+            or len(vectors) > MAX_TOKENS
             or not np.isfinite(vectors).all()
         ):
             raise UserError(
-                f"The model reads matrices of finite numbers: up to {MAX_WORDS} rows of {depth}."
+                f"The model reads matrices of finite numbers: up to {MAX_TOKENS} rows of {depth}."
             )
         return vectors
 

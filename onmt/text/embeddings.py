@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onmt.errors import UserError
-from onmt.text.lines import read_raw_lines
+from onmt.text.lines import read_raw_lines, refuse_cr_endings
 from onmt.text.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -86,6 +86,7 @@ class EmbeddingFile:
 
     def _lines(self) -> Iterator[tuple[int, list[str]]]:
         for number, raw in enumerate(read_raw_lines(self.path), 1):
+            refuse_cr_endings(raw, self.path, number)
             # A word that is not UTF-8, as word2vec's truncation leaves them, matches no token.
             encoding = "utf-8-sig" if number == 1 else "utf-8"
             line = raw.decode(encoding, "surrogateescape").strip(" \t\r\n")

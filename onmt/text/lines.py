@@ -35,10 +35,14 @@ def decode_line(raw: bytes, path: str | Path, number: int) -> str:
     return decode_exactly(raw, path, number).removeprefix(BYTE_ORDER_MARK).rstrip("\r")
 
 
-def decode_exactly(raw: bytes, path: str | Path, number: int) -> str:
-    """Like `decode_line`, but strips only the LF."""
+def refuse_cr_endings(raw: bytes, path: str | Path, number: int) -> None:
     if number == 1 and not raw.endswith(b"\n") and raw.count(b"\r") > 1:
         raise UserError(f"{path}:1: its lines end in CR alone. Save it with LF or CRLF endings.")
+
+
+def decode_exactly(raw: bytes, path: str | Path, number: int) -> str:
+    """Like `decode_line`, but strips only the LF."""
+    refuse_cr_endings(raw, path, number)
     try:
         return raw.decode().removesuffix("\n")
     except UnicodeDecodeError:

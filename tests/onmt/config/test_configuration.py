@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from onmt.config import load_config
-from onmt.config.checking import check, to_config
 from onmt.config.architectures import TransformerConfig
+from onmt.config.checking import check, to_config
 from onmt.config.documents import to_yaml
 from onmt.config.merging import merge_over_defaults
 from onmt.config.schema import Config

@@ -36,3 +36,8 @@ def test_a_cased_word_gets_its_own_vector_unless_the_lower_case_has_one(tmp_path
     assert not caplog.text
     assert table(path, ["Essen"]) == [[3, 4]]
     assert "such as Essen" in caplog.text and "case_insensitive: false" in caplog.text
+
+
+def test_lines_that_end_in_cr_alone_are_named_as_the_cause(tmp_path):
+    with pytest.raises(UserError, match="end in CR alone"):
+        table(write(tmp_path / "v", "2 2\rthe 1 2\rcat 5 6\r"), ["the"])
