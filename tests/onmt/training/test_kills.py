@@ -60,7 +60,7 @@ def assert_whole(folder):
     for directory in map(ModelDirectory, (folder, f"{folder}/best", f"{folder}/avg")):
         for prefix in directory.checkpoints():
             open_checkpoint(prefix).verify()
-            assert directory.description.exists() and directory.settings()
+            assert directory.architecture and directory.settings()
     for base in Path(folder).glob("export/*"):
         for export in versions(base).values():
             assert len([x for x in export.rglob("*") if x.is_file()]) == 7
