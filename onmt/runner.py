@@ -176,15 +176,18 @@ class Runner:
         export_dir_base: PathLike | None = None,
         *,
         export_format: str = "saved_model",
+        quantize: bool = False,
     ) -> str:
-        """Returns the new folder, in `export_dir_base` or else in the model's `export/manual`."""
+        """Returns the new folder, in `export_dir_base` or else in the model's `export/manual`.
+
+        With `quantize`, the export stores its weight matrices in int8, and runs in int8 by default.
+        """
         _, prefixes, config = self._load(checkpoint_path)
         if len(prefixes) > 1 or export_format not in FORMATS:
             raise UserError(f"An export takes one checkpoint, and is {' or '.join(FORMATS)}.")
         base = export_dir_base or Path(config.model_dir or prefixes[0].parent, "export", "manual")
-        return str(
-            export(self._model, open_checkpoint(prefixes[0]), config, Path(base), export_format)
-        )
+        checkpoint = open_checkpoint(prefixes[0])
+        return str(export(self._model, checkpoint, config, Path(base), export_format, quantize))
 
     def average_checkpoints(self, output_dir: PathLike, max_count: int = 8) -> str:
         """Writes the mean of `model_dir`'s last checkpoints to `output_dir`, and returns that."""

@@ -20,12 +20,13 @@ from runtime.ops.activations import (
 )
 from runtime.ops.attention import attention, cached_attention
 from runtime.ops.functions import gelu, sigmoid, softplus, tanh
+from runtime.ops.gating import exact_gelu, swish
 from runtime.ops.linear import linear
 from runtime.ops.losses import cross_entropies, cross_entropy_loss
-from runtime.ops.normalization import layer_norm
+from runtime.ops.normalization import layer_norm, rms_norm
 from runtime.ops.padding import padded_concat
 from runtime.ops.random import dropout, dropout_add, relu_dropout, stateless_uniform
-from runtime.ops.recurrent import gru_reset, gru_update, lstm_gates
+from runtime.ops.recurrent import gru_reset, gru_update, highway, lstm_gates
 from runtime.ops.search import log_softmax_top_k, top_k
 from runtime.ops.softmax import masked_softmax, softmax
 
@@ -39,9 +40,11 @@ __all__ = [
     "dropout_add",
     "elu",
     "embedding_lookup",
+    "exact_gelu",
     "gelu",
     "gru_reset",
     "gru_update",
+    "highway",
     "in_top_k",
     "l2_loss",
     "l2_normalize",
@@ -57,6 +60,7 @@ __all__ = [
     "relu",
     "relu6",
     "relu_dropout",
+    "rms_norm",
     "sigmoid",
     "sigmoid_cross_entropy_with_logits",
     "softmax",
@@ -65,6 +69,7 @@ __all__ = [
     "softplus",
     "sparse_softmax_cross_entropy_with_logits",
     "stateless_uniform",
+    "swish",
     "tanh",
     "top_k",
     "xw_plus_b",

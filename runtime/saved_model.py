@@ -7,7 +7,7 @@ An asset is a text file whose lines fill a variable of strings; no op ever opens
 import codecs
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,8 +22,8 @@ from runtime.io.attributes import decode_shape, encode_shape
 from runtime.io.bundle import BundleReader, write_bundle
 from runtime.io.files import write_file
 from runtime.io.graph_def import import_graph_def, to_graph_def
-from runtime.ops.sources import placeholder
-from runtime.ops.state import Assign, VariableHandle
+from runtime.io.weights import Check, quantized_values, read_weight
+from runtime.ops.state import VariableHandle
 from runtime.passes.lower import needed_by
 from runtime.protos import SavedModel, SignatureDef
 from runtime.variables import Variable
@@ -66,10 +66,13 @@ def save(
     signatures: Mapping[str, Signature],
     values: Iterable[tuple[str, np.ndarray]],
     assets: Mapping[Variable, tuple[str, bytes]] | None = None,
+    *,
+    quantize: bool = False,
 ) -> None:
     """Stores the ops that the signatures need, and the variables' `values`, by their names.
 
-    `assets` gives a file's name and content for each variable that is filled from one.
+    `assets` gives a file's name and content for each variable that is filled from one. With
+    `quantize`, large weight matrices are stored in int8. A session of any compute type loads them.
     """
     directory, assets = Path(export_dir), assets or {}
     ends = [x for each in signatures.values() for side in each for x in side.values()]
@@ -85,6 +88,10 @@ def save(
         ],
     }
     model = SavedModel(saved_model_schema_version=1, meta_graphs=[meta_graph])
+    if quantize:
+        outputs = [x for each in signatures.values() for x in each.outputs.values()]
+        placeholders = [x.outputs[0] for x in needed_by(outputs, []) if x.type == "Placeholder"]
+        values = quantized_values(values, outputs, placeholders)
     for folder in ("variables", "assets"):
         (directory / folder).mkdir(parents=True, exist_ok=True)
     write_bundle(variables_prefix(directory), values)
@@ -105,9 +112,9 @@ def restore(
     sess: Session,
     meta_graph: Any,
     directory: Path,
-    check: Callable[[str, np.ndarray], np.ndarray] = lambda _, value: value,
+    check: Check = lambda name, value: None,
 ) -> None:
-    """The second half of `load`. Each stored value passes through `check`, with its name."""
+    """The second half of `load`. `check` sees each stored value, with its name."""
     if sess.graph.operations:
         raise ValueError("a SavedModel needs a session whose graph is empty")
     bundle = BundleReader(variables_prefix(directory))
@@ -119,13 +126,12 @@ def restore(
             raise DataLossError(f"{directory / FILE_NAME} is damaged: {error}") from None
         for op in sess.graph.get_operations():
             if isinstance(variable := op.definition, VariableHandle):
-                name, fed = variable.variable, placeholder(variable.dtype, variable.shape)
-                if name in assets:
+                if (name := variable.variable) in assets:
                     value: Any = _lines(directory, assets[name])
                 else:
-                    value = check(name, bundle.read(name))
+                    value = read_weight(bundle, name, check)
                 try:
-                    sess.run(Assign()(op.outputs[0], fed).op, {fed: value})
+                    sess.load(op.outputs[0], value)
                 except (TypeError, ValueError):
                     stored = assets.get(name, name)
                     raise DataLossError(f"{stored} does not fit the graph in {directory}") from None

@@ -1,6 +1,7 @@
 """One checkpoint: a tensor bundle of the variables, with a record of the training that made it."""
 
 import dataclasses
+import functools
 import json
 import logging
 from collections.abc import Collection, Iterator, Sequence
@@ -15,6 +16,7 @@ from onmt.errors import UserError
 from onmt.inputters.text import Embedder
 from onmt.models import Model
 from runtime.io.bundle import BundleReader, write_bundle
+from runtime.io.weights import read_weight
 
 logger = logging.getLogger(__name__)
 
@@ -109,9 +111,16 @@ class Checkpoint:
         return ((name, self._read_weight(tensors, name)) for name in model.weights())
 
     def restore(self, session: rt.Session, model: Model) -> None:
-        variables = model.weights()
-        for name, value in self.weights(model):
-            variables[name].load(value, session)
+        """Loads the inference weights. Large matrices stay in the file until they are packed."""
+        tensors = self._matching_tensors(model, is_strict=True)
+        check = functools.partial(require_finite, source=self.prefix)
+        for name, variable in model.weights().items():
+            stored = _inference_name(tensors, name)
+            if isinstance(tensors, BundleReader) and tensors.dtype(stored) == np.float32:
+                value = read_weight(tensors, stored, check)
+            else:
+                value = self._read_weight(tensors, name)
+            session.load(variable.handle, value)
 
     def resume(
         self, session: rt.Session, model: Model, state: Sequence[rt.Variable]
@@ -198,7 +207,11 @@ class Checkpoint:
                 )
 
     def _read_weight(self, tensors: BundleReader | OriginalTensors, name: str) -> np.ndarray:
-        stored = name + AVERAGE_SUFFIX if name + AVERAGE_SUFFIX in tensors.shapes else name
+        stored = _inference_name(tensors, name)
         with np.errstate(over="ignore"):
             tensor = tensors.read(stored).astype(np.float32, copy=False)
         return require_finite(stored, tensor, self.prefix)
+
+
+def _inference_name(tensors: BundleReader | OriginalTensors, name: str) -> str:
+    return name + AVERAGE_SUFFIX if name + AVERAGE_SUFFIX in tensors.shapes else name

@@ -17,8 +17,6 @@ _RUNS_OF_FLAGS = {
     "predictions_file": ["eval", "infer", "score"],
     "export_dir_base": ["export"],
     "export_format": ["export"],
-    # An export has float32 weights, and any type can run it.
-    "compute_type": [run for run in RUN_TYPES if run != "export"],
     "prefix_file": ["infer"],
     "log_prediction_time": ["infer"],
     **dict.fromkeys(["horovod", "chief_host", "worker_hosts", "ps_hosts"], _TRAINING_RUNS),
@@ -102,7 +100,8 @@ def _parser() -> Parser:
     add(
         "--compute_type",
         choices=["float32", "bfloat16", "int8", "tf32", "float16"],
-        help="bfloat16: mixed precision; int8: quantized inference; tf32, float16: on a GPU",
+        help="bfloat16: mixed precision; int8: quantized inference or export; "
+        " tf32, float16: on a GPU",
     )
     add(
         "--intra_op_parallelism_threads",
@@ -191,6 +190,8 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if args.run != "infer":
         for flag in given_options(args):
             parser.error(f"--{flag} is for infer only. For {args.run}, set it under params")
+    if args.run == "export" and args.compute_type not in (None, "float32", "int8"):
+        parser.error("an export stores float32 or int8 weights. Any --compute_type can run either")
     if args.data_dir and not os.path.isdir(args.data_dir):
         parser.error(f"--data_dir is {args.data_dir}, but there is no such folder")
     if args.task_type == "evaluator" and args.run != "train_and_eval":

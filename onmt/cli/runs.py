@@ -89,8 +89,10 @@ def run(args: Namespace, words: Sequence[str]) -> None:
                     **given_options(args),
                 )
             case "export":
-                export_format = args.export_format or "saved_model"
-                print(runner.export(path, args.export_dir_base, export_format=export_format))
+                kind, quantize = args.export_format or "saved_model", args.compute_type == "int8"
+                print(
+                    runner.export(path, args.export_dir_base, export_format=kind, quantize=quantize)
+                )
             case "score":
                 runner.score(args.features_file, args.predictions_file, path)
 

@@ -21,7 +21,7 @@ from onmt.text.vocabulary import UNKNOWN, Vocabulary
 Weights = Mapping[str, np.ndarray]
 
 
-def write_ctranslate2(directory: Path, model: Model, weights: Weights) -> None:
+def write_ctranslate2(directory: Path, model: Model, weights: Weights, quantize: bool) -> None:
     encoder, decoder = _stacks(model)
     try:
         from ctranslate2 import specs
@@ -54,7 +54,7 @@ def write_ctranslate2(directory: Path, model: Model, weights: Weights) -> None:
     spec.register_source_vocabulary(_tokens(model.examples.texts[0].vocabulary))
     spec.register_target_vocabulary(_tokens(model.target.vocabulary))
     spec.validate()
-    spec.optimize()
+    spec.optimize("int8" if quantize else None)
     spec.save(str(directory))
 
 

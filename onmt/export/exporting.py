@@ -1,6 +1,7 @@
 """Exports a checkpoint to a timestamped folder."""
 
 import contextlib
+import dataclasses
 import itertools
 import logging
 import time
@@ -33,6 +34,7 @@ def export(
     config: Config,
     base: Path,
     export_format: str = "saved_model",
+    quantize: bool = False,
 ) -> Path:
     """Exports a checkpoint without a session. A SavedModel is written one weight at a time."""
     with (
@@ -44,13 +46,14 @@ def export(
         graph = ServingGraph(model, DecodingOptions.of(model.task, config))
         weights = checkpoint.weights(model)
         if export_format == "ctranslate2":
-            write_ctranslate2(partial, model, dict(weights))
+            write_ctranslate2(partial, model, dict(weights), quantize)
         else:
             values = itertools.chain(
                 weights, [("global_step", np.array(checkpoint.step, np.int64))]
             )
-            rt.saved_model.save(partial, graph.signatures, values, _assets(graph.tables))
-        write_settings(partial, model, graph.settings)
+            assets = _assets(graph.tables)
+            rt.saved_model.save(partial, graph.signatures, values, assets, quantize=quantize)
+        write_settings(partial, model, dataclasses.replace(graph.settings, is_quantized=quantize))
     logger.info("Export written to: %s", directory)
     return directory
 

@@ -38,6 +38,7 @@ def write_settings(directory: Path, model: Model, settings: ExportSettings) -> N
         "target": describe(settings.target),
         "special_tokens": settings.special_tokens._asdict(),
         "float16": settings.asks_float16,
+        "int8": settings.is_quantized,
         "params": dataclasses.asdict(settings.options),
     }
     files[directory / SETTINGS_FILE] = to_yaml(described).encode()

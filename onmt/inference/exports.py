@@ -44,6 +44,7 @@ class ExportSettings:
     special_tokens: SpecialTokens  # Of the target.
     options: DecodingOptions  # The defaults.
     asks_float16: bool
+    is_quantized: bool = False  # Whether its weights are stored in int8.
 
     @classmethod
     def of(cls, model: Model, options: DecodingOptions) -> "ExportSettings":
@@ -90,8 +91,8 @@ def read_settings(directory: Path) -> ExportSettings:
     except (KeyError, TypeError, ValueError):
         raise UserError(f"{path} must have a task, sources and a target.") from None
     options = DecodingOptions.of(task, to_config(check({"params": settings.get("params")}, {})))
-    asks_float16 = bool(settings.get("float16"))
-    return ExportSettings(task, [first, *others], target, special, options, asks_float16)
+    precisions = bool(settings.get("float16")), bool(settings.get("int8"))
+    return ExportSettings(task, [first, *others], target, special, options, *precisions)
 
 
 def _field(

@@ -10,7 +10,7 @@ from onmt.checkpoints.checkpoint import require_finite
 from onmt.checkpoints.directory import ModelDirectory, find_checkpoint, open_checkpoint
 from onmt.checkpoints.ensembles import joined, restore
 from onmt.config.checking import check, to_config
-from onmt.config.session import open_session
+from onmt.config.session import chosen_device, open_session
 from onmt.errors import UserError
 from onmt.inference.engine import InferenceEngine
 from onmt.inference.exports import SETTINGS_FILE, read_settings, versions
@@ -50,6 +50,8 @@ def _load_export(
     # First, since it has the format's version.
     meta_graph = saved_model.read_meta_graph(path, [saved_model.SERVING])
     settings = read_settings(path)
+    if settings.is_quantized and not compute_type and chosen_device(device, None, config) == "cpu":
+        compute_type = "int8"
     session = open_session(settings.asks_float16, config, compute_type, device, Path())
     saved_model.restore(session, meta_graph, path, lambda name, x: require_finite(name, x, path))
     signatures = dict(meta_graph.signature_def)

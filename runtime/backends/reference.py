@@ -27,6 +27,7 @@ _USING_BLAS = BatchMatMul, CrossEntropies, CrossEntropyLoss, Linear, MultiHead, 
 
 class Backend:
     has_gpu = False
+    packs_weights = False  # If it does, a stored matrix stays in its file until it is packed.
     blas_threads: int | None = None  # NumPy's BLAS has a pool of its own, which this may limit.
 
     def __init__(self, threads: int) -> None:

@@ -23,9 +23,10 @@ from runtime.execution.profiling import Profiler
 from runtime.execution.remote import Connection, RemotePlan, Split
 from runtime.execution.settings import Optimizations, log_idle_fields
 from runtime.execution.watching import Watch
-from runtime.graph import nest
+from runtime.graph import dtypes, nest
 from runtime.graph.errors import InvalidArgumentError
 from runtime.graph.graph import Graph, Operation, get_default_graph
+from runtime.graph.matrices import StoredMatrix
 from runtime.graph.tensor import HOOKS, Tensor
 from runtime.ops.random import RunCounter
 from runtime.ops.sources import to_array
@@ -173,6 +174,22 @@ class Session:
         feeds = [*map(_checked, prepared.feeds, feed_dict.values()), *state.values()]
         results = self._run(prepared, feeds, None, None)
         return results[: len(fetches)], results[len(fetches) :]
+
+    def load(self, resource: Tensor, value: np.ndarray | StoredMatrix) -> None:
+        """Sets a local variable, by its handle, without a run. A stored matrix is read on demand.
+
+        Raises:
+            TypeError, ValueError: If the value has another dtype or shape.
+        """
+        handle = resource.op.definition
+        assert isinstance(handle, VariableHandle)
+        if isinstance(value, StoredMatrix) and not self.backend.packs_weights:
+            value = value.read()
+        if not isinstance(value, StoredMatrix):
+            value = to_array(value, handle.dtype)
+        elif handle.dtype is not dtypes.float32:
+            raise TypeError(f"{handle.variable} holds {handle.dtype.name}, not float32")
+        self._cell(handle).assign(value)
 
     def _run(
         self, prepared: _Prepared, feeds: list[np.ndarray], options: Any, metadata: Any

@@ -3,7 +3,7 @@
 import math
 import os
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,7 +12,8 @@ from google.protobuf.message import DecodeError
 
 from runtime.graph import dtypes
 from runtime.graph.errors import DataLossError, NotFoundError
-from runtime.io.checksums import masked_crc
+from runtime.graph.matrices import row_blocks
+from runtime.io.checksums import masked_crc, masked_crc_of_parts
 from runtime.io.files import replacing, write_file
 from runtime.io.table import decode_table, encode_table
 from runtime.protos import BundleEntryProto, BundleHeaderProto
@@ -75,6 +76,7 @@ class BundleReader:
             raise DataLossError(f"{index} holds big-endian tensors")
         self._shards = header.num_shards
         self._files: dict[Path, BinaryIO] = {}
+        self._verified: dict[str, int] = {}  # When the file of each had last been modified.
         self._open(_data_path(prefix, 0, self._shards))
         self.shapes: dict[str, tuple[int, ...]] = {
             name: tuple(dim.size for dim in entry.shape.dim)
@@ -95,19 +97,54 @@ class BundleReader:
         return stored
 
     def read(self, name: str) -> np.ndarray:
+        file, shape = self._file_of(name), self.shapes[name]
+        file.seek(self._entries[name].offset)
+        array = np.fromfile(file, self.dtype(name), math.prod(shape)).reshape(shape)
+        self._check_sum(name, file, [array])
+        return array
+
+    def verify(self, name: str, check: Callable[[np.ndarray], Any] = lambda _: None) -> None:
+        """Checks a matrix's checksum, a block of rows at a time. `check` sees each block too."""
+        file = self._file_of(name)
+        modified = os.fstat(file.fileno()).st_mtime_ns
+        blocks = list(row_blocks(*self.shapes[name]))
+        self._check_sum(name, file, (self._map(name, file, rows) for rows in blocks))
+        for rows in blocks:
+            check(self._map(name, file, rows))
+        self._verified[name] = modified
+
+    def map(self, name: str, rows: slice = slice(None)) -> np.ndarray:
+        """Maps rows of a matrix into memory, which is faster than reading them.
+
+        The result shows any later change to the file, so it should be used at once and dropped.
+        """
+        file = self._file_of(name)
+        if self._verified.get(name) != os.fstat(file.fileno()).st_mtime_ns:
+            self.verify(name)
+        return self._map(name, file, rows)
+
+    def _map(self, name: str, file: BinaryIO, rows: slice) -> np.ndarray:
+        (count, columns), dtype = self.shapes[name], self.dtype(name)
+        start, stop, _ = rows.indices(count)
+        offset = self._entries[name].offset + start * columns * dtype.itemsize
+        mapped = np.asarray(np.memmap(file, dtype, "r", offset, (stop - start, columns)))
+        return mapped if mapped.flags.aligned else mapped.copy()
+
+    def _file_of(self, name: str) -> BinaryIO:
+        """The open shard that holds a tensor, which is checked to have room for it."""
         if name not in self._entries:
             raise NotFoundError(f"{self.prefix} has no tensor named {name}")
         entry, shape = self._entries[name], self.shapes[name]
         path = _data_path(self.prefix, entry.shard_id, self._shards)
-        dtype = self.dtype(name)
-        if min((entry.offset, *shape)) < 0 or math.prod(shape) * dtype.itemsize != entry.size:
+        size = math.prod(shape) * self.dtype(name).itemsize
+        if min((entry.offset, *shape)) < 0 or size != entry.size:
             raise DataLossError(f"{index_path(self.prefix)} is damaged: {name} has a wrong size")
         if not (file := self._open(path)):
             raise DataLossError(f"{path} is missing")
-        if entry.offset + entry.size > file.seek(0, os.SEEK_END):
+        if entry.offset + entry.size > os.fstat(file.fileno()).st_size:
             raise DataLossError(f"{path} is truncated")
-        file.seek(entry.offset)
-        array = np.fromfile(file, dtype, math.prod(shape)).reshape(shape)
-        if masked_crc(_bytes_of(array)) != entry.crc32c:
-            raise DataLossError(f"{path} is damaged: the checksum of {name} does not match")
-        return array
+        return file
+
+    def _check_sum(self, name: str, file: BinaryIO, parts: Iterable[np.ndarray]) -> None:
+        if masked_crc_of_parts(map(_bytes_of, parts)) != self._entries[name].crc32c:
+            raise DataLossError(f"{file.name} is damaged: the checksum of {name} does not match")

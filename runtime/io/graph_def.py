@@ -131,7 +131,13 @@ def _decode_definition(node: Any, path: str) -> OpDef:
     kind, stored = REGISTRY[node.op], dict(node.attr.items())
     if kind is Const:
         return Const.from_array(attributes.decode_tensor(stored["value"].tensor))
-    messages = {field.name: stored[field.name] for field in dataclasses.fields(kind)}
+    # An attribute that an older format lacks has a default.
+    names = [
+        x.name
+        for x in dataclasses.fields(kind)
+        if x.name in stored or x.default is dataclasses.MISSING
+    ]
+    messages = {name: stored[name] for name in names}
     values = {
         name: _decode_body(x.func, f"{path}/{name}/")
         if x.HasField("func")

@@ -1,6 +1,6 @@
 """Multi-head attention, over whole sequences and over a cache of earlier steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from runtime.graph.graph import Operation
@@ -18,13 +18,19 @@ class MultiHead(OpDef, abstract=True):
     """Heads are contiguous slices of the depth."""
 
     heads: int
+    scaled: bool = field(default=True, kw_only=True)  # Whether scores are over √(a head's depth).
 
-    def check(self, q: Tensor, k: Tensor, v: Tensor, indices: Tensor) -> Spec:
+    def scale(self, depth: int) -> float:
+        return float((depth // self.heads) ** -0.5) if self.scaled else 1.0
+
+    def check(self, q: Tensor, k: Tensor, v: Tensor, indices: Tensor, *bias: Tensor) -> Spec:
         require_integers(indices)
+        for table in bias:
+            table.shape.merge_with([self.heads, None])
         k.shape.merge_with(v.shape).merge_with([None, q.depth])
         if self.heads < 1 or q.depth % self.heads:
             raise ValueError(f"{self.heads} heads do not divide a depth of {q.depth}")
-        return Spec(floating_dtype(q, k, v), q.shape)
+        return Spec(floating_dtype(q, k, v, *bias), q.shape)
 
     def split(self, x: Array) -> Array:
         """[..., time, depth] as [..., heads, time, depth / heads]."""
@@ -34,8 +40,19 @@ class MultiHead(OpDef, abstract=True):
         x = x.swapaxes(-2, -3)
         return x.reshape(*x.shape[:-2], self.heads * x.shape[-1])
 
-    def scores(self, q: Array, k: Array) -> Array:
-        return self.split(q) @ self.split(k).swapaxes(-1, -2) * (q.shape[-1] // self.heads) ** -0.5
+    def scores(self, xp: Any, q: Array, k: Array, distances: Array, *bias: Array) -> Array:
+        """`distances` [queries, keys] are each query's position less each key's."""
+        scores = self.split(q) @ self.split(k).swapaxes(-1, -2) * self.scale(q.shape[-1])
+        for table in bias:
+            scores += table[:, _bias_columns(xp, table, distances)]
+        return scores
+
+
+def _bias_columns(xp: Any, table: Array, distances: Array) -> Array:
+    reach, is_odd = divmod(table.shape[1], 2)
+    if not is_odd:
+        raise ValueError("the bias needs a row of odd length for each head")
+    return xp.clip(distances, -reach, reach) + reach
 
 
 class _Padding:
@@ -65,11 +82,15 @@ class SpannedMultiHead(MultiHead, abstract=True):
     causal: bool
     dropout: float
 
-    def weights(self, xp: Any, q: Array, k: Array, queries: _Padding, keys: _Padding) -> Array:
+    def weights(
+        self, xp: Any, q: Array, k: Array, queries: _Padding, keys: _Padding, *bias: Array
+    ) -> Array:
         visible = keys.mask[:, None, None]
         if self.causal:
             visible = visible & (keys.times <= queries.times[:, None])
-        return softmax_where(xp, self.scores(q, k), visible)
+        return softmax_where(
+            xp, self.scores(xp, q, k, queries.times[:, None] - keys.times, *bias), visible
+        )
 
     def drop(self, xp: Any, x: Array, key: Array) -> Array:
         """The mask is drawn key by key, as the native kernel needs it."""
@@ -80,28 +101,45 @@ class SpannedMultiHead(MultiHead, abstract=True):
 
 class Attention(SpannedMultiHead):
     def infer(
-        self, q: Tensor, k: Tensor, v: Tensor, queries: Tensor, keys: Tensor, key: Tensor
+        self,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        queries: Tensor,
+        keys: Tensor,
+        key: Tensor,
+        *bias: Tensor,
     ) -> Spec:
         require_integers(queries)
         queries.shape.merge_with(keys.shape).merge_with([None, 2])
-        return self.check(q, k, v, keys)
+        return self.check(q, k, v, keys, *bias)
 
     def compute(
-        self, xp: Any, q: Array, k: Array, v: Array, queries: Array, keys: Array, key: Array
+        self,
+        xp: Any,
+        q: Array,
+        k: Array,
+        v: Array,
+        queries: Array,
+        keys: Array,
+        key: Array,
+        *bias: Array,
     ) -> Array:
         queries, keys = _Padding(xp, queries, q, True), _Padding(xp, keys, k, False)
-        weights = self.weights(xp, queries.pad(q), keys.pad(k), queries, keys)
+        weights = self.weights(xp, queries.pad(q), keys.pad(k), queries, keys, *bias)
         return queries.unpad(self.join(self.drop(xp, weights, key) @ self.split(keys.pad(v))))
 
-    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
-        return AttentionGrad(self.heads, self.causal, self.dropout).outputs(*op.inputs, dy)
+    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor | None]:
+        gradient = AttentionGrad(self.heads, self.causal, self.dropout, scaled=self.scaled)
+        dq, dk, dv, *dbias = gradient.outputs(*op.inputs[:6], dy, *op.inputs[6:])
+        return [dq, dk, dv, None, None, None, *dbias]
 
 
 class AttentionGrad(SpannedMultiHead):
     """Computes the weights again, so that memory does not grow with the square of the length."""
 
-    def infer(self, q: Tensor, k: Tensor, v: Tensor, *_: Tensor) -> list[Spec]:
-        return [q.spec, k.spec, v.spec]
+    def infer(self, q: Tensor, k: Tensor, v: Tensor, *others: Tensor) -> list[Spec]:
+        return [x.spec for x in (q, k, v, *others[4:])]
 
     def compute(
         self,
@@ -113,26 +151,34 @@ class AttentionGrad(SpannedMultiHead):
         keys: Array,
         key: Array,
         dy: Array,
+        *bias: Array,
     ) -> tuple[Array, ...]:
         queries, keys = _Padding(xp, queries, q, True), _Padding(xp, keys, k, True)
         q, k, v, dy = queries.pad(q), keys.pad(k), keys.pad(v), self.split(queries.pad(dy))
-        weights = self.weights(xp, q, k, queries, keys)
+        weights = self.weights(xp, q, k, queries, keys, *bias)
         dweights = self.drop(xp, dy @ self.split(v).swapaxes(-1, -2), key)
-        dscores = SoftmaxGrad().compute(xp, weights, dweights) * dy.shape[-1] ** -0.5
+        dscores = SoftmaxGrad().compute(xp, weights, dweights)
+        dbias = [xp.zeros_like(table) for table in bias]
+        for table in dbias:
+            columns = _bias_columns(xp, table, queries.times[:, None] - keys.times)
+            xp.add.at(table, (slice(None), columns), dscores.sum(0))
+        dscores *= self.scale(q.shape[-1])
         dq, dk = dscores @ self.split(k), dscores.swapaxes(-1, -2) @ self.split(q)
         dv = self.drop(xp, weights, key).swapaxes(-1, -2) @ dy
-        return queries.unpad(self.join(dq)), keys.unpad(self.join(dk)), keys.unpad(self.join(dv))
+        dq, dk, dv = map(self.join, (dq, dk, dv))
+        return queries.unpad(dq), keys.unpad(dk), keys.unpad(dv), *dbias
 
 
 class CachedAttention(MultiHead):
-    def infer(self, q: Tensor, k: Tensor, v: Tensor, rows: Tensor) -> Spec:
+    def infer(self, q: Tensor, k: Tensor, v: Tensor, rows: Tensor, *bias: Tensor) -> Spec:
         rows.shape.merge_with([*q.dims[:-1], None])
-        return self.check(q, k, v, rows)
+        return self.check(q, k, v, rows, *bias)
 
-    def compute(self, xp: Any, q: Array, k: Array, v: Array, rows: Array) -> Array:
+    def compute(self, xp: Any, q: Array, k: Array, v: Array, rows: Array, *bias: Array) -> Array:
         check_indices(rows + 1, len(k) + 1)
         visible = xp.cumsum(rows < 0, -1)[..., None, None, :] == 0
-        weights = softmax_where(xp, self.scores(q[..., None, :], k[rows]), visible)
+        scores = self.scores(xp, q[..., None, :], k[rows], xp.arange(rows.shape[-1])[None], *bias)
+        weights = softmax_where(xp, scores, visible)
         return self.join(weights @ self.split(v[rows]))[..., 0, :]
 
 
@@ -145,6 +191,9 @@ def attention(
     heads: int,
     causal: bool = False,
     dropout: float = 0.0,
+    *,
+    scaled: bool = True,
+    bias: Tensor | None = None,
 ) -> Tensor:
     """softmax(q·kᵀ / √(depth / heads))·v for each head, on sequences without padding.
 
@@ -158,15 +207,30 @@ def attention(
         heads: The number of heads, which are contiguous slices of the depth.
         causal: Whether a query sees no key after its own position.
         dropout: The dropout rate of the attention weights.
+        scaled: Whether to divide the scores by √(depth / heads).
+        bias: A relative position bias [heads, 2·reach + 1], to add to the scores. Its column is
+            `reach` plus the query's position less the key's, clipped to the table.
 
     Returns:
         The context vectors, in the shape of `q`.
     """
     key = new_key() if dropout else constant(0)
-    return Attention(heads, causal, dropout)(q, k, v, query_spans, key_spans, key)
+    biases = [] if bias is None else [bias]
+    return Attention(heads, causal, dropout, scaled=scaled)(
+        q, k, v, query_spans, key_spans, key, *biases
+    )
 
 
-def cached_attention(q: Tensor, k: Tensor, v: Tensor, rows: Tensor, heads: int) -> Tensor:
+def cached_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    rows: Tensor,
+    heads: int,
+    *,
+    scaled: bool = True,
+    bias: Tensor | None = None,
+) -> Tensor:
     """Multi-head attention of single queries over a KV cache.
 
     Args:
@@ -176,8 +240,10 @@ def cached_attention(q: Tensor, k: Tensor, v: Tensor, rows: Tensor, heads: int) 
         rows: For each query, the rows that it attends to, [..., time]. A shorter list is padded
             with -1 at its end.
         heads: The number of heads, which are contiguous slices of the depth.
+        scaled: As for `attention`.
+        bias: As for `attention`. It takes the rows to be newest first, from the query's own.
 
     Returns:
         The context vectors, [..., depth].
     """
-    return CachedAttention(heads)(q, k, v, rows)
+    return CachedAttention(heads, scaled=scaled)(q, k, v, rows, *([] if bias is None else [bias]))

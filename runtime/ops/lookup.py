@@ -22,6 +22,6 @@ class IndexOf(OpDef):
 
     def compute(self, xp: Any, cell: Cell, keys: Array) -> Array:
         table = cell.value
-        index_of = cell.derive(table, "index", lambda x: {key: i for i, key in enumerate(x)})
+        index_of = cell.derive("index", lambda x: {key: i for i, key in enumerate(x)})
         found = [index_of.get(key, len(table)) for key in keys.flat]
         return np.array(found, np.int32).reshape(keys.shape)

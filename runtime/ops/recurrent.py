@@ -94,6 +94,26 @@ class GruUpdateGrad(Gru):
         return dh * rest * (h - candidate), dy * rest * (1 - candidate * candidate), dh
 
 
+class Highway(Gru):
+    def compute(self, xp: Any, f: Array, x: Array, c: Array) -> Array:
+        gate = Sigmoid().compute(xp, f)
+        return gate * c + (1 - gate) * x
+
+    def gradient(self, op: Operation, dy: Tensor) -> list[Tensor]:
+        return HighwayGrad().outputs(*op.inputs, dy)
+
+
+class HighwayGrad(Gru):
+    def compute(self, xp: Any, f: Array, x: Array, c: Array, dy: Array) -> tuple[Array, ...]:
+        gate = Sigmoid().compute(xp, f)
+        return dy * gate * (1 - gate) * (c - x), dy * (1 - gate), dy * gate
+
+
+def highway(f: Tensor, x: Tensor, c: Tensor) -> Tensor:
+    """Returns σ(f)·c + (1 − σ(f))·x, a simple recurrent unit's next state. All have one shape."""
+    return Highway()(f, x, c)
+
+
 def gru_reset(r: Tensor, h: Tensor) -> Tensor:
     """Applies a GRU's reset gate: returns σ(r)·h. The pre-activation `r` has the shape of `h`."""
     return GruReset()(r, h)

@@ -9,6 +9,7 @@ from runtime.graph import dtypes, nest
 from runtime.graph.dtypes import DType
 from runtime.graph.errors import FailedPreconditionError
 from runtime.graph.graph import Operation, get_default_graph
+from runtime.graph.matrices import StoredMatrix
 from runtime.graph.opdef import Array, Effect, OpDef
 from runtime.graph.scopes import operation
 from runtime.graph.shapes import TensorShape
@@ -24,7 +25,7 @@ class Cell:
         self._name = name
         self._shape = shape
         self._store = store
-        self._value: Array = None
+        self._value: Array | StoredMatrix = None
         self._derived: dict[Hashable, Any] = {}
         self.lock = threading.Lock()  # Makes a read-modify-write atomic.
 
@@ -33,17 +34,30 @@ class Cell:
         return self._value is not None
 
     @property
-    def value(self) -> Array:
-        if self._value is None:
-            raise FailedPreconditionError(f"Attempting to use uninitialized value {self._name}")
-        return self._value
+    def is_deferred(self) -> bool:
+        """Whether the value is still in its file."""
+        return isinstance(self._value, StoredMatrix)
 
-    def assign(self, value: Array) -> Array:
+    @property
+    def value(self) -> Array:
+        if isinstance(value := self._initialized(), StoredMatrix):
+            self._value = value = self._store(None, value.read())
+        return value
+
+    def _initialized(self) -> Array | StoredMatrix:
+        if (value := self._value) is None:
+            raise FailedPreconditionError(f"Attempting to use uninitialized value {self._name}")
+        return value
+
+    def assign(self, value: Array | StoredMatrix) -> Array:
+        """Copies an array in. A stored matrix is only read when it is needed."""
         if not self._shape.is_compatible_with(value.shape):
             raise ValueError(f"variable {self._name} has shape {self._shape}, not {value.shape}")
-        self._value = stored = self._store(self._value, value)
+        if not isinstance(value, StoredMatrix):
+            value = self._store(None if self.is_deferred else self._value, value)
+        self._value = value
         self.changed()
-        return stored
+        return value
 
     def clear(self) -> None:
         self._value = None
@@ -53,13 +67,11 @@ class Cell:
         """Invalidates the derived data. It must be called after every in-place update."""
         self._derived = {}
 
-    def derive(self, value: Array, key: Hashable, make: Callable[[Array], Any]) -> Any:
-        """`make(value)` for a value read from this cell, computed once for each version."""
+    def derive(self, key: Hashable, make: Callable[[Array | StoredMatrix], Any]) -> Any:
+        """`make(value)`, computed once for each version of the value."""
         derived = self._derived  # If another thread changes the value, this dict is left behind.
-        if value is not self._value:
-            return make(value)
         if key not in derived:
-            derived[key] = make(value)
+            derived[key] = make(self._initialized())
         return derived[key]
 
 

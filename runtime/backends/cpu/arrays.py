@@ -3,8 +3,6 @@
 NumPy would take a large result from the system each time, and pay a fault on each of its pages.
 """
 
-import math
-
 import numpy as np
 
 from runtime.backends.cpu.backend import (
@@ -18,7 +16,7 @@ from runtime.backends.cpu.backend import (
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
 from runtime.ops.elementwise import Add, Elementwise, Mul, Pow
-from runtime.ops.indexing import AddRows, Gather, SetRows, check_indices
+from runtime.ops.indexing import AddRows, SetRows, check_indices
 from runtime.ops.joining import Concat
 from runtime.ops.linear import as_rows
 from runtime.ops.losses import Scale
@@ -114,21 +112,6 @@ def _concat(op: Concat, binding: Binding) -> Kernel:
         return out
 
     return concat
-
-
-@overrides(Gather)
-def _gather(op: Gather, binding: Binding) -> Kernel:
-    def gather(table: Array, indices: Array) -> Array:
-        out, width = empty(indices.shape + table.shape[1:]), math.prod(table.shape[1:])
-        binding.native.copy_rows(
-            contiguous(table).reshape(len(table), width),
-            np.ascontiguousarray(indices, np.int64),
-            out.reshape(indices.size, width),
-            0,
-        )
-        return out
-
-    return gather
 
 
 @overrides(AddRows)

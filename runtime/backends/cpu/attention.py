@@ -14,28 +14,35 @@ FIRST_APPENDS = 32
 
 @overrides(Attention, AttentionGrad)
 def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
+    is_gradient = isinstance(op, AttentionGrad)
+
     def attention(
-        q: Array, k: Array, v: Array, queries: Array, keys: Array, key: Array, dy: Array = None
+        q: Array, k: Array, v: Array, queries: Array, keys: Array, key: Array, *others: Array
     ) -> Array:
+        biases = list(map(contiguous, others))
+        dy = biases.pop(0) if is_gradient else None
         spans = np.ascontiguousarray(queries, np.int64), np.ascontiguousarray(keys, np.int64)
         rows = as_strided_rows(q), as_strided_rows(k), as_strided_rows(v)
-        inputs = *rows, *spans, op.heads, op.causal, op.dropout, int(key)
+        scoring = op.scale(q.shape[-1]), biases[0] if biases else None
+        inputs = *rows, *spans, op.heads, *scoring, op.causal, op.dropout, int(key)
         if dy is None:
             binding.native.attend(*inputs, None, out := empty(q.shape))
             return out
         gradients = empty(q.shape), empty(k.shape), empty(v.shape)
-        binding.native.attend(*inputs, contiguous(dy), *gradients)
-        return gradients
+        shares = [np.zeros((len(queries), *bias.shape), np.float32) for bias in biases]
+        binding.native.attend(*inputs, dy, *gradients, *shares)
+        return *gradients, *(share.sum(0) for share in shares)
 
     return attention
 
 
 @overrides(CachedAttention)
 def _cached_attention(op: CachedAttention, binding: Binding) -> Kernel:
-    def cached_attention(q: Array, k: Array, v: Array, rows: Array) -> Array:
+    def cached_attention(q: Array, k: Array, v: Array, rows: Array, bias: Array = None) -> Array:
+        bias = None if bias is None else contiguous(bias)
         table, out = np.ascontiguousarray(rows, np.int64), empty(q.shape)
         q, k, v = map(as_strided_rows, (q, k, v))
-        binding.native.attend_cache(q, k, v, table, op.heads, out)
+        binding.native.attend_cache(q, k, v, table, op.heads, op.scale(q.shape[1]), bias, out)
         return out
 
     return cached_attention

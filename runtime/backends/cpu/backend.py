@@ -75,6 +75,8 @@ def partial_sums(rows: int, columns: int) -> Array:
 
 
 class CpuBackend(Backend):
+    packs_weights = True
+
     def __init__(self, instruction_set: str, threads: int, compute_type: str) -> None:
         super().__init__(threads)
         self.name, self.compute_type = instruction_set, compute_type

@@ -15,14 +15,17 @@ from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array, OpDef
 from runtime.ops.elementwise import ReluGrad
 from runtime.ops.functions import Gelu, GeluGrad, Sigmoid, Tanh
+from runtime.ops.gating import ExactGelu, ExactGeluGrad, Swish, SwishGrad
 from runtime.ops.linear import as_rows
-from runtime.ops.normalization import LayerNorm, LayerNormGrad
+from runtime.ops.normalization import LayerNorm, LayerNormGrad, Normalizing, RmsNorm, RmsNormGrad
 from runtime.ops.random import Dropout, RandomUniform
 from runtime.ops.recurrent import (
     GruReset,
     GruResetGrad,
     GruUpdate,
     GruUpdateGrad,
+    Highway,
+    HighwayGrad,
     LstmGates,
     LstmGatesGrad,
 )
@@ -52,7 +55,8 @@ def _lstm_gates_grad(op: LstmGatesGrad, binding: Binding) -> Kernel:
     return lstm_gates_grad
 
 
-@overrides(Tanh, Sigmoid, Gelu, GeluGrad, GruReset, GruResetGrad, GruUpdate, GruUpdateGrad)
+@overrides(Tanh, Sigmoid, Gelu, GeluGrad, ExactGelu, ExactGeluGrad, Swish, SwishGrad)
+@overrides(GruReset, GruResetGrad, GruUpdate, GruUpdateGrad, Highway, HighwayGrad)
 def _pointwise(op: OpDef, binding: Binding) -> Kernel | None:
     name, count = op.type, len(binding.node.outputs)
     if not all(x.shape.ndims for x in binding.node.inputs):
@@ -88,27 +92,28 @@ def _relu_grad(op: ReluGrad, binding: Binding) -> Kernel:
     return relu_grad
 
 
-@overrides(LayerNorm)
-def _layer_norm(op: LayerNorm, binding: Binding) -> Kernel:
-    def layer_norm(x: Array, gamma: Array, beta: Array) -> Array:
-        out = empty(x.shape)
-        binding.native.layer_norm(
-            contiguous(x), contiguous(gamma), contiguous(beta), op.epsilon, out
-        )
+@overrides(LayerNorm, RmsNorm)
+def _layer_norm(op: Normalizing, binding: Binding) -> Kernel:
+    def layer_norm(x: Array, gamma: Array, beta: Array = None) -> Array:
+        out, beta = empty(x.shape), None if beta is None else contiguous(beta)
+        binding.native.layer_norm(contiguous(x), contiguous(gamma), beta, op.epsilon, out)
         return out
 
     return layer_norm
 
 
-@overrides(LayerNormGrad)
-def _layer_norm_grad(op: LayerNormGrad, binding: Binding) -> Kernel:
+@overrides(LayerNormGrad, RmsNormGrad)
+def _layer_norm_grad(op: Normalizing, binding: Binding) -> Kernel:
+    is_centered = isinstance(op, LayerNormGrad)
+
     def layer_norm_grad(x: Array, gamma: Array, dy: Array) -> tuple[Array, ...]:
         x, gamma, dy = map(contiguous, (x, gamma, dy))
         dx, sums = empty(x.shape), empty((2, len(gamma)))
         partials = partial_sums(len(as_rows(x)), sums.size)
-        binding.native.layer_norm_gradient(x, gamma, dy, op.epsilon, dx, partials)
+        binding.native.layer_norm_gradient(x, gamma, dy, op.epsilon, is_centered, dx, partials)
         binding.native.sum_rows(partials, None, sums)
-        return dx, *sums
+        dgamma, dbeta = sums
+        return (dx, dgamma, dbeta) if is_centered else (dx, dgamma)
 
     return layer_norm_grad
 

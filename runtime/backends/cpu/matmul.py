@@ -6,15 +6,34 @@ import numpy as np
 
 from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides, partial_sums
 from runtime.backends.cpu.native import Kernels
-from runtime.backends.cpu.packed import Packed
+from runtime.backends.cpu.packed import Packed, pack_weights
 from runtime.backends.reference import Kernel
 from runtime.graph import dtypes
 from runtime.graph.opdef import Array
 from runtime.graph.shapes import TensorShape
+from runtime.ops.indexing import Gather
 from runtime.ops.linear import BatchMatMul, Linear, OuterSum, as_rows
 from runtime.ops.losses import CrossEntropies, CrossEntropyLoss, chunks
-from runtime.ops.state import ReadVariable
+from runtime.ops.state import Cell, ReadVariable
 from runtime.passes.program import Auxiliary, Node, Value
+
+
+def _read_only_cell(binding: Binding, x: Value) -> Value | None:
+    """The cell that `x` is read from, if `x` is a variable and the program updates none."""
+    source = x.producer
+    if source and isinstance(source.definition, ReadVariable) and not binding.has_updates:
+        return source.inputs[0]
+    return None
+
+
+def _add_node(binding: Binding, definition: Auxiliary, x: Value, kernel: Kernel) -> Value:
+    binding.preceding.append(node := Node(definition, [x], binding.node.source, kernel=kernel))
+    return node.add_output(dtypes.resource, TensorShape(()))
+
+
+def _packer(binding: Binding, transposed: bool) -> Kernel:
+    native, compute_type = binding.native, binding.compute_type
+    return lambda weights: pack_weights(native, weights, transposed, compute_type)
 
 
 def _packed(binding: Binding, matrix: Value, transposed: bool) -> Value:
@@ -22,17 +41,36 @@ def _packed(binding: Binding, matrix: Value, transposed: bool) -> Value:
 
     A program that updates variables caches no packed copy, since each run would invalidate it.
     """
-    native, source = binding.native, matrix.producer
+    key, pack = Auxiliary("Pack", transposed), _packer(binding, transposed)
+    if cell := _read_only_cell(binding, matrix):
+        return _add_node(binding, key, cell, lambda cell: cell.derive(key, pack))
+    return _add_node(binding, key, matrix, pack)
 
-    def pack(array: Array) -> Packed:
-        return Packed(native, array.T if transposed else array, binding.compute_type)
 
-    node = Node(Auxiliary("Pack", transposed), [matrix], binding.node.source, kernel=pack)
-    if source and isinstance(source.definition, ReadVariable) and not binding.has_updates:
-        cell = source.inputs[0].known
-        node.kernel = lambda array: cell.derive(array, node.definition, pack)
-    binding.preceding.append(node)
-    return node.add_output(dtypes.resource, TensorShape(()))
+@overrides(Gather)
+def _gather(op: Gather, binding: Binding) -> Kernel:
+    """An embedding that is still in its file is looked up in its packed form."""
+    inputs, key, pack = binding.node.inputs, Auxiliary("Pack", True), _packer(binding, True)
+
+    def table_of(cell: Cell) -> Array | Packed:
+        return cell.derive(key, pack) if cell.is_deferred else cell.value
+
+    if binding.compute_type != "bfloat16" and (cell := _read_only_cell(binding, inputs[0])):
+        inputs[0] = _add_node(binding, Auxiliary("Table"), cell, table_of)
+
+    def gather(table: Array | Packed, indices: Array) -> Array:
+        if isinstance(table, Packed):
+            return table.columns(indices)
+        out, width = empty(indices.shape + table.shape[1:]), math.prod(table.shape[1:])
+        binding.native.copy_rows(
+            contiguous(table).reshape(len(table), width),
+            np.ascontiguousarray(indices, np.int64),
+            out.reshape(indices.size, width),
+            0,
+        )
+        return out
+
+    return gather
 
 
 @overrides(Linear)

@@ -20,6 +20,9 @@ class Kernels:
     def __init__(self, instruction_set: str, threads: int, /) -> None: ...
     def packed_size(self, format: int, depth: int, units: int, /) -> int: ...
     def pack(self, format: int, matrix: _Array, panels: _Array, /) -> None: ...
+    def unpack_columns(
+        self, panels: _Array, units: int, indices: _Array, out: _Array, /
+    ) -> None: ...
     def multiply_batches(self, a: _Array, b: _Array, out: _Array, /) -> None: ...
     def lstm(
         self, gates: _Array, c: _Array, forget_bias: float, new_c: _Array, new_h: _Array, /
@@ -73,7 +76,9 @@ class Kernels:
         out: _Array,
         /,
     ) -> None: ...
-    def to_int8(self, x: _Array, words: _Array, scales: _Array, sums: _Array, /) -> None: ...
+    def to_int8(
+        self, x: _Array, multipliers: _Array, words: _Array, scales: _Array, sums: _Array, /
+    ) -> None: ...
     def attend(
         self,
         q: _Array,
@@ -82,6 +87,8 @@ class Kernels:
         query_spans: _Array,
         key_spans: _Array,
         heads: int,
+        scale: float,
+        bias: _Array,
         causal: bool,
         dropout: float,
         key: int,
@@ -90,13 +97,30 @@ class Kernels:
         *results: _Array,
     ) -> None: ...
     def attend_cache(
-        self, q: _Array, k: _Array, v: _Array, table: _Array, heads: int, out: _Array, /
+        self,
+        q: _Array,
+        k: _Array,
+        v: _Array,
+        table: _Array,
+        heads: int,
+        scale: float,
+        bias: _Array,
+        out: _Array,
+        /,
     ) -> None: ...
     def layer_norm(
         self, x: _Array, gamma: _Array, beta: _Array, epsilon: float, out: _Array, /
     ) -> None: ...
     def layer_norm_gradient(
-        self, x: _Array, gamma: _Array, dy: _Array, epsilon: float, dx: _Array, partials: _Array, /
+        self,
+        x: _Array,
+        gamma: _Array,
+        dy: _Array,
+        epsilon: float,
+        is_centered: bool,
+        dx: _Array,
+        partials: _Array,
+        /,
     ) -> None: ...
     def dropout(
         self,

@@ -1,24 +1,70 @@
 """A weight matrix that is packed for the native GEMM, in float32, bfloat16 or int8."""
 
+import numpy as np
+
 from runtime.backends.cpu.backend import contiguous, empty
 from runtime.backends.cpu.native import Kernels
 from runtime.backends.reference import COMPUTE_TYPES
+from runtime.graph.matrices import (
+    QuantizedMatrix,
+    StoredMatrix,
+    dequantize,
+    padded_depth,
+    row_blocks,
+)
 from runtime.graph.opdef import Array
+
+_INT8 = COMPUTE_TYPES.index("int8")
+
+
+def quantize(native: Kernels, matrix: StoredMatrix) -> QuantizedMatrix:
+    """Quantizes a matrix [units, depth]. It reads the matrix twice, a block of rows at a time."""
+    units, depth = matrix.shape
+    squares = np.zeros(depth)
+    for rows in row_blocks(units, depth):
+        block = contiguous(matrix.rows(rows))
+        squares += np.einsum("ij,ij->j", block, block)
+    deviations = np.sqrt(squares / max(units, 1)).astype(np.float32)
+    channel_scales = np.maximum(deviations, max(1e-6 * deviations.max(initial=0), 1e-30))
+    values, statistics = np.empty((units, padded_depth(depth)), np.int8), empty((2, units))
+    for rows in row_blocks(units, depth):
+        block, words = contiguous(matrix.rows(rows)), values[rows].view(np.float32)
+        native.to_int8(block, 1 / channel_scales, words, *statistics[:, rows])
+    return QuantizedMatrix(values, statistics, channel_scales)
+
+
+def pack_weights(
+    native: Kernels, weights: Array | StoredMatrix, is_transposed: bool, compute_type: str
+) -> "Packed":
+    """Packs a matrix that is [depth, units] or, if `is_transposed`, [units, depth]."""
+    if isinstance(weights, StoredMatrix):
+        if compute_type == "int8" and weights.quantized and weights.is_transposed == is_transposed:
+            return Packed(native, weights.quantized(), compute_type)
+        if compute_type == "int8" and is_transposed:
+            return Packed(native, quantize(native, weights), compute_type)
+        weights = weights.read()
+    return Packed(native, weights.T if is_transposed else weights, compute_type)
 
 
 class Packed:
-    """A [depth, units] matrix, laid out in the order that the GEMM reads it.
+    """A [depth, units] matrix, laid out in the order that the GEMM reads it."""
 
-    With int8, it is quantized with a scale per column, and its inputs with a scale per row.
-    """
-
-    def __init__(self, native: Kernels, matrix: Array, compute_type: str = "float32") -> None:
-        self._native, self._is_int8 = native, compute_type == "int8"
-        self._format = COMPUTE_TYPES.index(compute_type)
-        self.depth, self.units = matrix.shape
-        words, self._statistics = self._quantize(matrix.T, is_weights=True)
-        self._panels = empty((native.packed_size(self._format, *words.T.shape),))
-        native.pack(self._format, words.T, self._panels)
+    def __init__(
+        self, native: Kernels, matrix: Array | QuantizedMatrix, compute_type: str = "float32"
+    ) -> None:
+        self._native, self._format = native, COMPUTE_TYPES.index(compute_type)
+        self._statistics = self._channel_scales = None
+        if self._format == _INT8 and not isinstance(matrix, QuantizedMatrix):
+            matrix = quantize(native, StoredMatrix.of(contiguous(matrix.T)))
+        if isinstance(matrix, QuantizedMatrix):
+            values, self._statistics, self._channel_scales = matrix
+            self.depth, self.units = len(matrix.channel_scales), len(values)
+            matrix = values.view(np.float32).T  # The GEMM takes four values as one word.
+        else:
+            self.depth, self.units = matrix.shape
+        self._words = len(matrix)
+        self._panels = empty((native.packed_size(self._format, *matrix.shape),))
+        native.pack(self._format, matrix, self._panels)
 
     def multiply(
         self, x: Array, out: Array, bias: Array = None, addend: Array = None, relu: bool = False
@@ -26,30 +72,22 @@ class Packed:
         """out = x·matrix + bias + addend. `x` may have any strides, and `addend` may be `out`."""
         if x.shape[1] != self.depth:
             raise ValueError(f"cannot multiply shapes {x.shape} and {(self.depth, self.units)}")
-        words, scales = self._quantize(x, is_weights=False)
+        scales = None
+        if self._format == _INT8:
+            words, scales = empty((len(x), self._words)), empty((len(x),))
+            self._native.to_int8(contiguous(x), self._channel_scales, words, scales, None)
+            x = words
+        panels, statistics = self._panels, self._statistics
         self._native.multiply(
-            self._format,
-            words,
-            self._panels,
-            self.units,
-            bias,
-            addend,
-            relu,
-            scales,
-            self._statistics,
-            out,
+            self._format, x, panels, self.units, bias, addend, relu, scales, statistics, out
         )
         return out
 
-    def _quantize(self, x: Array, is_weights: bool) -> tuple[Array, Array]:
-        """Quantizes the rows of x to int8, in 32-bit words. Other formats return x unchanged.
-
-        The second result has the rows' scales and, for weights, the rows' sums.
-        """
-        if not self._is_int8:
-            return x, None
-        rows, depth = x.shape
-        words, statistics = empty((rows, 2 * -(-depth // 8))), empty((1 + is_weights, rows))
-        sums = statistics[1] if is_weights else None
-        self._native.to_int8(contiguous(x), words, statistics[0], sums)
-        return words, statistics
+    def columns(self, indices: Array) -> Array:
+        """Reads columns back, so that an embedding needs no other copy. Not for bfloat16."""
+        flat = np.ascontiguousarray(indices, np.int64).reshape(-1)
+        rows = empty((len(flat), self._words))
+        self._native.unpack_columns(self._panels, self.units, flat, rows)
+        if self._statistics is not None and self._channel_scales is not None:
+            rows = dequantize(rows.view(np.int8), self._statistics[0, flat], self._channel_scales)
+        return rows.reshape(*indices.shape, self.depth)

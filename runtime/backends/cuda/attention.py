@@ -8,7 +8,13 @@ from runtime.backends.cuda.backend import Binding, is_float32, overrides
 from runtime.backends.cuda.device import WARP, Device
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
-from runtime.ops.attention import Attention, AttentionGrad, CachedAttention, SpannedMultiHead
+from runtime.ops.attention import (
+    Attention,
+    AttentionGrad,
+    CachedAttention,
+    MultiHead,
+    SpannedMultiHead,
+)
 from runtime.ops.linear import as_rows
 from runtime.passes.program import Node
 
@@ -31,25 +37,44 @@ def _rows(device: Device, x: Array, depth: int) -> tuple[Array, int]:
     return x, x.strides[0] // x.itemsize
 
 
+def _scoring(device: Device, op: MultiHead, q: Array, bias: Array = None) -> tuple[Any, ...]:
+    """The kernels' last arguments: the scale of the scores, the bias and its reach."""
+    reach = 0 if bias is None else bias.shape[1] // 2
+    return op.scale(q.shape[-1]), device.checked(bias, (op.heads, 2 * reach + 1)), reach
+
+
 @overrides(Attention, AttentionGrad, is_needed=True)
 def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
-    device = binding.device
+    device, is_gradient = binding.device, isinstance(op, AttentionGrad)
 
     def attention(
-        q: Array, k: Array, v: Array, queries: Array, keys: Array, key: Array, dy: Array = None
+        q: Array, k: Array, v: Array, queries: Array, keys: Array, key: Array, *others: Array
     ) -> Any:
+        biases = list(others)
+        dy = biases.pop(0) if is_gradient else None
         tables, pitches = zip(*(_rows(device, x, q.shape[-1]) for x in (q, k, v)), strict=True)
         spans = (device.checked(x, (len(queries), 2), np.int64) for x in (queries, keys))
         rows = len(tables[0]), min(len(k), len(v))
         settings = *pitches, *rows, q.shape[-1] // op.heads, int(op.causal), float(op.dropout)
-        common = *tables, *spans, device.checked(key, (), np.int64), *settings
+        common = (
+            *tables,
+            *spans,
+            device.checked(key, (), np.int64),
+            *settings,
+            *_scoring(device, op, q, *biases),
+        )
         shape = (len(queries), op.heads), WARPS * WARP
         outs = [device.empty(x.shape) for x in ([q] if dy is None else [q, k, v])]
+        dbias = device.xp.zeros(biases[0].shape, np.float32) if biases and is_gradient else 0
         if len(queries) and dy is None:
             device.launch("attend", *shape, *outs, *common)
         elif len(queries):
-            device.launch("attend_gradient", *shape, *outs, device.checked(dy, q.shape), *common)
-        return outs[0] if dy is None else outs
+            device.launch(
+                "attend_gradient", *shape, *outs, dbias, device.checked(dy, q.shape), *common
+            )
+        if dy is None:
+            return outs[0]
+        return [*outs, dbias] if biases else outs
 
     return attention
 
@@ -58,14 +83,20 @@ def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
 def _cached_attention(op: CachedAttention, binding: Binding) -> Kernel:
     device = binding.device
 
-    def cached_attention(q: Array, k: Array, v: Array, rows: Array) -> Array:
+    def cached_attention(q: Array, k: Array, v: Array, rows: Array, *bias: Array) -> Array:
         time, depth, out = rows.shape[-1], q.shape[-1] // op.heads, device.empty(q.shape)
         if rows.size and not len(k):
             raise IndexError("the caches are empty")
         caches = (device.checked(x, (len(k), q.shape[-1])) for x in (k, v))
         rows = device.checked(rows, (*q.shape[:-1], time), np.int64)
         arrays, sizes = (out, device.contiguous(q), *caches, rows), (len(k), time, op.heads, depth)
-        device.each("attend_cached", q.size // depth * WARP, *arrays, *sizes)
+        device.each(
+            "attend_cached",
+            q.size // depth * WARP,
+            *arrays,
+            *sizes,
+            *_scoring(device, op, q, *bias),
+        )
         return out
 
     return cached_attention

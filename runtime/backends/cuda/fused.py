@@ -8,9 +8,9 @@ from runtime.backends.cuda.backend import Binding, overrides
 from runtime.backends.cuda.device import WARP
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array, OpDef
-from runtime.ops import recurrent
+from runtime.ops import gating, recurrent
 from runtime.ops.elementwise import ReluGrad
-from runtime.ops.normalization import LayerNorm, LayerNormGrad
+from runtime.ops.normalization import LayerNorm, LayerNormGrad, Normalizing, RmsNorm, RmsNormGrad
 from runtime.ops.random import Dropout, RandomKey, RandomUniform
 from runtime.ops.state import Cell
 from runtime.ops.updates import ApplyAdam
@@ -21,6 +21,12 @@ _POINTWISE: dict[type[OpDef], str] = {
     recurrent.GruResetGrad: "gru_reset_gradient",
     recurrent.GruUpdate: "gru_update",
     recurrent.GruUpdateGrad: "gru_update_gradient",
+    recurrent.Highway: "highway",
+    recurrent.HighwayGrad: "highway_gradient",
+    gating.ExactGelu: "exact_gelu",
+    gating.ExactGeluGrad: "exact_gelu_gradient",
+    gating.Swish: "swish",
+    gating.SwishGrad: "swish_gradient",
     ReluGrad: "relu_gradient",
 }
 
@@ -54,24 +60,28 @@ def _lstm(op: recurrent.Lstm, binding: Binding) -> Kernel:
     return lstm
 
 
-@overrides(LayerNorm, LayerNormGrad)
-def _layer_norm(op: LayerNorm | LayerNormGrad, binding: Binding) -> Kernel:
+@overrides(LayerNorm, LayerNormGrad, RmsNorm, RmsNormGrad)
+def _layer_norm(op: Normalizing, binding: Binding) -> Kernel:
     device = binding.device
 
-    def layer_norm(x: Array, gamma: Array, last: Array) -> Array:
+    def layer_norm(x: Array, gamma: Array, last: Array = None) -> Array:
         x, gamma, out = (
             device.contiguous(x),
             device.checked(gamma, x.shape[-1:]),
             device.empty(x.shape),
         )
         threads, settings = math.prod(x.shape[:-1]) * WARP, (len(gamma), float(op.epsilon))
-        if isinstance(op, LayerNorm):
+        if isinstance(op, LayerNorm | RmsNorm):
             beta = device.checked(last, gamma.shape)
             device.each("layer_norm", threads, out, x, gamma, beta, *settings)
             return out
         dy, terms = device.checked(last, x.shape), device.empty(x.shape)
-        device.each("layer_norm_gradient", threads, out, terms, x, gamma, dy, *settings)
-        return out, device.sum_rows(terms), device.sum_rows(dy)
+        is_centered = isinstance(op, LayerNormGrad)
+        device.each(
+            "layer_norm_gradient", threads, out, terms, x, gamma, dy, *settings, int(is_centered)
+        )
+        gradients = out, device.sum_rows(terms)
+        return (*gradients, device.sum_rows(dy)) if is_centered else gradients
 
     return layer_norm
 

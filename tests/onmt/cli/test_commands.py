@@ -27,7 +27,7 @@ def test_help_has_an_example_and_imports_nothing_heavy(command):
     [
         ("train", 2, "train needs --config"),
         ("train --config data.yml --labels_file x", 2, "is for eval only"),
-        ("export --config data.yml --compute_type int8", 2, "infer, score only"),
+        ("export --config data.yml --compute_type bfloat16", 2, "float32 or int8"),
         ("train --config data.yml --data_dir nope", 2, "no such folder"),
         ("train --config data.yml --tls a b c", 1, "does not encrypt MPI"),
         ("infer --config data.yml", 2, "infer needs --features_file"),

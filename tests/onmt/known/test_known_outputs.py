@@ -4,6 +4,7 @@ The files have three hypotheses for each line of source.txt. Never record them a
 """
 
 import shutil
+import statistics
 from pathlib import Path
 
 import pytest
@@ -25,11 +26,28 @@ def compute_type(request, kernels):
     return request.param
 
 
+def recorded(compute_type):
+    pairs = (line.split(" ||| ") for line in read_lines(KNOWN / f"{compute_type}.txt"))
+    return [(float(score), text) for score, text in pairs]
+
+
+def errors(hypotheses):
+    """The error of each score, among the hypotheses that float32 also has for their sentence."""
+    exact = {(i // 3, text): score for i, (score, text) in enumerate(recorded("float32"))}
+    found = {(i // 3, text): float(score) for i, (score, text) in enumerate(hypotheses)}
+    return [abs(found[key] - exact[key]) for key in found.keys() & exact.keys()]
+
+
 def assert_known(hypotheses, compute_type):
     scores, texts = zip(*hypotheses, strict=True)
-    expected = [line.split(" ||| ") for line in read_lines(KNOWN / f"{compute_type}.txt")]
-    assert list(texts) == [text for _, text in expected]
-    assert list(map(float, scores)) == pytest.approx([float(x) for x, _ in expected], abs=1e-3)
+    if compute_type == "int8":
+        # Quantization may round in a new way, but no further from float32 than the release's did.
+        ours, released = errors(zip(scores, texts, strict=True)), errors(recorded("int8"))
+        assert len(ours) >= 0.95 * len(released)
+        assert 0 < statistics.median(ours) <= statistics.median(released)
+        return
+    assert list(texts) == [text for _, text in recorded("float32")]
+    assert list(map(float, scores)) == pytest.approx([x for x, _ in recorded("float32")], abs=1e-3)
 
 
 def test_the_command(project, compute_type):

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 native = pytest.importorskip("runtime.backends.cpu.native", exc_type=ImportError)
 
 from runtime.backends.cpu.backend import empty  # noqa: E402
-from runtime.backends.cpu.packed import Packed  # noqa: E402
+from runtime.backends.cpu.packed import Packed, quantize  # noqa: E402
+from runtime.graph.matrices import StoredMatrix  # noqa: E402
 
 each_instruction_set = pytest.mark.parametrize("name", native.instruction_sets())
 each_type = pytest.mark.parametrize("compute_type", ["float32", "bfloat16", "int8"])
@@ -25,21 +26,20 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
 
 
-def rounded(x, compute_type, is_weights=False):
-    """What a product should make of the rows of x."""
+def rounded(x, compute_type):
+    """What the GEMM should make of an operand."""
     if compute_type == "bfloat16":
         fractions, exponents = np.frexp(x.astype(float))
         return np.ldexp(np.round(fractions * 256) / 256, exponents)
-    if compute_type == "int8":
-        factors = np.float32(127) / np.abs(x).max(1, keepdims=True, initial=1e-30)
-        if is_weights:  # Bounded by the sums of four, in the order that the kernel adds them.
-            padded = np.pad(x, [(0, 0), (0, -x.shape[1] % 8)])
-            a, b, c, d = (padded.reshape(-1, 2, 2, 2)[:, i // 2, :, i % 2] for i in range(4))
-            sums = (abs(a) + abs(b) + abs(c) + abs(d) + abs(a + b + c + d)) / 2
-            sums = sums.reshape(len(x), padded.shape[1] // 4)
-            factors = np.float32(126) / sums.max(1, keepdims=True, initial=1e-30)
-        return np.round(x * factors).astype(float) / factors
     return x.astype(float)
+
+
+def int8_product(kernels, x, matrix):
+    """The exact product of the integers that the operands are quantized to."""
+    weights = quantize(kernels, StoredMatrix.of(matrix.T))
+    values, scales = np.empty((len(x), weights.values.shape[1]), np.uint8), empty((len(x),))
+    kernels.to_int8(x.copy("C"), weights.channel_scales, values.view(np.float32), scales, None)
+    return (values - 128.0) @ weights.values.T * scales[:, None] * weights.statistics[0]
 
 
 def multiply(kernels, x, matrix, *extras, compute_type="float32", relu=False):
@@ -62,16 +62,41 @@ def multiply(kernels, x, matrix, *extras, compute_type="float32", relu=False):
 def test_products(name, compute_type, relu, rows, depth, units, layouts, extras, threads):
     x, matrix = layouts[0](normal(rows, depth)), layouts[1](normal(depth, units, seed=1))
     extras = [normal(units), normal(rows, units, seed=2)] if extras else []
-    result = multiply(
-        native.Kernels(name, threads), x, matrix, *extras, compute_type=compute_type, relu=relu
-    )
-    expected = rounded(x, compute_type) @ rounded(matrix.T, compute_type, True).T + sum(extras)
+    kernels = native.Kernels(name, threads)
+    result = multiply(kernels, x, matrix, *extras, compute_type=compute_type, relu=relu)
+    expected = rounded(x, compute_type) @ rounded(matrix, compute_type)
+    if compute_type == "int8":
+        exact, expected = expected, int8_product(kernels, x, matrix)
+        np.testing.assert_allclose(expected, exact, atol=0.15 * depth**0.5)
+    expected += sum(extras)
     np.testing.assert_allclose(result, np.maximum(expected, 0) if relu else expected, atol=1e-3)
 
 
 @each_instruction_set
+@pytest.mark.parametrize("weights_are_small_there", [False, True])
+def test_int8_bears_outliers_in_the_activations(name, weights_are_small_there):
+    x, matrix = normal(20, 512), normal(512, 100)
+    x[:, 7] *= 100
+    matrix[7] /= 100 if weights_are_small_there else 1
+    exact = x @ matrix
+    error = multiply(native.Kernels(name, 1), x, matrix, compute_type="int8") - exact
+    assert error.std() < 0.03 * exact.std()
+
+
+@each_instruction_set
+@pytest.mark.parametrize("depth", [5, 512, 2101])
+def test_columns_of_an_int8_matrix_are_read_back(name, depth):
+    kernels, rows, indices = native.Kernels(name, 1), normal(70, depth), np.int64([[69, 0], [3, 3]])
+    quantized = quantize(kernels, StoredMatrix.of(rows))
+    found = Packed(kernels, quantized, "int8").columns(indices)
+    np.testing.assert_array_equal(found, quantized.to_floats()[indices])
+    np.testing.assert_allclose(found, rows[indices], atol=0.1)
+
+
+@each_instruction_set
 def test_int8_does_not_saturate(name):
-    x = np.ones((5, 4096), np.float32) * np.float32([[1], [-1], [1], [-1], [0]])
+    x = np.zeros((5, 4096), np.float32)  # The rotation spreads the first eighth evenly.
+    x[:, :512] = np.float32([[1], [-1], [1], [-1], [0]])
     result = multiply(native.Kernels(name, 1), x, x.T, compute_type="int8")
     np.testing.assert_allclose(result, x @ x.T, rtol=0.02, atol=1e-6)
 
@@ -134,9 +159,9 @@ def test_denormals_are_flushed_in_kernels_alone(name):
     assert (tiny * np.float32(1e-10)).all()
 
 
-def attend(kernels, query_spans, key_spans, heads=2):
+def attend(kernels, query_spans, key_spans, heads=2, bias=None):
     spans = np.int64(query_spans), np.int64(key_spans)
-    kernels.attend(*normal(3, 2, 4), *spans, heads, False, 0, 0, None, empty((8,)))
+    kernels.attend(*normal(3, 2, 4), *spans, heads, 1.0, bias, False, 0, 0, None, empty((8,)))
 
 
 @pytest.mark.parametrize(
@@ -155,18 +180,25 @@ def attend(kernels, query_spans, key_spans, heads=2):
         lambda k: k.log_softmax_top_k(normal(1, 2), 3, empty((3,)), empty((3,), np.int32)),
         lambda k: k.add_rows(normal(2, 2), np.int64([2]), normal(1, 2), 1.0),
         lambda k: k.adam(*normal(3, 2, 2), normal(1, 2), np.int64([-1]), False, 1, 1, 1, 1, 1),
-        lambda k: k.to_int8(normal(2, 5), empty((2, 1)), empty((2,)), None),
+        lambda k: k.to_int8(normal(2, 5), normal(5), empty((2, 1)), empty((2,)), None),
+        lambda k: k.to_int8(normal(2, 5), normal(4), empty((2, 2)), empty((2,)), None),
+        lambda k: attend(k, [[0, 2]], [[0, 2]], bias=normal(2, 4)),
+        lambda k: attend(k, [[0, 2]], [[0, 2]], bias=normal(1, 3)),
         lambda k: attend(k, [[0, 2]], [[1, 2]]),
         lambda k: attend(k, [[0, 1]], [[0, 2]]),
         lambda k: attend(k, [[0, 1], [0, 2]], [[0, 2], [0, 2]]),
         lambda k: attend(k, [[0, 2]], [[0, 1], [1, 1]]),
         lambda k: attend(k, [[0, 2]], [[0, 2]], heads=3),
-        lambda k: k.attend_cache(*normal(3, 1, 4), np.int64([[1]]), 2, empty((4,))),
+        lambda k: k.attend_cache(*normal(3, 1, 4), np.int64([[1]]), 2, 1.0, None, empty((4,))),
         lambda k: k.copy_rows(normal(2, 3), None, empty((2, 4)), 2),
         lambda k: k.copy_rows(normal(2, 3), None, empty((3, 3)), 0),
         lambda k: k.copy_rows(normal(2, 3), np.int64([2]), empty((1, 3)), 0),
         lambda k: k.layer_norm(normal(2, 4), normal(3), normal(4), 0.1, empty((8,))),
         lambda k: k.packed_size(0, 2**62, 100),
+        lambda k: k.unpack_columns(empty((3,)), 4, np.int64([0]), empty((1, 4))),
+        lambda k: k.unpack_columns(
+            empty((k.packed_size(0, 4, 4),)), 4, np.int64([4]), empty((1, 4))
+        ),
     ],
 )
 def test_wrong_buffers_are_refused(call):

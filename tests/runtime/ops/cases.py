@@ -1,5 +1,6 @@
 """Examples of every op: a function of tensors, the same in plain NumPy, and inputs for both."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import NamedTuple
@@ -67,14 +68,19 @@ def masked_softmax(scores, lengths):
     return weights
 
 
-def attention(q, k, v, query_spans, key_spans, causal=False):
+def attention(q, k, v, query_spans, key_spans, causal=False, bias=None):
     """With two heads."""
     result, half = np.zeros_like(q), q.shape[-1] // 2
     for (first, count), (start, length) in zip(query_spans, key_spans, strict=True):
         for i in range(count):
             seen = slice(start, start + (min(length, i + 1) if causal else length))
-            for head in (slice(half), slice(half, None)):
-                scores = k[seen, head] @ q[first + i, head] / half**0.5
+            for h, head in enumerate([slice(half), slice(half, None)]):
+                scores = k[seen, head] @ q[first + i, head]
+                if bias is None:
+                    scores /= half**0.5
+                else:  # As in T5, which does not scale.
+                    reach = bias.shape[1] // 2
+                    scores += bias[h, np.clip(i - np.arange(len(scores)), -reach, reach) + reach]
                 result[first + i, head] = np.exp(log_probs(scores)) @ v[seen, head]
     return result
 
@@ -282,6 +288,22 @@ CASES = {
         lambda u, n, h: sigmoid(u) * h + (1 - sigmoid(u)) * np.tanh(n),
         [normal(2, 1, 19) for _ in range(3)],
     ),
+    "exact gelu": Case(
+        rt.nn.exact_gelu,
+        lambda x: x / 2 * np.vectorize(math.erfc)(-x / 2**0.5),
+        [4 * normal(3, 19)],
+    ),
+    "swish": Case(rt.nn.swish, lambda x: x * sigmoid(x), [3 * normal(2, 19)]),
+    "highway": Case(
+        rt.nn.highway,
+        lambda f, x, c: sigmoid(f) * c + (1 - sigmoid(f)) * x,
+        [normal(2, 1, 19) for _ in range(3)],
+    ),
+    "rms norm": Case(
+        lambda *x: rt.nn.rms_norm(*x, 0.1),
+        lambda x, gamma: x / ((x**2).mean(-1, keepdims=True) + 0.1) ** 0.5 * gamma,
+        [1 + normal(2, 17, 19), normal(19)],
+    ),
     "gelu": Case(
         rt.nn.gelu,
         lambda x: x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))),
@@ -342,6 +364,21 @@ CASES = {
         lambda x, spans: rt.nn.attention(*rt.split(x, [22] * 3, -1), spans, spans, 2, causal=True),
         lambda x, spans: attention(*np.split(x, 3, -1), spans, spans, causal=True),
         [normal(21, 66), ints([0, 18], [18, 3])],
+    ),
+    "attention with a relative bias": Case(
+        lambda x, spans, bias: rt.nn.attention(
+            *rt.split(x, [4] * 3, -1), spans, spans, 2, scaled=False, bias=bias
+        ),
+        lambda x, spans, bias: attention(*np.split(x, 3, -1), spans, spans, bias=bias),
+        [normal(39, 12), ints([0, 36], [36, 3]), normal(2, 21)],
+    ),
+    "cached attention with a relative bias": Case(
+        lambda *x: rt.nn.cached_attention(*x[:4], 2, scaled=False, bias=x[4]),
+        lambda q, k, v, _, bias: attention(np.vstack([q] * 5), k, v, [[0, 5]], [[0, 5]], bias=bias)[
+            4:
+        ],
+        [normal(1, 6), normal(5, 6), normal(5, 6), ints([4, 3, 2, 1, 0]), normal(2, 5)],
+        False,
     ),
     "cached attention": Case(
         lambda *x: rt.nn.cached_attention(*x, heads=2),

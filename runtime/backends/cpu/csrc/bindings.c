@@ -57,6 +57,19 @@ METHOD(pack) {
     return finish(&a);
 }
 
+METHOD(unpack_columns) {
+    PyObject *panels, *indices, *out;
+    Unpack u = {0};
+    PARSE("OnOO", &panels, &u.units, &indices, &out);
+    const Array rows = take_floats(&a, out, ANY_SIZE, WRITE);
+    u.out = rows.data, u.words = rows.last_axis, u.count = rows.first_axis;
+    require(&a, size_product(&a, u.count, u.words) == rows.size, "a matrix has the wrong rank");
+    u.panels = take_floats(&a, panels, panels_size(&a, self, FLOAT32, u.words, u.units), READ).data;
+    u.indices = take_indices(&a, indices, u.count, u.units).data;
+    RUN_KERNEL(unpack_columns, u);
+    return finish(&a);
+}
+
 METHOD(multiply) {
     PyObject *x, *panels, *bias, *addend, *out, *row_scales, *statistics;
     Gemm p = {0};
@@ -81,12 +94,14 @@ METHOD(multiply) {
 }
 
 METHOD(to_int8) {
-    PyObject *x, *words, *scales, *sums;
-    PARSE("OOOO", &x, &words, &scales, &sums);
+    PyObject *x, *multipliers, *words, *scales, *sums;
+    PARSE("OOOOO", &x, &multipliers, &words, &scales, &sums);
     Array input = take_floats(&a, x, ANY_SIZE, READ);
     const Index rows = input.first_axis, depth = input.last_axis;
     require(&a, size_product(&a, rows, depth) == input.size, "a matrix has the wrong rank");
     Quantization q = {.x = {input.data, rows, depth, depth, 1}};
+    require(&a, depth <= MAX_INT8_DEPTH, "int8 takes a depth of at most 262144");
+    q.multipliers = take_floats(&a, multipliers, depth, READ).data;
     // The words come in pairs.
     q.words = take_floats(&a, words, rows * 2 * divide_up(depth, 8), WRITE).data;
     q.scales = take_floats(&a, scales, rows, WRITE).data;
@@ -153,15 +168,24 @@ static const Span *take_spans(Arguments *a, PyObject *object, Index *count, Inde
     return spans;
 }
 
+static Scoring take_scoring(Arguments *a, float scale, PyObject *object, Index heads) {
+    const Array bias = take_floats(a, object, ANY_SIZE, OPTIONAL);
+    require(a, object == Py_None || (bias.last_axis % 2 && bias.size / bias.last_axis == heads),
+            "the bias needs a row of odd length for each head");
+    return (Scoring){scale, bias.data, bias.last_axis / 2};
+}
+
 // Runs forward if `dout` is None, and then `outputs` holds the one result.
 METHOD(attend) {
-    PyObject *qkv[3], *query_spans, *key_spans, *dout, *outputs[3] = {NULL};
+    PyObject *qkv[3], *query_spans, *key_spans, *bias, *dout, *outputs[4] = {NULL};
+    float scale;
     Attention t = {.sequences = ANY_SIZE};
     unsigned long long key;
     int causal;
-    PARSE("OOOOOnpfKOO|OO", qkv, qkv + 1, qkv + 2, &query_spans, &key_spans, &t.heads, &causal,
-          &t.dropout, &key, &dout, outputs, outputs + 1, outputs + 2);
+    PARSE("OOOOOnfOpfKOO|OOO", qkv, qkv + 1, qkv + 2, &query_spans, &key_spans, &t.heads, &scale,
+          &bias, &causal, &t.dropout, &key, &dout, outputs, outputs + 1, outputs + 2, outputs + 3);
     const Heads h = take_heads(&a, qkv, t.heads);
+    t.scoring = take_scoring(&a, scale, bias, t.heads);
     const Index size = size_product(&a, h.queries, h.depth);
     t.q = h.q, t.k = h.k, t.v = h.v, t.head_depth = h.head_depth, t.causal = causal, t.key = key;
     t.query_spans = take_spans(&a, query_spans, &t.sequences, h.queries, true, &t.max_queries);
@@ -171,24 +195,33 @@ METHOD(attend) {
         t.out = take_floats(&a, outputs[0], size, WRITE).data;
         RUN_KERNEL(attend, t);
     } else {
-        require(&a, outputs[2] != NULL, "the gradient has three results");
+        require(&a, outputs[bias == Py_None ? 2 : 3] != NULL, "the gradient lacks a result");
         t.dout = take_floats(&a, dout, size, READ).data;
         t.dq = take_floats(&a, outputs[0], size, WRITE).data;
         t.dk = take_floats(&a, outputs[1], size_product(&a, h.keys, h.depth), WRITE).data;
         t.dv = take_floats(&a, outputs[2], size_product(&a, h.keys, h.depth), WRITE).data;
+        if (bias != Py_None) { // It must start as zeros.
+            const Index biases = size_product(&a, t.heads, 2 * t.scoring.reach + 1);
+            t.dbias =
+                take_floats(&a, outputs[3], size_product(&a, t.sequences, biases), WRITE).data;
+        }
         RUN_KERNEL(attend_gradient, t);
     }
     return finish(&a);
 }
 
 METHOD(attend_cache) {
-    PyObject *qkv[3], *table, *out;
+    PyObject *qkv[3], *table, *bias, *out;
     Index heads;
-    PARSE("OOOOnO", qkv, qkv + 1, qkv + 2, &table, &heads, &out);
+    float scale;
+    PARSE("OOOOnfOO", qkv, qkv + 1, qkv + 2, &table, &heads, &scale, &bias, &out);
     const Heads h = take_heads(&a, qkv, heads);
     Array rows = take_indices_from(&a, table, ANY_SIZE, -1, h.keys);
-    CachedAttention t = {h.queries, rows.last_axis, heads, h.head_depth, h.q, h.k,
-                         h.v,       rows.data,      NULL};
+    CachedAttention t = {h.queries, rows.last_axis,
+                         heads,     h.head_depth,
+                         h.q,       h.k,
+                         h.v,       rows.data,
+                         NULL,      take_scoring(&a, scale, bias, heads)};
     require(&a, rows.size == size_product(&a, t.queries, t.keys), "the table does not fit");
     require(&a, t.keys <= MAX_KEYS, "attention takes at most 16384 keys");
     t.out = take_floats(&a, out, size_product(&a, h.queries, h.depth), WRITE).data;
@@ -213,7 +246,8 @@ METHOD(layer_norm) {
     LayerNorm l = {0};
     PARSE("OOOfO", &x, &gamma, &beta, &l.epsilon, &out);
     take_layer_norm(&a, x, gamma, out, &l);
-    l.beta = take_floats(&a, beta, l.depth, READ).data;
+    l.beta = take_floats(&a, beta, l.depth, OPTIONAL).data;
+    l.is_centered = beta != Py_None;
     RUN_KERNEL(layer_norm, l);
     return finish(&a);
 }
@@ -221,7 +255,9 @@ METHOD(layer_norm) {
 METHOD(layer_norm_gradient) {
     PyObject *x, *gamma, *dy, *dx, *partials;
     LayerNorm l = {0};
-    PARSE("OOOfOO", &x, &gamma, &dy, &l.epsilon, &dx, &partials);
+    int is_centered;
+    PARSE("OOOfpOO", &x, &gamma, &dy, &l.epsilon, &is_centered, &dx, &partials);
+    l.is_centered = is_centered;
     Index size = take_layer_norm(&a, x, gamma, dx, &l);
     l.dy = take_floats(&a, dy, size, READ).data;
     l.partials =
@@ -476,12 +512,29 @@ METHOD(adam) {
 #define ENTRY(name) {#name, (PyCFunction)name, METH_VARARGS, NULL}
 
 PyMethodDef kernel_methods[] = {
-    ENTRY(packed_size),      ENTRY(pack),          ENTRY(multiply),
-    ENTRY(multiply_batches), ENTRY(to_int8),       ENTRY(attend),
-    ENTRY(attend_cache),     ENTRY(layer_norm),    ENTRY(layer_norm_gradient),
-    ENTRY(relu_gradient),    ENTRY(lstm),          ENTRY(lstm_gradient),
-    ENTRY(pointwise),        ENTRY(cross_entropy), ENTRY(log_softmax_top_k),
-    ENTRY(dropout),          ENTRY(uniform),       ENTRY(sum_of_squares),
-    ENTRY(sum_rows),         ENTRY(copy_rows),     ENTRY(add_scaled),
-    ENTRY(add_rows),         ENTRY(adam),          {0},
+    ENTRY(packed_size),
+    ENTRY(pack),
+    ENTRY(multiply),
+    ENTRY(multiply_batches),
+    ENTRY(to_int8),
+    ENTRY(attend),
+    ENTRY(attend_cache),
+    ENTRY(layer_norm),
+    ENTRY(layer_norm_gradient),
+    ENTRY(relu_gradient),
+    ENTRY(lstm),
+    ENTRY(lstm_gradient),
+    ENTRY(pointwise),
+    ENTRY(cross_entropy),
+    ENTRY(log_softmax_top_k),
+    ENTRY(dropout),
+    ENTRY(uniform),
+    ENTRY(sum_of_squares),
+    ENTRY(sum_rows),
+    ENTRY(copy_rows),
+    ENTRY(add_scaled),
+    ENTRY(add_rows),
+    ENTRY(adam),
+    ENTRY(unpack_columns),
+    {0},
 };

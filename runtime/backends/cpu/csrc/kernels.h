@@ -24,11 +24,21 @@ typedef struct {
     float *panels;
 } Pack;
 
+// Row i of `out` gets the words of column indices[i] of a packed matrix.
+typedef struct {
+    const float *panels;
+    Index words, units, count;
+    const int64_t *indices;
+    float *out;
+} Unpack;
+
 // Quantizes each row of a contiguous matrix to words of int8, with a scale per row.
 // Weights, which have `sums`, stay signed and get each row's sum; inputs have INT8_OFFSET added.
-enum { INT8_OFFSET = 128 };
+// Each column is first multiplied by its entry of `multipliers`.
+enum { INT8_OFFSET = 128, ROTATION = 8, MAX_INT8_DEPTH = 1 << 18 };
 typedef struct {
     Matrix x;
+    const float *multipliers;
     float *words, *scales, *sums;
 } Quantization;
 
@@ -65,17 +75,27 @@ typedef struct {
     int64_t start, length;
 } Span;
 
+// A score is scale·(q·k), plus, unless `data` is NULL, a relative position bias: that head's entry
+// for the query's position less the key's, which is clipped to ±reach.
+typedef struct {
+    float scale;
+    const float *data; // [heads, 2·reach + 1]
+    Index reach;
+} Scoring;
+
 // The queries of a sequence see its keys or, if `causal`, none after their own position. The
 // forward kernel fills `out`; the gradient's fills dq, dk and dv. Those are contiguous.
 typedef struct {
     Index sequences, heads, head_depth, max_queries, max_keys;
     Rows q, k, v;
     const Span *query_spans, *key_spans;
+    Scoring scoring;
     bool causal;
     float dropout;
     uint64_t key;
     const float *dout;
     float *out, *dq, *dk, *dv;
+    float *dbias; // For each sequence, its share of the gradient of the bias.
 } Attention;
 
 // Key j of query i is row table[i, j] of k and v.
@@ -84,6 +104,7 @@ typedef struct {
     Rows q, k, v;
     const int64_t *table;
     float *out;
+    Scoring scoring; // Key j lies j positions before its query.
 } CachedAttention;
 
 // The gradient's kernel sums [dgamma; dbeta] over each BLOCK_OF_ROWS rows into a row of `partials`.
@@ -91,6 +112,7 @@ typedef struct {
     Index rows, depth;
     const float *x, *gamma, *beta, *dy;
     float epsilon;
+    bool is_centered; // If not, it is RMS normalization, and `beta` is NULL.
     float *out, *partials;
 } LayerNorm;
 
@@ -108,6 +130,12 @@ typedef enum {
     SIGMOID,
     GELU,
     GELU_GRAD,
+    EXACT_GELU,
+    EXACT_GELU_GRAD,
+    SWISH,
+    SWISH_GRAD,
+    HIGHWAY,
+    HIGHWAY_GRAD,
     GRU_RESET,
     GRU_RESET_GRAD,
     GRU_UPDATE,
@@ -125,6 +153,12 @@ static const struct {
     [SIGMOID] = {"Sigmoid", 1, 1},
     [GELU] = {"Gelu", 1, 1},
     [GELU_GRAD] = {"GeluGrad", 2, 1},
+    [EXACT_GELU] = {"ExactGelu", 1, 1},
+    [EXACT_GELU_GRAD] = {"ExactGeluGrad", 2, 1},
+    [SWISH] = {"Swish", 1, 1},
+    [SWISH_GRAD] = {"SwishGrad", 2, 1},
+    [HIGHWAY] = {"Highway", 3, 1},
+    [HIGHWAY_GRAD] = {"HighwayGrad", 4, 3},
     [GRU_RESET] = {"GruReset", 2, 1},
     [GRU_RESET_GRAD] = {"GruResetGrad", 3, 2},
     [GRU_UPDATE] = {"GruUpdate", 3, 1},
@@ -205,6 +239,7 @@ typedef struct {
     const char *name;
     Index panel_columns;
     void (*pack)(int threads, const Pack *);
+    void (*unpack_columns)(int threads, const Unpack *);
     void (*multiply[FORMAT_COUNT])(int threads, const Gemm *);
     void (*to_int8)(int threads, const Quantization *);
     void (*multiply_batches)(int threads, const BatchedGemm *);

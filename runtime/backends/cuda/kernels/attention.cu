@@ -1,6 +1,6 @@
 // Multi-head attention. A block takes one head of one sequence, in tiles of 32 queries by 32 keys
 // that pass through shared memory. A thread holds one key's column of 8 queries' rows.
-// The attention weights are never written to memory, and no atomics are used.
+// The attention weights are never written to memory. Only the gradient of a bias uses atomics.
 
 constexpr int TILE = WARP, WARPS = 4, OWN = TILE / WARPS;
 constexpr int CHUNK = 2 * WARP; // Of the depth, at a time.
@@ -148,19 +148,35 @@ struct Mask {
     }
 };
 
+// Scales the dot products of the tile at query i and key j, and adds any relative position bias.
+struct Scoring {
+    float scale;
+    const float *bias;
+    Index reach;
+
+    __device__ Index place(Index i, Index j, int r) const {
+        Index distance = i + own_row() + r - j - lane();
+        return blockIdx.y * (2 * reach + 1) + reach + Larger()(-reach, smaller(distance, reach));
+    }
+    __device__ float of(float dot, Index i, Index j, int r) const {
+        return dot * scale + (bias ? bias[place(i, j, r)] : 0.0f);
+    }
+};
+
 // A first pass over the keys finds each query's normalizer. If they fill only one tile, the second
 // pass finds its scores still in the registers.
 TILED_KERNEL attend(float *out_table, const float *q_table, const float *k_table,
                     const float *v_table, const Index *q_spans, const Index *k_spans,
                     const Index *key, Index q_pitch, Index k_pitch, Index v_pitch, Index q_rows,
-                    Index k_rows, Index depth, Index causal, double rate) {
+                    Index k_rows, Index depth, Index causal, double rate, double factor,
+                    const float *bias, Index reach) {
     __shared__ Shared shared;
     Span queries(q_spans, q_rows), keys(k_spans, k_rows);
     Mask mask(queries, keys, q_spans, k_spans, causal, rate, *key);
     Input q = queries.of(q_table, q_pitch, depth);
     Input k = keys.of(k_table, k_pitch, depth), v = keys.of(v_table, v_pitch, depth);
     Output out = queries.of(out_table, gridDim.y * depth, depth);
-    float scale = 1.0f / sqrtf(depth);
+    Scoring scoring{(float)factor, bias, reach};
 
     for (Index i = 0; i < q.count; i += TILE) {
         Index end = Larger()(mask.keys_seen(i), 1ll); // Without keys, it still writes zeros.
@@ -171,7 +187,7 @@ TILED_KERNEL attend(float *out_table, const float *q_table, const float *k_table
 #pragma unroll
             for (int r = 0; r < OWN; r++)
                 if (mask.shows(i, j, r))
-                    partial[r].add(scores[r] * scale);
+                    partial[r].add(scoring.of(scores[r], i, j, r));
         }
 #pragma unroll
         for (int r = 0; r < OWN; r++)
@@ -181,7 +197,8 @@ TILED_KERNEL attend(float *out_table, const float *q_table, const float *k_table
                 dots(scores, shared, q.from(i), k.from(j), depth);
 #pragma unroll
             for (int r = 0; r < OWN; r++) {
-                float weight = expf(scores[r] * scale - totals[r]) * mask.kept(i, j, r);
+                float weight =
+                    expf(scoring.of(scores[r], i, j, r) - totals[r]) * mask.kept(i, j, r);
                 weights[r] = mask.shows(i, j, r) ? weight : 0.0f;
             }
             mix(out.from(i), j > 0, shared, weights, false, v.from(j), depth);
@@ -190,11 +207,12 @@ TILED_KERNEL attend(float *out_table, const float *q_table, const float *k_table
 }
 
 // The first pass also finds each query's mean of the weights' gradients, under those weights.
-TILED_KERNEL attend_gradient(float *dq_table, float *dk_table, float *dv_table,
+TILED_KERNEL attend_gradient(float *dq_table, float *dk_table, float *dv_table, float *dbias,
                              const float *dy_table, const float *q_table, const float *k_table,
                              const float *v_table, const Index *q_spans, const Index *k_spans,
                              const Index *key, Index q_pitch, Index k_pitch, Index v_pitch,
-                             Index q_rows, Index k_rows, Index depth, Index causal, double rate) {
+                             Index q_rows, Index k_rows, Index depth, Index causal, double rate,
+                             double factor, const float *bias, Index reach) {
     __shared__ Shared shared;
     Span queries(q_spans, q_rows), keys(k_spans, k_rows);
     Mask mask(queries, keys, q_spans, k_spans, causal, rate, *key);
@@ -203,7 +221,7 @@ TILED_KERNEL attend_gradient(float *dq_table, float *dk_table, float *dv_table,
     Input k = keys.of(k_table, k_pitch, depth), v = keys.of(v_table, v_pitch, depth);
     Output dq = queries.of(dq_table, width, depth);
     Output dk = keys.of(dk_table, width, depth), dv = keys.of(dv_table, width, depth);
-    float scale = 1.0f / sqrtf(depth);
+    Scoring scoring{(float)factor, bias, reach};
 
     // The first tile of queries visits every key, even if it is empty, and so starts all the sums.
     for (Index i = 0; i == 0 || i < q.count; i += TILE) {
@@ -216,8 +234,8 @@ TILED_KERNEL attend_gradient(float *dq_table, float *dk_table, float *dv_table,
 #pragma unroll
             for (int r = 0; r < OWN; r++)
                 if (mask.shows(i, j, r)) {
-                    means[r] *= partial[r].add(scores[r] * scale);
-                    float term = expf(scores[r] * scale - partial[r].most);
+                    means[r] *= partial[r].add(scoring.of(scores[r], i, j, r));
+                    float term = expf(scoring.of(scores[r], i, j, r) - partial[r].most);
                     means[r] += term * dweights[r] * mask.kept(i, j, r);
                 }
         }
@@ -233,10 +251,14 @@ TILED_KERNEL attend_gradient(float *dq_table, float *dk_table, float *dv_table,
             }
 #pragma unroll
             for (int r = 0; r < OWN; r++) {
-                float weight = expf(scores[r] * scale - totals[r]), kept = mask.kept(i, j, r);
+                float weight = expf(scoring.of(scores[r], i, j, r) - totals[r]),
+                      kept = mask.kept(i, j, r);
                 bool shows = mask.shows(i, j, r);
                 weights[r] = shows ? weight * kept : 0.0f;
-                dscores[r] = shows ? weight * (dweights[r] * kept - means[r]) * scale : 0.0f;
+                float dscore = shows ? weight * (dweights[r] * kept - means[r]) : 0.0f;
+                if (bias && shows)
+                    atomicAdd(dbias + scoring.place(i, j, r), dscore);
+                dscores[r] = dscore * scoring.scale;
             }
             mix(dq.from(i), j > 0, shared, dscores, false, k.from(j), depth);
             mix(dk.from(j), i > 0, shared, dscores, true, q.from(i), depth);
@@ -249,12 +271,13 @@ constexpr int PER_LANE = 8; // So a head in the KV cache may have a depth of 256
 
 // A warp takes one head of one query, which attends to up to `time` rows of the KV cache.
 KERNEL attend_cached(Index threads, float *out, const float *q, const float *k, const float *v,
-                     const Index *rows, Index cache_rows, Index time, Index heads, Index depth) {
+                     const Index *rows, Index cache_rows, Index time, Index heads, Index depth,
+                     double factor, const float *bias, Index reach) {
     if (thread_index() >= threads)
         return;
     Index warp = thread_index() / WARP, head = warp % heads;
     q += warp * depth, out += warp * depth, rows += warp / heads * time;
-    float sums[PER_LANE] = {}, scale = 1.0f / sqrtf(depth);
+    float sums[PER_LANE] = {}, scale = factor;
     LogSumExp total;
     for (Index j = 0; j < time && rows[j] >= 0; j++) {
         Index first = ((rows[j] < cache_rows ? rows[j] : 0) * heads + head) * depth;
@@ -266,6 +289,8 @@ KERNEL attend_cached(Index threads, float *out, const float *q, const float *k, 
                 values[part] = v[first + c];
             }
         score = over_warp(score, Add()) * scale;
+        if (bias)
+            score += bias[head * (2 * reach + 1) + reach + smaller(j, reach)];
         float shrink = total.add(score), weight = expf(score - total.most);
 #pragma unroll
         for (int part = 0; part < PER_LANE; part++)

@@ -72,3 +72,22 @@ KERNEL gru_update_gradient(Index count, float *du, float *dn, float *dh, const f
     dn[i] = dy[i] * (1 - gate) * (1 - candidate * candidate);
     dh[i] = dy[i] * gate;
 }
+
+KERNEL highway(Index count, float *out, const float *f, const float *x, const float *c) {
+    Index i = thread_index();
+    if (i >= count)
+        return;
+    float gate = sigmoid(f[i]);
+    out[i] = gate * c[i] + (1 - gate) * x[i];
+}
+
+KERNEL highway_gradient(Index count, float *df, float *dx, float *dc, const float *f,
+                        const float *x, const float *c, const float *dy) {
+    Index i = thread_index();
+    if (i >= count)
+        return;
+    float gate = sigmoid(f[i]);
+    df[i] = dy[i] * gate * (1 - gate) * (c[i] - x[i]);
+    dx[i] = dy[i] * (1 - gate);
+    dc[i] = dy[i] * gate;
+}

@@ -116,16 +116,36 @@ static void add_for_keys(const Attention *t, const QueryBlock *b, const Vector *
                  t->heads * t->head_depth});
 }
 
+// Where the bias of lane `lane` and key j lies, among those of all heads.
+INLINE Index bias_index(const Attention *t, const QueryBlock *b, Index lane, Index j) {
+    const Index reach = t->scoring.reach, distance = b->first + lane - j;
+    return b->pair % t->heads * (2 * reach + 1) + reach +
+           max_index(-reach, min_index(distance, reach));
+}
+
+// The lanes' biases lie side by side, unless some are clipped.
+INLINE Vector biases(const Attention *t, const QueryBlock *b, Index j) {
+    const Index first = bias_index(t, b, 0, j);
+    if (bias_index(t, b, LANES - 1, j) == first + LANES - 1)
+        return load(t->scoring.data + first, LANES);
+    Vector result;
+    for (int lane = 0; lane < LANES; lane++)
+        result[lane] = t->scoring.data[bias_index(t, b, lane, j)];
+    return result;
+}
+
 static void attention_weights(const Attention *t, const QueryBlock *b, Vector *weights) {
     dot_across(b->q, b->k, weights);
     const Mask positions = (Mask)lane_numbers() + (int32_t)b->first;
     Vector max = splat(-INFINITY), sum = splat(0);
+    const float scale = t->scoring.scale;
     for (Index j = 0; j < b->k.count; j++) {
+        if (t->scoring.data)
+            weights[j] += biases(t, b, j) * (1 / scale);
         if (t->causal)
             weights[j] = choose(positions < (int32_t)j, splat(-INFINITY), weights[j]);
         max = at_least(max, weights[j]);
     }
-    const float scale = 1 / sqrtf(t->head_depth);
     for (Index j = 0; j < b->k.count; j++)
         sum += weights[j] =
             choose(weights[j] == -INFINITY, splat(0), exponential((weights[j] - max) * scale));
@@ -171,9 +191,12 @@ static void add_block_gradient(const Attention *t, const QueryBlock *b) {
     Vector expected = splat(0);
     for (Index j = 0; j < b->k.count; j++)
         expected += dscores[j] *= weights[j] * dropout_factors(t, b, j);
-    const float scale = 1 / sqrtf(t->head_depth);
+    const Index bias_row = b->pair / t->heads * t->heads * (2 * t->scoring.reach + 1);
     for (Index j = 0; j < b->k.count; j++) {
-        dscores[j] = (dscores[j] - weights[j] * expected) * scale;
+        const Vector dscore = dscores[j] - weights[j] * expected;
+        for (Index lane = 0; t->dbias && lane < b->q.count; lane++)
+            t->dbias[bias_row + bias_index(t, b, lane, j)] += dscore[lane];
+        dscores[j] = dscore * t->scoring.scale;
         weights[j] *= dropout_factors(t, b, j);
     }
     mix_for_queries(t, b, dscores, b->k, t->dq);

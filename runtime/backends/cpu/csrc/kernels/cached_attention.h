@@ -5,7 +5,8 @@
 
 static void attend_queries(const void *job, Index pair, Index end) {
     const CachedAttention t = *(const CachedAttention *)job;
-    const float scale = 1 / sqrtf(t.head_depth);
+    const float scale = t.scoring.scale;
+    const Index reach = t.scoring.reach;
     _Static_assert(sizeof(float[MAX_KEYS]) <= SCRATCH_BYTES, "the weights fit");
     float *restrict weights = thread_scratch();
     for (; pair < end; pair++) {
@@ -19,6 +20,9 @@ static void attend_queries(const void *job, Index pair, Index end) {
         prefetch_rows(k);
         prefetch_rows(v);
         dot_each(t.q.data + query * t.q.stride + column, k, weights);
+        const Index bias_row = pair % t.heads * (2 * reach + 1) + reach;
+        for (Index j = 0; t.scoring.data && j < keys; j++)
+            weights[j] += t.scoring.data[bias_row + min_index(j, reach)] * (1 / scale);
         const float max = row_max(weights, keys);
         FOR_VECTORS(j, n, 0, keys, store(weights + j, (load(weights + j, n) - max) * scale, n));
         const float factor = 1 / sum_exponentials(weights, keys, 0, weights);

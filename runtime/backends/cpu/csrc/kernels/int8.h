@@ -1,50 +1,78 @@
-// Quantizes rows of floats to int8, packed into the GEMM's 32-bit words and padded with zeros.
+// Quantizes rows of floats to int8, packed into the GEMM's 32-bit words.
+//
+// Both operands are first rotated by the same Hadamard transform, which leaves their dot products
+// as they are. It spreads each outlier over eight elements, so the others keep more precision.
 #pragma once
 #include "vector.h"
+
+typedef int8_t Bytes __attribute__((vector_size(LANES)));
 
 // Without VNNI, groups of four products are accumulated in 16 bits: two neighbours, and the two in
 // the next word. An input is at most 255, so nothing overflows if a group's weights of each sign
 // add up to at most 128, or 126 before rounding. This returns the largest such sum. Scaling by it
 // costs the weights less than one bit of precision.
 static float largest_group(const float *x, Index depth) {
-    float largest = 1e-30f;
-    for (Index first = 0; first < depth; first += first % 4 ? 6 : 2) {
-        float sum = 0, size = 0;
-        UNROLL for (int i = 0; i < 4; i++) {
-            Index at = first + i / 2 * 4 + i % 2;
-            sum += at < depth ? x[at] : 0;
-            size += at < depth ? fabsf(x[at]) : 0;
-        }
-        float one_sign = (size + fabsf(sum)) / 2;
-        largest = one_sign > largest ? one_sign : largest;
+    Quad largest = {1e-30f, 1e-30f, 1e-30f, 1e-30f};
+    for (Index i = 0; i < depth; i += 8) {
+        typedef int32_t QuadBits __attribute__((vector_size(16)));
+        const Quad a = load_quad(x + i), b = load_quad(x + i + 4);
+        const Quad sums = a + b;
+        const Quad sizes = (Quad)((QuadBits)a & INT32_MAX) + (Quad)((QuadBits)b & INT32_MAX);
+        const Quad sum = sums + SHUFFLE(sums, sums, 1, 0, 3, 2);
+        const Quad size = sizes + SHUFFLE(sizes, sizes, 1, 0, 3, 2);
+        const Quad one_sign = (size + (Quad)((QuadBits)sum & INT32_MAX)) / 2;
+        const QuadBits is_larger = one_sign > largest;
+        largest = (Quad)((is_larger & (QuadBits)one_sign) | (~is_larger & (QuadBits)largest));
     }
-    return largest;
+    return largest[0] > largest[2] ? largest[0] : largest[2];
 }
 
-INLINE float largest_magnitude(const float *x, Index depth) {
+// Multiplies the matrix [ROTATION, length] by a Hadamard matrix. Returns the largest magnitude.
+INLINE float rotate(float *x, Index length) {
     Vector largest = splat(1e-30f);
-    FOR_VECTORS(i, n, 0, depth,
-                largest = at_least(largest, (Vector)((Bits)load(x + i, n) & 0x7FFFFFFFu)));
+    FOR_VECTORS(i, n, 0, length, {
+        Vector v[ROTATION];
+        UNROLL for (int k = 0; k < ROTATION; k++) v[k] = load(x + k * length + i, n);
+        UNROLL for (int half = 1; half < ROTATION; half *= 2) {
+            UNROLL for (int k = 0; k < ROTATION; k++) if (!(k & half)) {
+                const Vector a = v[k], b = v[k + half];
+                v[k] = a + b, v[k + half] = a - b;
+            }
+        }
+        UNROLL for (int k = 0; k < ROTATION; k++) {
+            store(x + k * length + i, v[k], n);
+            largest = at_least(largest, (Vector)((Bits)v[k] & 0x7FFFFFFFu));
+        }
+    });
     return max_lanes(largest);
 }
 
 static void int8_rows(const void *job, Index row, Index end) {
     const Quantization q = *(const Quantization *)job;
-    const Index depth = q.x.columns, padded = round_up(depth, 8);
-    const uint32_t offset = q.sums ? 0 : INT8_OFFSET;
+    const Index depth = q.x.columns, padded = round_up(depth, ROTATION);
+    _Static_assert(sizeof(float[MAX_INT8_DEPTH]) <= SCRATCH_BYTES, "a row fits");
+    float *restrict rotated = thread_scratch();
+    // Adding this leaves the nearest whole number in the low bits.
+    const float rounder = 0x1.8p23f + (q.sums ? 0 : INT8_OFFSET);
     for (; row < end; row++) {
-        const float *restrict x = q.x.data + row * depth;
-        int8_t *restrict out = (int8_t *)q.words + row * padded;
-        const float factor =
-            q.sums ? 126 / largest_group(x, depth) : 127 / largest_magnitude(x, depth);
-        int32_t sum = 0;
-        for (Index i = 0; i < depth; i++)
-            sum += out[i] = (int8_t)((int32_t)rintf(x[i] * factor) + offset);
-        for (Index i = depth; i < padded; i++)
-            out[i] = 0;
-        q.scales[row] = 1 / factor;
+        const float *x = q.x.data + row * depth;
+        int8_t *out = (int8_t *)q.words + row * padded;
+        FOR_VECTORS(i, n, 0, depth,
+                    store(rotated + i, load(x + i, n) * load(q.multipliers + i, n), n));
+        memset(rotated + depth, 0, (padded - depth) * sizeof(float));
+        const float largest = rotate(rotated, padded / ROTATION);
+        const float factor = q.sums ? 126 / largest_group(rotated, padded) : 127 / largest;
+        Vector sum = splat(0);
+        FOR_VECTORS(i, n, 0, padded, {
+            const Vector rounded = load(rotated + i, n) * factor + rounder;
+            const Bytes bytes = __builtin_convertvector((Mask)rounded, Bytes);
+            memcpy(out + i, &bytes, n);
+            sum += rounded - rounder;
+        });
+        // The two rotations together multiply a dot product by ROTATION.
+        q.scales[row] = 1 / factor / (q.sums ? ROTATION : 1);
         if (q.sums)
-            q.sums[row] = (float)sum;
+            q.sums[row] = sum_lanes(sum);
     }
 }
 

@@ -1,4 +1,4 @@
-// Layer normalization, forward and backward.
+// Layer normalization and RMS normalization, forward and backward.
 #pragma once
 #include "vector.h"
 
@@ -6,9 +6,9 @@ typedef struct {
     float mean, inverse_deviation;
 } Moments;
 
-INLINE Moments moments(const float *x, Index depth, float epsilon) {
+INLINE Moments moments(const float *x, Index depth, float epsilon, bool is_centered) {
     Vector sum = splat(0), squares = splat(0);
-    FOR_VECTORS(i, n, 0, depth, sum += load(x + i, n));
+    FOR_VECTORS(i, n, 0, is_centered ? depth : 0, sum += load(x + i, n));
     float mean = sum_lanes(sum) / depth;
     FOR_VECTORS(i, n, 0, depth, {
         Vector centered = load_or(x + i, n, mean) - mean;
@@ -21,11 +21,11 @@ static void layer_norm_rows(const void *job, Index row, Index end) {
     const LayerNorm l = *(const LayerNorm *)job;
     for (; row < end; row++) {
         const float *x = l.x + row * l.depth;
-        Moments m = moments(x, l.depth, l.epsilon);
+        Moments m = moments(x, l.depth, l.epsilon, l.is_centered);
         FOR_VECTORS(i, n, 0, l.depth, {
             Vector normal = (load(x + i, n) - m.mean) * m.inverse_deviation;
-            store(l.out + row * l.depth + i,
-                  multiply_add(normal, load(l.gamma + i, n), load(l.beta + i, n)), n);
+            Vector beta = l.beta ? load(l.beta + i, n) : splat(0);
+            store(l.out + row * l.depth + i, multiply_add(normal, load(l.gamma + i, n), beta), n);
         });
     }
 }
@@ -36,7 +36,7 @@ static void layer_norm_gradient_rows(const void *job, Index row, Index end) {
     memset(dgamma, 0, 2 * l.depth * sizeof(float));
     for (; row < end; row++) {
         const float *x = l.x + row * l.depth, *dy = l.dy + row * l.depth;
-        Moments m = moments(x, l.depth, l.epsilon);
+        Moments m = moments(x, l.depth, l.epsilon, l.is_centered);
         Vector sum = splat(0), aligned = splat(0);
         FOR_VECTORS(i, n, 0, l.depth, {
             Vector normal = (load(x + i, n) - m.mean) * m.inverse_deviation, g = load(dy + i, n);
@@ -46,7 +46,8 @@ static void layer_norm_gradient_rows(const void *job, Index row, Index end) {
             sum += g;
             aligned = multiply_add(g, normal, aligned);
         });
-        float shift = sum_lanes(sum) / l.depth, slope = sum_lanes(aligned) / l.depth;
+        float shift = l.is_centered ? sum_lanes(sum) / l.depth : 0;
+        float slope = sum_lanes(aligned) / l.depth;
         FOR_VECTORS(i, n, 0, l.depth, {
             Vector normal = (load(x + i, n) - m.mean) * m.inverse_deviation;
             Vector g = load(dy + i, n) * load(l.gamma + i, n);

@@ -9,6 +9,19 @@ static const float GELU_LINEAR = 1.5957691216f, GELU_CUBIC = 0.0713548163f;
 
 INLINE Vector gelu_gate(Vector x) { return sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x * x)); }
 
+INLINE Vector normal_density(Vector x) { return 0.3989422804f * exponential(-0.5f * x * x); }
+
+// Within 1e-7, by formula 26.2.17 of Abramowitz and Stegun.
+INLINE Vector normal_cdf(Vector x) {
+    const Vector t = 1 / (1 + 0.2316419f * (Vector)((Bits)x & 0x7FFFFFFFu));
+    Vector series = multiply_add(t, splat(1.330274429f), splat(-1.821255978f));
+    series = multiply_add(t, series, splat(1.781477937f));
+    series = multiply_add(t, series, splat(-0.356563782f));
+    series = multiply_add(t, series, splat(0.319381530f));
+    const Vector tail = normal_density(x) * t * series;
+    return choose(x > 0, 1 - tail, tail);
+}
+
 // The last operand of a gradient function is the gradient of the forward function's result.
 INLINE void evaluate(const Function function, const Vector *x, Vector *y) {
     Vector gate, candidate;
@@ -25,6 +38,29 @@ INLINE void evaluate(const Function function, const Vector *x, Vector *y) {
     case GELU_GRAD:
         gate = gelu_gate(x[0]);
         y[0] = x[1] * gate * (1 + x[0] * (1 - gate) * (GELU_LINEAR + 3 * GELU_CUBIC * x[0] * x[0]));
+        break;
+    case EXACT_GELU:
+        y[0] = x[0] * normal_cdf(x[0]);
+        break;
+    case EXACT_GELU_GRAD:
+        y[0] = x[1] * (normal_cdf(x[0]) + x[0] * normal_density(x[0]));
+        break;
+    case SWISH:
+        y[0] = x[0] * sigmoid(x[0]);
+        break;
+    case SWISH_GRAD:
+        gate = sigmoid(x[0]);
+        y[0] = x[1] * gate * (1 + x[0] * (1 - gate));
+        break;
+    case HIGHWAY:
+        gate = sigmoid(x[0]);
+        y[0] = gate * x[2] + (1 - gate) * x[1];
+        break;
+    case HIGHWAY_GRAD:
+        gate = sigmoid(x[0]);
+        y[2] = x[3] * gate;
+        y[1] = x[3] * (1 - gate);
+        y[0] = y[2] * (1 - gate) * (x[2] - x[1]);
         break;
     case GRU_RESET:
         y[0] = sigmoid(x[0]) * x[1];

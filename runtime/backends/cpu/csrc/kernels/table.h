@@ -22,6 +22,7 @@
 const KernelTable KERNEL_TABLE = {
     .panel_columns = PANEL_COLUMNS,
     .pack = pack,
+    .unpack_columns = unpack_columns,
     .multiply = {multiply_float32, multiply_bfloat16, multiply_int8},
     .to_int8 = to_int8,
     .multiply_batches = multiply_batches,

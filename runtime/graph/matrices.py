@@ -1,0 +1,72 @@
+"""Weight matrices outside a session: stored ones that are read on demand, and quantized ones."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+# A smaller matrix is always kept as plain floats.
+MIN_LARGE_ELEMENTS = 1 << 16
+BLOCK_ELEMENTS = 1 << 20
+ROTATION = 8
+_HADAMARD = np.array(
+    [[(-1) ** (i & j).bit_count() for j in range(ROTATION)] for i in range(ROTATION)], np.float32
+)
+
+
+def padded_depth(depth: int) -> int:
+    return depth + -depth % ROTATION
+
+
+def row_blocks(rows: int, columns: int) -> Iterator[slice]:
+    """The parts of a large matrix that are held as floats one at a time."""
+    step = max(BLOCK_ELEMENTS // max(columns, 1), 1)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+class QuantizedMatrix(NamedTuple):
+    """A matrix [units, depth] in int8, in the same form for every processor.
+
+    Each channel (a column) is divided by its root mean square, and the activations are multiplied
+    by it, since a network's activations are largest where its weights are smallest. Each row is
+    then rotated by a Hadamard transform, and rounded with a scale of its own.
+    """
+
+    values: np.ndarray  # int8 [units, padded_depth(depth)]
+    statistics: np.ndarray  # [2, units]: each row's scale, and the sum of its values.
+    channel_scales: np.ndarray  # [depth]
+
+    def to_floats(self, rows: slice = slice(None)) -> np.ndarray:
+        return dequantize(self.values[rows], self.statistics[0, rows], self.channel_scales)
+
+
+def dequantize(values: np.ndarray, scales: np.ndarray, channel_scales: np.ndarray) -> np.ndarray:
+    """Some rows of a `QuantizedMatrix` as floats. Its sums are exact, so no row affects another."""
+    parts = values.reshape(len(values), ROTATION, values.shape[1] // ROTATION).astype(np.float32)
+    rows: np.ndarray = (_HADAMARD @ parts).reshape(values.shape)[:, : len(channel_scales)]
+    rows *= scales[:, None]
+    rows *= channel_scales
+    return np.ascontiguousarray(rows)
+
+
+class StoredMatrix(NamedTuple):
+    """A float32 matrix in a file. A backend that needs it only in packed form keeps no other copy.
+
+    Attributes:
+        rows: Gives some of its rows, read-only.
+        quantized: Gives it as it is stored, if that is in int8.
+        is_transposed: Whether that form has the matrix's own shape, as an embedding's does.
+            Otherwise it is that of the matrix's transpose, as for a dense layer's [depth, units].
+    """
+
+    shape: tuple[int, int]
+    rows: Callable[[slice], np.ndarray]
+    quantized: Callable[[], QuantizedMatrix] | None = None
+    is_transposed: bool = False
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> "StoredMatrix":
+        return cls((matrix.shape[0], matrix.shape[1]), matrix.__getitem__)
+
+    def read(self) -> np.ndarray:
+        return self.rows(slice(None))

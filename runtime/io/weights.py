@@ -1,0 +1,117 @@
+"""Variables in a bundle, whose large matrices are mapped on demand and may be stored in int8."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from runtime.backends import available_kernels, create_backend
+from runtime.graph import dtypes
+from runtime.graph.errors import DataLossError, InvalidArgumentError
+from runtime.graph.matrices import (
+    MIN_LARGE_ELEMENTS,
+    QuantizedMatrix,
+    StoredMatrix,
+    padded_depth,
+)
+from runtime.graph.tensor import Tensor
+from runtime.io.bundle import BundleReader
+from runtime.ops.indexing import Gather
+from runtime.ops.linear import Linear
+from runtime.ops.losses import CrossEntropies
+from runtime.ops.state import ReadVariable
+from runtime.passes.lower import lower, needed_by
+from runtime.passes.program import Node
+
+# Given a variable's name and all or some of its value, raises if that is unfit.
+Check = Callable[[str, np.ndarray], Any]
+
+
+def _quantized_names(name: str, is_transposed: bool) -> list[str]:
+    form = "int8_rows" if is_transposed else "int8_columns"
+    return [f"{name}/{form}/{field}" for field in QuantizedMatrix._fields]
+
+
+def _is_large(shape: Sequence[int]) -> bool:
+    return len(shape) == 2 and math.prod(shape) >= MIN_LARGE_ELEMENTS
+
+
+def read_weight(bundle: BundleReader, name: str, check: Check) -> np.ndarray | StoredMatrix:
+    """Verifies a variable's stored value. Returns it or, for a large matrix, the way to read it."""
+    for is_transposed in (False, True):
+        if (names := _quantized_names(name, is_transposed))[0] in bundle.shapes:
+            return _quantized_matrix(bundle, names, is_transposed, check)
+    shape = bundle.shapes.get(name, ())
+    if not _is_large(shape) or bundle.dtype(name) != np.float32:
+        check(name, value := bundle.read(name))
+        return value
+    bundle.verify(name, lambda block: check(name, block))
+    return StoredMatrix((shape[0], shape[1]), lambda rows: bundle.map(name, rows))
+
+
+def _quantized_matrix(
+    bundle: BundleReader, names: Sequence[str], is_transposed: bool, check: Check
+) -> StoredMatrix:
+    statistics, channel_scales = map(bundle.read, names[1:])
+    units, depth = statistics.size // 2, channel_scales.size
+    found = [(bundle.shapes[x], bundle.dtype(x)) for x in names]
+    shapes = (units, padded_depth(depth)), (2, units), (depth,)
+    if found != list(zip(shapes, map(np.dtype, ("int8", "float32", "float32")), strict=True)):
+        raise DataLossError(f"{bundle.prefix} is damaged: {names[0]} does not fit its scales")
+    bundle.verify(names[0])
+    check(names[1], statistics)
+    check(names[2], channel_scales)
+
+    def quantized() -> QuantizedMatrix:
+        return QuantizedMatrix(bundle.map(names[0]), statistics, channel_scales)
+
+    def floats(rows: slice) -> np.ndarray:
+        return quantized().to_floats(rows) if is_transposed else quantized().to_floats().T[rows]
+
+    shape = (units, depth) if is_transposed else (depth, units)
+    return StoredMatrix(shape, floats, quantized, is_transposed)
+
+
+def quantized_values(
+    values: Iterable[tuple[str, np.ndarray]], outputs: Sequence[Tensor], inputs: Sequence[Tensor]
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Replaces each large matrix that a graph only multiplies by, or looks up, by its int8 form."""
+    if available_kernels() == ["numpy"]:
+        raise InvalidArgumentError("int8 needs the native kernels, which were not built")
+    from runtime.backends.cpu import native, packed
+
+    kernels = native.Kernels(available_kernels()[0], create_backend(device="cpu").threads)
+    orientations = _orientations(outputs, inputs)
+    for name, value in values:
+        if orientations.get(name) in ({True}, {False}) and _is_large(value.shape):
+            (is_transposed,) = orientations[name]
+            matrix = packed.quantize(kernels, StoredMatrix.of(value if is_transposed else value.T))
+            yield from zip(_quantized_names(name, bool(is_transposed)), matrix, strict=True)
+        else:
+            yield name, value
+
+
+def _orientations(
+    outputs: Sequence[Tensor], inputs: Sequence[Tensor]
+) -> dict[str, set[bool | None]]:
+    """For each float32 variable, whether each use takes it transposed; None for any other use."""
+    name_of: Any = lambda handle: handle.variable  # noqa: E731  # In place of a cell.
+    program = lower(needed_by(outputs, inputs), inputs, outputs, [], name_of)
+    uses: dict[str, set[bool | None]] = {}
+    for node in program.walk():
+        for position, x in enumerate(node.inputs):
+            is_variable = x.producer and isinstance(x.producer.definition, ReadVariable)
+            if x.producer and is_variable and x.dtype is dtypes.float32:
+                name = x.producer.inputs[0].known
+                uses.setdefault(name, set()).add(_orientation(node, position))
+    return uses
+
+
+def _orientation(node: Node, position: int) -> bool | None:
+    match node.definition, position:
+        case Linear(transposed=is_transposed), 1:
+            return is_transposed
+        case (CrossEntropies(), 1) | (Gather(), 0):
+            return True
+    return None
