@@ -15,6 +15,7 @@ __all__ = [
     "config",
     "decoders",
     "encoders",
+    "import_model",
     "inputters",
     "layers",
     "models",
@@ -22,17 +23,18 @@ __all__ = [
     "tokenizers",
 ]
 
-_CLASSES = {
+_MODULE_OF = {
     "Runner": "onmt.runner",
     **dict.fromkeys(["Hypothesis", "Score", "Translation", "Translator"], "onmt.translator"),
     "UserError": "onmt.errors",
+    "import_model": "onmt.converters.importing",
 }
 
 
 def __getattr__(name: str) -> Any:
     """Imports each part on first use, so that `--help` does not wait for NumPy."""
-    if name in _CLASSES:
-        return getattr(importlib.import_module(_CLASSES[name]), name)
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(_MODULE_OF[name]), name)
     if name in __all__:
         return importlib.import_module(f"onmt.{name}")
     raise AttributeError(f"module 'onmt' has no attribute '{name}'")

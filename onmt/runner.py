@@ -38,6 +38,7 @@ from onmt.text.lines import refuse_to_overwrite
 from onmt.training.corpora import open_mixture
 from onmt.training.distributed.data_parallel import narrow_to_rank, train_as_rank
 from onmt.training.distributed.parameter_servers import run_task
+from onmt.training.inheritance import with_inherited
 from onmt.training.job import TrainingJob, TrainingResult
 from onmt.training.trainer import Trainer
 from runtime.distributed.mpi import World, ending_all_ranks
@@ -277,18 +278,15 @@ class Runner:
             return Trainer(session, job, self._num_devices).train(mixture)
 
     def _job(self, checkpoint_path: Paths | None, evaluates: bool) -> TrainingJob:
-        settings = self._checked(self._given)
-        model, config = self._model, to_config(settings)
+        model, initial = self._model, None
+        trained = directory = ModelDirectory(str(self._given.get("model_dir")))
+        if checkpoint_path:
+            initial = find_checkpoint(_only(checkpoint_path, "--checkpoint_path"))
+            trained = directory if directory.latest() else ModelDirectory(initial.parent)
+        settings = self._checked(with_inherited(self._given, model, trained))
+        config = to_config(settings)
         require_training_keys(config, model.auto_config())
-        directory = ModelDirectory(required(config.model_dir or None, "model_dir"))
-        initial = (
-            find_checkpoint(_only(checkpoint_path, "--checkpoint_path"))
-            if checkpoint_path
-            else None
-        )
-        trained = (
-            ModelDirectory(initial.parent) if initial and not directory.latest() else directory
-        )
+        required(config.model_dir or None, "model_dir")
         bind(model, settings.get("data", {}), trained, is_training=True)
         return TrainingJob(model, settings, config, directory, self._seed, initial, evaluates)
 

@@ -16,7 +16,7 @@ from onmt.errors import UserError
 from onmt.inputters.text import TextInputter
 from onmt.models import Model
 from onmt.text.tokenizers import OpenNMTTokenizer
-from onmt.text.vocabulary import Vocabulary, read_entries
+from onmt.text.vocabulary import ImportedVocabulary, Vocabulary, read_entries
 from runtime.io.bundle import index_path
 from runtime.io.checkpoint_state import delete_checkpoint, list_checkpoints, record_checkpoints
 from runtime.io.files import PARTIAL, clear_partial, locking, write_file
@@ -37,6 +37,7 @@ class ModelDirectory:
         self.path = Path(path)
         self.assets = self.path / "assets"
         self._settings = self.assets / "config.yml"
+        self.origin, self.licence = self.assets / "origin.yml", self.assets / "LICENSE"
         self.architecture_files = {
             YAML_FILE: self.assets / YAML_FILE,
             PYTHON_FILE: self.path / PYTHON_FILE,
@@ -71,9 +72,13 @@ class ModelDirectory:
             return {}
         settings = read_yaml(self._settings)
         for key, name in settings.get("data", {}).items():
-            if name == self.vocabulary_file(key).name:
-                settings["data"][key] = str(self.vocabulary_file(key))
+            if name in [path.name for path in self._vocabulary_files(key)]:
+                settings["data"][key] = str(self.assets / name)
         return settings
+
+    def credits(self) -> dict[str, bytes]:
+        """An imported model's origin and licence, by file name. They go wherever its weights go."""
+        return {x.name: x.read_bytes() for x in (self.origin, self.licence) if x.is_file()}
 
     def model_files(self) -> list[Path]:
         """Returns the files that are needed to load the model."""
@@ -83,8 +88,16 @@ class ModelDirectory:
     def checkpoint_files(self) -> list[Path]:
         return [*self.path.glob("*.index"), *self.path.glob("*.data-*")]
 
-    def vocabulary_file(self, key: str) -> Path:
-        return self.assets / f"{Path(key).name}.txt"
+    def vocabulary_file(self, key: str, vocabulary: Vocabulary | None = None) -> Path:
+        """Where `vocabulary` is stored; or without one, the file that is there."""
+        plain, imported = self._vocabulary_files(key)
+        is_imported = (
+            isinstance(vocabulary, ImportedVocabulary) if vocabulary else imported.exists()
+        )
+        return imported if is_imported else plain
+
+    def _vocabulary_files(self, key: str) -> list[Path]:
+        return [self.assets / (Path(key).name + x.suffix) for x in (Vocabulary, ImportedVocabulary)]
 
     def prefer_own_vocabularies(self, model: Model) -> None:
         """Uses the stored vocabulary where the given one differs only in whitespace or BOMs."""
@@ -137,8 +150,8 @@ class ModelDirectory:
         self.assets.mkdir(exist_ok=True)
         files, data = {}, dict(settings["data"])
         for inputter in model.examples.texts:
-            path = self.vocabulary_file(inputter.vocabulary_file_key)
-            files[path] = inputter.vocabulary.text.encode()
+            path = self.vocabulary_file(inputter.vocabulary_file_key, inputter.vocabulary)
+            files[path] = inputter.vocabulary.content.encode()
             data[inputter.vocabulary_file_key] = path.name
         for prefix, leaf in model.examples.leaves:
             data |= leaf.learnt_settings(prefix)

@@ -10,6 +10,7 @@ from onmt.checkpoints.checkpoint import Checkpoint, require_finite, weight_names
 from onmt.checkpoints.directory import BEST, ModelDirectory, open_checkpoint, reading
 from onmt.compat.checkpoints import TOKEN_LIST_SUFFIX
 from onmt.errors import UserError
+from onmt.text.vocabulary import ImportedVocabulary, Vocabulary
 from runtime.io.bundle import write_bundle
 from runtime.io.checkpoint_state import record_checkpoints
 from runtime.io.files import publishing, write_file
@@ -96,7 +97,9 @@ def _foreign_content(
     faults = {
         "a training of its own": any(output.path.glob("events.out.tfevents.*")),
         "a model with other vocabularies": any(
-            differs(x) for x in files if x.suffix == ".txt" and x.exists()
+            differs(x)
+            for x in files
+            if x.name.endswith((Vocabulary.suffix, ImportedVocabulary.suffix)) and x.exists()
         ),
     }
     if not is_inside:

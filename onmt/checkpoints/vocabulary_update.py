@@ -17,7 +17,7 @@ from onmt.inputters.text import Embedder, TextInputter
 from onmt.models import Model
 from onmt.text.lines import split_words
 from onmt.text.tokenizers import WholeLine
-from onmt.text.vocabulary import UNKNOWN, Vocabulary, load_vocabulary
+from onmt.text.vocabulary import UNKNOWN, ImportedVocabulary, Vocabulary, load_vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def update_vocabularies(
         inputter.use(_updated(before[key], paths.get(key), merges, inputter))
     model.examples.check_vocabularies()
     files = {
-        directory.vocabulary_file(x.vocabulary_file_key): x.vocabulary.text
+        directory.vocabulary_file(x.vocabulary_file_key, x.vocabulary): x.vocabulary.content
         for x in model.examples.texts
     }
     for inputter, token_list in token_lists(directory.path, model):
@@ -62,7 +62,9 @@ def update_vocabularies(
             )
         if merges and path:
             name = f"{side}-merge-{Path(path).name.removesuffix('.gz')}"
-            files[directory.path / name] = inputter.vocabulary.text
+            if isinstance(inputter.vocabulary, ImportedVocabulary):
+                name = name.removesuffix(suffix := ImportedVocabulary.suffix) + suffix
+            files[directory.path / name] = inputter.vocabulary.content
             logger.info("The vocabulary to use from now on is %s", Path(output_dir, name))
     return rewrite(checkpoint, output_dir, _moved(checkpoint, model, before), files)
 
@@ -119,7 +121,11 @@ def _updated(old: Vocabulary, path: str | None, merges: bool, reader: TextInputt
             f"{path}:{phrases[0]}: the entry has a space. Give a vocabulary, with one token on "
             "each line, as onmt-build-vocab writes it."
         )
-    return Vocabulary(list(dict.fromkeys(old.tokens + new.tokens)), path) if merges else new
+    if merges:
+        return old.with_tokens(list(dict.fromkeys(old.tokens + new.tokens)), path)
+    if type(new) is not type(old):
+        raise UserError("An imported vocabulary keeps its ids. Add to it, with --mode merge.")
+    return new
 
 
 def _vocabulary_axes(

@@ -48,6 +48,11 @@ def at_least(minimum: int) -> Callable[[str], int]:
     return integer
 
 
+def add_language_flags(parser: Any) -> None:
+    for side, example in {"source": "en", "target": "de"}.items():
+        parser.add_argument(f"--{side}_language", metavar="CODE", help=f"such as {example}")
+
+
 def add_device_flag(parser: Any) -> None:
     parser.add_argument(
         "--device",
@@ -63,6 +68,8 @@ def console(log_level: str = "INFO", expected: tuple[type[Exception], ...] = ())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     logging.basicConfig(format="%(levelname)s:onmt:%(message)s", level=log_level)
+    for library in ("httpx", "httpx2"):  # They log every request of a download.
+        logging.getLogger(library).setLevel(logging.WARNING)
     explained: tuple[type[Exception], ...] = (UserError, OSError, *expected)
     try:
         yield

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from onmt import __version__
-from onmt.cli.console import Parser, add_device_flag, at_least
+from onmt.cli.console import Parser, add_device_flag, add_language_flags, at_least
 from onmt.cli.decoding_flags import add_decoding_flags, given_options
 
 _TRAINING_RUNS = ["train_and_eval", "train"]
@@ -72,6 +72,8 @@ def _parser() -> Parser:
         help="a checkpoint, or a directory for its latest; several make an ensemble; "
         "in training, the weights to start from",
     )
+
+    add_language_flags(parser.add_argument_group("a multilingual model's languages"))
 
     add = parser.add_argument_group("eval, infer and score").add_argument
     add(

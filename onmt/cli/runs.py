@@ -17,7 +17,8 @@ from onmt.cli.clusters import open_server, start_ranks
 from onmt.cli.console import console
 from onmt.cli.decoding_flags import given_options
 from onmt.config.checking import required
-from onmt.config.merging import load_config
+from onmt.config.merging import load_config, merge
+from onmt.config.schema import LANGUAGE_KEYS
 from onmt.errors import UserError
 from onmt.models import Model
 from onmt.runner import Runner
@@ -103,7 +104,8 @@ def _config(args: Namespace) -> dict[str, Any]:
         config["model_dir"] = os.path.join(args.run_dir, config["model_dir"])
     if args.data_dir and isinstance(config.get("data"), dict):
         config["data"].update(_under(args.data_dir, config["data"]))
-    return config
+    languages = {key: code for key in LANGUAGE_KEYS if (code := getattr(args, key))}
+    return merge(config, {"data": languages}) if languages else config
 
 
 def _under(directory: str, value: Any) -> Any:

@@ -26,6 +26,8 @@ Files = str | list[str | list[str]]
 Tokenization = str | Options | None
 Arguments = Mapping[str, bool | float | str | list[float] | None]
 
+LANGUAGE_KEYS = "source_language", "target_language"
+
 
 def _needless(reason: str) -> Any:
     return field(default=None, metadata={"inert": f"has no effect: {reason}"})
@@ -64,6 +66,8 @@ class Data:
     eval_labels_file: str | None = None
     train_alignments: str | list[str] | None = None
     tagging_scheme: str | None = None
+    source_language: str | None = None
+    target_language: str | None = None
 
     @property
     def corpora(self) -> list[str]:
@@ -113,6 +117,7 @@ class Params:
     beam_width: Annotated[int, Bounds(1, 1025, "from 1 to 1024")] = 1
     num_hypotheses: Count | None = None
     length_penalty: Amount = 0.0
+    length_penalty_offset: Amount = 5.0
     maximum_iterations: Positive = 250
     minimum_decoding_length: Count = 0
     sampling_topk: Count = 1

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from onmt.config.checking import check_section
 from onmt.config.documents import read_yaml, to_yaml
+from onmt.text import pretrained
 from onmt.text.tokenizers import OpenNMTTokenizer
 
 TOKENIZER_FILE = "{}tokenizer_config.yml"  # After a prefix such as `source_`.
@@ -17,7 +19,11 @@ def load_tokenizer(
 ) -> OpenNMTTokenizer:
     """From a mapping or a YAML file. A path in that file may also be relative to the file."""
     options = source if isinstance(source, Mapping) else read_yaml(source)
-    tokenizer = OpenNMTTokenizer(params={**options, **(overrides or {})})
+    params = {**options, **(overrides or {})}
+    tokenizer = OpenNMTTokenizer(params=params)
+    if params.get("mode") == pretrained.MODE:
+        checked = check_section(params, "tokenization", pretrained.PretrainedOptions, {})
+        tokenizer = pretrained.PretrainedTokenizer(checked)
     if not isinstance(source, Mapping):
         for key, path in tokenizer.files().items():
             beside = Path(source).parent / path

@@ -12,12 +12,18 @@ from onmt.layers.multi_head import (
     Cursor,
     SelfAttention,
     SourceAttention,
+    Ssru,
     spans_of_hypotheses,
 )
-from onmt.layers.norm import NORM_EPSILON, LayerNorm
 from onmt.layers.position import SINUSOIDAL, PositionEncoder, own_copy
 from onmt.layers.sequences import Sequences, swap_batch_and_time
-from onmt.layers.sublayers import FeedForward, StackConfig
+from onmt.layers.sublayers import STANDARD, FeedForward, StackConfig, Variant
+
+_SELF_ATTENTION: dict[str, Callable[[StackConfig], SelfAttention | AverageAttention | Ssru]] = {
+    "scaled_dot": lambda config: SelfAttention(config, causal=True),
+    "average": AverageAttention,
+    "ssru": Ssru,
+}
 
 
 class _PerSentence(NamedTuple):
@@ -28,7 +34,7 @@ class _PerSentence(NamedTuple):
 
 class _PerHypothesis(NamedTuple):
     rows: rt.Tensor  # Its rows of `_Cache.target`, as `Cursor.rows`.
-    layers: list[Any]  # Each layer's other state: the running sum of average attention.
+    layers: list[Any]  # Each layer's other state: average attention's sum, or an SSRU's cell.
 
 
 class _Cache(NamedTuple):
@@ -38,11 +44,9 @@ class _Cache(NamedTuple):
 
 
 class _Layer(rt.layers.Module):
-    def __init__(self, config: StackConfig, averages: bool) -> None:
+    def __init__(self, config: StackConfig, kind: str) -> None:
         super().__init__()
-        self.self_attention = (
-            AverageAttention(config) if averages else SelfAttention(config, causal=True)
-        )
+        self.self_attention = _SELF_ATTENTION[kind](config)
         self.source_attentions: list[SourceAttention] = []
         self.feed_forward = FeedForward(config)
 
@@ -63,17 +67,16 @@ class SelfAttentionDecoder(Decoder):
         relu_dropout: The dropout rate on the feed-forward networks' hidden activations.
         position_encoder: It is copied, so its weights are not shared. By default sinusoidal; None
             adds no positions.
-        self_attention_type: "scaled_dot", or "average" for an average attention network (Zhang,
-            Xiong and Su, 2018).
+        self_attention_type: "scaled_dot"; "average" for an average attention network (Zhang, Xiong
+            and Su, 2018); or "ssru" for a simpler simple recurrent unit (Kim et al., 2019).
         pre_norm: Whether layer normalization comes before each sublayer and after the last layer,
             or else after each residual connection.
         ffn_activation: The feed-forward networks' activation function.
+        variant: Further settings, such as the kind of normalization.
 
     Raises:
         ValueError: If a size, a dropout rate or `self_attention_type` is invalid.
     """
-
-    _norm_epsilon = NORM_EPSILON
 
     def __init__(
         self,
@@ -89,11 +92,14 @@ class SelfAttentionDecoder(Decoder):
         *,
         pre_norm: bool = True,
         ffn_activation: Function = rt.nn.relu,
+        variant: Variant = STANDARD,
     ) -> None:
         super().__init__()
         kind = self_attention_type.lower()
-        if kind not in ("scaled_dot", "average") or num_layers < 1:
-            raise ValueError("it needs a layer, and a self_attention_type of scaled_dot or average")
+        if kind not in _SELF_ATTENTION or num_layers < 1:
+            raise ValueError(
+                "it needs a layer, and a self_attention_type of scaled_dot, average or ssru"
+            )
         self.position_encoder = own_copy(position_encoder)
         rates = dropout, attention_dropout, relu_dropout
         self.config = StackConfig(
@@ -103,11 +109,11 @@ class SelfAttentionDecoder(Decoder):
             *rates,
             self.position_encoder,
             pre_norm,
-            self._norm_epsilon,
             ffn_activation,
+            **vars(variant),
         )
-        self.layers = [_Layer(self.config, kind == "average") for _ in range(num_layers)]
-        self.norm = LayerNorm(self._norm_epsilon)
+        self.layers = [_Layer(self.config, kind) for _ in range(num_layers)]
+        self.embedding_norm, self.norm = self.config.new_norm(), self.config.new_norm()
 
     def connect(self, sources: int) -> None:
         self.reports_attention = sources == 1
@@ -140,11 +146,11 @@ class SelfAttentionDecoder(Decoder):
         def self_attend(i: int, x: rt.Tensor) -> rt.Tensor:
             return self.layers[i].self_attention(x, inputs, training)
 
-        x = self.config.prepare(inputs, training)
+        x = self.config.prepare(inputs, self.embedding_norm, training)
         outputs, queries = self._stack(x, inputs.spans(), self_attend, state, training)
         if queries is None:
             return Decoded.without_attention(outputs)
-        weights = _weights(inputs.padded(queries).values, state)
+        weights = self._weights(inputs.padded(queries).values, state)
         return Decoded(outputs, Sequences(weights, inputs.lengths).unpadded())
 
     def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[Decoded, DecoderState]:
@@ -160,11 +166,12 @@ class SelfAttentionDecoder(Decoder):
             return x
 
         # Positions run along axis 1, and here each sentence has its own.
-        x = swap_batch_and_time(self.config.place(swap_batch_and_time(inputs), cursor.positions))
+        x = self.config.place(swap_batch_and_time(inputs), cursor.positions, self.embedding_norm)
+        x = swap_batch_and_time(x)
         outputs, queries = self._stack(x, spans_of_hypotheses(x), self_attend, state, False)
         decoded = Decoded.without_attention(outputs)
         if queries is not None:
-            decoded = Decoded(outputs, _weights(queries, state))
+            decoded = Decoded(outputs, self._weights(queries, state))
         return decoded, DecoderState(
             shared._replace(positions=cursor.positions),
             _PerHypothesis(cursor.rows, own),
@@ -203,7 +210,17 @@ class SelfAttentionDecoder(Decoder):
                 x, queries = attention(x, sources[j][i], (spans, source_spans[j]), training)
             x = layer.feed_forward(x, training)
         outputs = self.norm(x) if self.config.pre_norm else x
+        if self.config.scale_outputs:
+            outputs *= self.config.units**-0.5
         return outputs, attention.first_head(queries) if self.reports_attention else None
+
+    def _weights(self, queries: rt.Tensor, state: DecoderState) -> rt.Tensor:
+        """Computes the reported attention weights. The ops run only if the result is fetched."""
+        keys = state.per_sentence.reported_keys
+        scores = rt.matmul(queries, keys.values, transpose_b=True)
+        if self.config.scale_attention:
+            scores *= queries.depth**-0.5
+        return rt.nn.masked_softmax(scores, keys.lengths)
 
 
 class SelfAttentionDecoderV2(SelfAttentionDecoder):
@@ -215,8 +232,6 @@ class SelfAttentionDecoderV2(SelfAttentionDecoder):
         ffn_dropout: The base class's `relu_dropout`.
         num_sources: Has no effect: the model sets the number of sources.
     """
-
-    _norm_epsilon = 1e-6
 
     def __init__(
         self,
@@ -233,11 +248,7 @@ class SelfAttentionDecoderV2(SelfAttentionDecoder):
     ) -> None:
         sizes = num_layers, num_units, num_heads, ffn_inner_dim
         rates = dropout, attention_dropout, ffn_dropout
-        super().__init__(*sizes, *rates, position_encoder, ffn_activation=ffn_activation)
-
-
-def _weights(queries: rt.Tensor, state: DecoderState) -> rt.Tensor:
-    """Computes the reported attention weights. The ops run only if the result is fetched."""
-    keys = state.per_sentence.reported_keys
-    scores = rt.matmul(queries, keys.values, transpose_b=True) * queries.depth**-0.5
-    return rt.nn.masked_softmax(scores, keys.lengths)
+        variant = Variant(norm_epsilon=1e-6)
+        super().__init__(
+            *sizes, *rates, position_encoder, ffn_activation=ffn_activation, variant=variant
+        )

@@ -6,10 +6,9 @@ import runtime as rt
 from onmt.encoders.encoder import Encoder
 from onmt.layers.applied import Function
 from onmt.layers.multi_head import SelfAttention
-from onmt.layers.norm import LayerNorm
 from onmt.layers.position import SINUSOIDAL, PositionEncoder, own_copy
 from onmt.layers.sequences import Sequences
-from onmt.layers.sublayers import FeedForward, StackConfig
+from onmt.layers.sublayers import STANDARD, FeedForward, StackConfig, Variant
 
 
 class _Layer(rt.layers.Module):
@@ -37,6 +36,7 @@ class SelfAttentionEncoder(Encoder):
         pre_norm: Whether layer normalization comes before each sublayer and after the last layer,
             or else after each residual connection.
         ffn_activation: The feed-forward networks' activation function.
+        variant: Further settings, such as the kind of normalization.
 
     Raises:
         ValueError: If a size or a dropout rate is invalid.
@@ -55,6 +55,7 @@ class SelfAttentionEncoder(Encoder):
         *,
         pre_norm: bool = True,
         ffn_activation: Function = rt.nn.relu,
+        variant: Variant = STANDARD,
     ) -> None:
         super().__init__()
         if num_layers < 1:
@@ -68,13 +69,14 @@ class SelfAttentionEncoder(Encoder):
             *rates,
             self.position_encoder,
             pre_norm,
-            activation=ffn_activation,
+            ffn_activation,
+            **vars(variant),
         )
         self.layers = [_Layer(self.config) for _ in range(num_layers)]
-        self.norm = LayerNorm()
+        self.embedding_norm, self.norm = self.config.new_norm(), self.config.new_norm()
 
     def __call__(self, inputs: Sequences, training: bool) -> tuple[Sequences, Any]:
-        x, state = self.config.prepare(inputs, training), []
+        x, state = self.config.prepare(inputs, self.embedding_norm, training), []
         for layer in self.layers:
             x = layer.feed_forward(layer.self_attention(x, inputs, training), training)
             state.append(inputs.padded(x).mean())

@@ -12,9 +12,9 @@ import numpy as np
 
 import runtime as rt
 from onmt.checkpoints.checkpoint import Checkpoint
-from onmt.checkpoints.directory import reading
+from onmt.checkpoints.directory import ModelDirectory, reading
 from onmt.config.schema import Config
-from onmt.export.ctranslate2 import write_ctranslate2
+from onmt.converters.ctranslate2 import write_ctranslate2
 from onmt.export.settings import write_settings
 from onmt.inference.exports import versions
 from onmt.inference.inputs import Table
@@ -53,7 +53,8 @@ def export(
             )
             assets = _assets(graph.tables)
             rt.saved_model.save(partial, graph.signatures, values, assets, quantize=quantize)
-        write_settings(partial, model, dataclasses.replace(graph.settings, is_quantized=quantize))
+        settings = dataclasses.replace(graph.settings, is_quantized=quantize)
+        write_settings(partial, model, settings, ModelDirectory(checkpoint.prefix.parent).credits())
     logger.info("Export written to: %s", directory)
     return directory
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,11 @@ from runtime.io.files import write_file
 logger = logging.getLogger(__name__)
 
 
-def write_settings(directory: Path, model: Model, settings: ExportSettings) -> None:
+def write_settings(
+    directory: Path, model: Model, settings: ExportSettings, credits: Mapping[str, bytes]
+) -> None:
     folder = directory / SETTINGS_FILE.parent
-    files: dict[Path, bytes] = {}
+    files = {folder / name: content for name, content in credits.items()}
 
     def describe(field: Field) -> dict[str, Any]:
         kind = type(field.tokenizer) if field.tokenizer else None

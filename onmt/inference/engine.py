@@ -27,7 +27,7 @@ State = dict[str, Any]
 
 _OUTPUTS = ["tokens", "length", "log_probs"]
 # What an export of format 1 cannot be fed, and the value that it behaves as.
-_NEWER_OPTIONS = {"repetition_penalty": 1, "no_repeat_ngram_size": 0}
+_NEWER_OPTIONS = {"repetition_penalty": 1, "no_repeat_ngram_size": 0, "length_penalty_offset": 5}
 
 
 class Batch(Protocol):
@@ -59,7 +59,7 @@ class InferenceEngine:
     ) -> None:
         self.session, self.signatures, self.settings = session, signatures, settings
         whole = signatures.get(DEFAULT_SIGNATURE) or signatures["score"]
-        self.sources = Sources(settings.sources, whole.inputs)
+        self.sources = Sources(settings.sources, whole.inputs, settings.target_tokenizer)
 
     @classmethod
     def of(cls, session: rt.Session, graph: ServingGraph) -> "InferenceEngine":

@@ -15,16 +15,18 @@ class Table:
     def __init__(self, vocabulary: Vocabulary, name: str) -> None:
         self.vocabulary = vocabulary
         self.tokens = rt.Variable(
-            lambda: rt.zeros([vocabulary.unknown_id], rt.string), False, collections=[], name=name
+            lambda: rt.zeros([len(vocabulary.tokens)], rt.string), False, collections=[], name=name
         )
 
     def encode(self, tokens: rt.Tensor) -> rt.Tensor:
         unknown = self.vocabulary.special.unknown
         (unknown_id,) = self.vocabulary.encode([unknown])
-        return rt.where(rt.equal(tokens, unknown), unknown_id, self.tokens.index_of(tokens))
+        ids = self.tokens.index_of(tokens)
+        is_unknown = rt.equal(tokens, unknown) | rt.equal(ids, len(self.vocabulary.tokens))
+        return rt.where(is_unknown, unknown_id, ids)
 
     def decode(self, ids: rt.Tensor, unknown: rt.Tensor | str) -> rt.Tensor:
-        is_known = ids < self.vocabulary.unknown_id
+        is_known = ids < len(self.vocabulary.tokens)
         return rt.where(is_known, rt.gather(self.tokens, rt.where(is_known, ids, 0)), unknown)
 
 

@@ -20,6 +20,7 @@ class DecodingOptions:
     beam_width: int
     num_hypotheses: int
     length_penalty: float
+    length_penalty_offset: float
     maximum_iterations: int
     minimum_decoding_length: int
     sampling_topk: int

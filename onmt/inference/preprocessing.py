@@ -9,7 +9,7 @@ from onmt.errors import UserError
 from onmt.inference.engine import InferenceEngine
 from onmt.inference.options import DecodingOptions
 from onmt.inference.requests import Example, ScoreRequest, TranslationRequest
-from onmt.inference.sources import read_tokens
+from onmt.inference.sources import Sources
 
 _LINES_AT_ONCE = 1024
 
@@ -27,6 +27,7 @@ def call_options(
 
 def translation_requests(
     engine: InferenceEngine,
+    reader: Sources,
     sources: list[Example],
     options: DecodingOptions,
     prefix: Any = None,
@@ -42,8 +43,7 @@ def translation_requests(
         raise UserError(
             f"prefix must be a text, or a list of {len(sources)}: one for each sentence."
         )
-    tokenizer = engine.settings.target_tokenizer
-    starts = [[] if x is None else read_tokens(x, tokenizer) for x in prefixes]
+    starts = [reader.read_target([] if x is None else x) for x in prefixes]
     engine.check(options, any(starts))
     with_attention = with_attention and engine.reports_attention
     return [
@@ -57,8 +57,9 @@ def corpus_translations(
 ) -> Iterator[TranslationRequest]:
     """With the engine's own options. A file after those of the sources holds the prefixes."""
     count, options = len(engine.settings.sources), engine.settings.options
+    first = engine.sources.read_target([])
     for index, line in enumerate(_lines(corpus), first_line):
-        prefix = line[count] if len(line) > count else []
+        prefix = line[count] if len(line) > count and line[count] else first
         yield TranslationRequest(line[:count], options, prefix, with_attention, seed, index)
 
 

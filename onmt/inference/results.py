@@ -106,6 +106,8 @@ def postprocess(
         is_cut_off = task.writes_text and steps == options.maximum_iterations
         if task.writes_text and not is_cut_off and score > -math.inf:
             steps += 1
+        if marks := tokenizer.first_token_count:
+            tokens, attention = tokens[marks:], None if attention is None else attention[marks:]
         if rng and options.decoding_noise:
             noise = noise_for(options.decoding_noise, options.decoding_subword_token, tokenizer)
             tokens = noise(tokens, rng)

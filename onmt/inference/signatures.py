@@ -1,10 +1,12 @@
 """The graph that inference runs and that an export stores, as functions from strings to strings."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 import runtime as rt
+from onmt.errors import UserError
 from onmt.inference.exports import ExportSettings
 from onmt.inference.inputs import SignatureInputs, as_sequences
 from onmt.inference.options import DecodingOptions
@@ -21,6 +23,7 @@ from runtime.saved_model import DEFAULT_SIGNATURE, Signature
 SHARED_OPTIONS = ("beam_width", "sampling_topk")
 SENTENCE_OPTIONS = (
     "length_penalty",
+    "length_penalty_offset",
     "maximum_iterations",
     "minimum_decoding_length",
     "sampling_temperature",
@@ -93,9 +96,13 @@ class ServingGraph:
     def _prefix(self) -> tuple[dict[str, rt.Tensor], Sequences | None]:
         if self._model.task is not Task.TRANSLATION:
             return {}, None
-        none = rt.zeros_like(self._inputs.source[0].lengths)
-        tokens = _option("prefix_tokens", rt.fill([rt.size_of(none, 0), 0], ""), [None, None])
-        length = _option("prefix_length", none, [None])
+        first: list[str] = []
+        with contextlib.suppress(UserError):  # Each call may choose its own language instead.
+            first = self.settings.target_tokenizer.first_tokens()
+        batch = rt.size_of(self._inputs.source[0].lengths, 0)
+        default = rt.broadcast_to(rt.constant(first, rt.string), [batch, len(first)])
+        tokens = _option("prefix_tokens", default, [None, None])
+        length = _option("prefix_length", rt.fill([batch], len(first)), [None])
         prefix = as_sequences(self._target.encode(tokens), length)
         return {"prefix_tokens": tokens, "prefix_length": length}, prefix
 
@@ -211,6 +218,7 @@ def _search_of(
         fed["repetition_penalty"],
         fed["no_repeat_ngram_size"],
         fed["seeds"],
+        length_offset=fed["length_penalty_offset"],
     )
 
 

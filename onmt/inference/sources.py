@@ -42,8 +42,26 @@ def padded(sequences: Sequence[Sequence[str]]) -> np.ndarray:
 class Sources:
     """`inputs` are the TensorInfo messages of `serving_default`, by their keys."""
 
-    def __init__(self, fields: Sequence[Field], inputs: Mapping[str, Any]) -> None:
-        self.fields, self._inputs = fields, inputs
+    def __init__(
+        self, fields: Sequence[Field], inputs: Mapping[str, Any], target_tokenizer: Tokenizer
+    ) -> None:
+        self.fields, self._inputs, self.target_tokenizer = fields, inputs, target_tokenizer
+
+    def for_languages(self, source: Any, target: Any) -> "Sources":
+        """For a multilingual model, between the languages of these codes. None keeps its own."""
+        if not all(isinstance(x, str | None) for x in (source, target)):
+            raise UserError("A language must be a code, such as de.")
+        fields = [
+            x._replace(tokenizer=x.tokenizer and x.tokenizer.for_languages(source, target))
+            for x in self.fields
+        ]
+        return Sources(fields, self._inputs, self.target_tokenizer.for_languages(source, target))
+
+    def read_target(self, sentence: Any) -> list[str]:
+        """The tokens of a target or a prefix, after the language token if the model has one."""
+        tokens = read_tokens(sentence, self.target_tokenizer)
+        first = self.target_tokenizer.first_tokens()
+        return tokens if tokens[: len(first)] == first else first + tokens
 
     def read(self, given: Any) -> Example:
         """`given` is a sentence or a matrix; or for a model of several sources, one for each."""

@@ -16,7 +16,6 @@ from onmt.inference.preprocessing import call_options, translation_requests
 from onmt.inference.requests import Request, ScoreRequest
 from onmt.inference.results import Score, Translation
 from onmt.inference.scheduler import results_in_order
-from onmt.inference.sources import read_tokens
 from onmt.models.model import Task
 
 # Raw text, its tokens, or a matrix of vectors. For a model of several sources, a list of those.
@@ -67,7 +66,7 @@ class Translator:
     def tokenize(self, sentence: Sentence, is_target: bool = False) -> Any:
         """The tokens that the model reads of a sentence, which are checked if they are given."""
         if is_target:
-            return read_tokens(sentence, self._engine.settings.target_tokenizer)
+            return self.sources.read_target(sentence)
         return self.sources.as_given(self.sources.read(sentence))
 
     def decoding(self, /, **options: Any) -> DecodingOptions:
@@ -86,6 +85,8 @@ class Translator:
         with_attention: bool = False,
         seed: int | None = None,
         batch_size: int = 32,
+        source_language: str | None = None,
+        target_language: str | None = None,
         **options: Any,
     ) -> Any:
         """Translates one text, or many sentences.
@@ -98,7 +99,10 @@ class Translator:
             with_attention: Whether each hypothesis gets its attention weights.
             seed: Makes sampling and noise repeatable.
             batch_size: The most sentences in a batch. It changes no result.
+            source_language: For a multilingual model, a code such as `en`, over its default.
+            target_language: Likewise.
             **options: Decoding options: `beam_width`, `n_best`, `length_penalty`,
+                `length_penalty_offset`,
                 `maximum_iterations`, `minimum_decoding_length`, `repetition_penalty`,
                 `no_repeat_ngram_size`, `sampling_topk`, `sampling_temperature`,
                 `replace_unknown_target`, `decoding_noise` and `decoding_subword_token`.
@@ -110,10 +114,13 @@ class Translator:
             UserError: If a sentence or an option is invalid.
         """
         is_single = isinstance(sentences, str)
-        sources = list(map(self.sources.read, [sentences] if is_single else sentences))
+        reader = self.sources.for_languages(source_language, target_language)
+        sources = list(map(reader.read, [sentences] if is_single else sentences))
         with_attention = bool(with_attention)
         chosen = call_options(self._engine, options, with_attention)
-        requests = translation_requests(self._engine, sources, chosen, prefix, with_attention, seed)
+        requests = translation_requests(
+            self._engine, reader, sources, chosen, prefix, with_attention, seed
+        )
         translations = self._results(requests, batch_size)
         return translations[0] if is_single else translations
 
@@ -123,6 +130,8 @@ class Translator:
         targets: Iterable[Sentence] | None = None,
         *,
         batch_size: int = 64,
+        source_language: str | None = None,
+        target_language: str | None = None,
     ) -> list[Score]:
         """The log-probabilities of given targets, by teacher forcing.
 
@@ -131,6 +140,8 @@ class Translator:
             targets: A text or a list of tokens for each. A language model takes none, and scores
                 its sources from their second tokens on.
             batch_size: The most pairs in a batch.
+            source_language: As for `translate`.
+            target_language: Likewise.
 
         Raises:
             UserError: If the lists do not match, or the model writes no text.
@@ -142,11 +153,12 @@ class Translator:
             raise UserError(
                 "Give a list of sources" + ("." if is_language else " and a list of targets.")
             )
-        examples = list(map(self.sources.read, sources))
+        reader = self.sources.for_languages(source_language, target_language)
+        examples = list(map(reader.read, sources))
         if targets is None:
             given = [example[0] for example in examples]
         else:
-            given = [self.tokenize(target, is_target=True) for target in targets]
+            given = list(map(reader.read_target, targets))
         if len(examples) != len(given):
             raise UserError(f"There are {len(examples)} sources, but {len(given)} targets.")
         return self._results(list(map(ScoreRequest, examples, given)), batch_size)

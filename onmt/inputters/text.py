@@ -7,7 +7,7 @@ from typing import Any
 
 import runtime as rt
 from onmt.config.checking import required
-from onmt.config.schema import Tokenization
+from onmt.config.schema import LANGUAGE_KEYS, Tokenization
 from onmt.config.tokenization import TOKENIZER_FILE, load_tokenizer
 from onmt.data.corpus import Column, Padded, pad
 from onmt.errors import require_part
@@ -53,7 +53,8 @@ class TextInputter(Leaf):
         given = required(data.get(self.vocabulary_file_key), f"data.{self.vocabulary_file_key}")
         self.use(given if isinstance(given, Vocabulary) else load_vocabulary(given))
         stored = assets / TOKENIZER_FILE.format(prefix) if assets else None
-        self.tokenizer = self._tokenizer(data, f"{prefix}tokenization", stored)
+        tokenizer = self._tokenizer(data, f"{prefix}tokenization", stored)
+        self.tokenizer = tokenizer.for_languages(*map(data.get, LANGUAGE_KEYS))
 
     def vocabulary_size(self) -> int:
         """Returns the number of ids, including that of the unknown token if there is one."""

@@ -11,9 +11,15 @@ from onmt.layers.attention import (
 from onmt.layers.bridges import Bridge, CopyBridge, DenseBridge, ZeroBridge
 from onmt.layers.cells import Cell, GRUCell, LayerNormLSTMCell, LSTMCell
 from onmt.layers.output import OutputLayer
-from onmt.layers.position import PositionEmbedder, PositionEncoder, SinusoidalPositionEncoder
+from onmt.layers.position import (
+    PositionEmbedder,
+    PositionEncoder,
+    RelativePositionBias,
+    SinusoidalPositionEncoder,
+)
 from onmt.layers.reducers import ConcatReducer, JoinReducer, MultiplyReducer, Reducer, SumReducer
 from onmt.layers.sequences import Sequences
+from onmt.layers.sublayers import Variant
 
 __all__ = [
     "AttentionMechanism",
@@ -36,8 +42,10 @@ __all__ = [
     "PositionEmbedder",
     "PositionEncoder",
     "Reducer",
+    "RelativePositionBias",
     "Sequences",
     "SinusoidalPositionEncoder",
     "SumReducer",
+    "Variant",
     "ZeroBridge",
 ]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import runtime as rt
 from onmt.errors import UserError
-from onmt.layers.sequences import Sequences
+from onmt.layers.sequences import Sequences, swap_batch_and_time
 from onmt.layers.sublayers import StackConfig, Sublayer, TwoLayers
 
 
@@ -29,18 +29,20 @@ class SelfAttention(Sublayer):
     def __init__(self, config: StackConfig, causal: bool) -> None:
         super().__init__(config)
         self.causal = causal
-        self.qkv = rt.layers.Dense(3 * config.units)
-        self.output = rt.layers.Dense(config.units)
+        self.qkv = config.new_dense(3 * config.attention_units)
+        self.output = config.new_dense(config.units)
 
     def __call__(self, x: rt.Tensor, layout: Sequences, training: bool) -> rt.Tensor:
         (q, k, v), spans = self._project(x), layout.spans()
         rate = self.config.attention_dropout if training else 0
-        context = rt.nn.attention(q, k, v, spans, spans, self.config.heads, self.causal, rate)
+        context = rt.nn.attention(
+            q, k, v, spans, spans, self.config.heads, self.causal, rate, **self._scoring()
+        )
         return self.leave(x, context, training, self.output)
 
     def start(self, batch: int | rt.Tensor) -> tuple[Any, Any]:
         """Returns the initial state of `step`: the per-hypothesis part, and the KV cache."""
-        nothing = rt.zeros([0, self.config.units])
+        nothing = rt.zeros([0, self.config.attention_units])
         return (), (nothing, nothing)
 
     def step(
@@ -51,11 +53,16 @@ class SelfAttention(Sublayer):
             rt.append_rows(cache, rt.reshape(new, [-1, new.depth]))
             for cache, new in zip(caches, news, strict=True)
         )
-        context = rt.nn.cached_attention(q, k, v, cursor.rows, self.config.heads)
+        context = rt.nn.cached_attention(q, k, v, cursor.rows, self.config.heads, **self._scoring())
         return self.leave(x, context, False, self.output), own, (k, v)
 
     def _project(self, x: rt.Tensor) -> list[rt.Tensor]:
-        return rt.split(self.qkv(self.enter(x)), [self.config.units] * 3, -1)
+        return rt.split(self.qkv(self.enter(x)), [self.config.attention_units] * 3, -1)
+
+    def _scoring(self) -> dict[str, Any]:
+        positions = self.config.position_encoder
+        bias = positions.attention_bias(self.config.heads, self.causal) if positions else None
+        return {"scaled": self.config.scale_attention, "bias": bias}
 
 
 class AverageAttention(TwoLayers):
@@ -92,18 +99,51 @@ class AverageAttention(TwoLayers):
         return self.leave(x, i * z + f * y, training)
 
 
+class Ssru(Sublayer):
+    """The simpler simple recurrent unit, in place of self-attention (Kim et al., 2019).
+
+    Its output is relu(c), where c = σ(f)·(the last c) + (1 − σ(f))·candidate.
+    """
+
+    def __init__(self, config: StackConfig) -> None:
+        super().__init__(config)
+        self.candidate = rt.layers.Dense(config.units, use_bias=False)
+        self.forget = rt.layers.Dense(config.units)
+
+    def __call__(self, x: rt.Tensor, layout: Sequences, training: bool) -> rt.Tensor:
+        inputs = [swap_batch_and_time(layout.padded(y).values) for y in self._project(x)]
+        zeros = rt.zeros([rt.size_of(layout.lengths, 0), self.config.units])
+        cells = swap_batch_and_time(
+            rt.scan(lambda c, y: rt.nn.highway(y[0], y[1], c), inputs, zeros)
+        )
+        return self.leave(x, rt.nn.relu(Sequences(cells, layout.lengths).unpadded()), training)
+
+    def start(self, batch: int | rt.Tensor) -> tuple[Any, Any]:
+        return rt.zeros([batch, 1, self.config.units]), ()
+
+    def step(
+        self, x: rt.Tensor, cursor: Cursor, cell: Any, caches: Any
+    ) -> tuple[rt.Tensor, Any, Any]:
+        cell = rt.nn.highway(*self._project(x), cell)
+        return self.leave(x, rt.nn.relu(cell), False), cell, caches
+
+    def _project(self, x: rt.Tensor) -> tuple[rt.Tensor, rt.Tensor]:
+        z = self.enter(x)
+        return self.forget(z), self.candidate(z)
+
+
 class SourceAttention(Sublayer):
     """Cross-attention, from the decoder to one source."""
 
     def __init__(self, config: StackConfig) -> None:
         super().__init__(config)
-        self.q = rt.layers.Dense(config.units)
-        self.kv = rt.layers.Dense(2 * config.units)
-        self.output = rt.layers.Dense(config.units)
+        self.q = config.new_dense(config.attention_units)
+        self.kv = config.new_dense(2 * config.attention_units)
+        self.output = config.new_dense(config.units)
 
     def project(self, memory: Sequences) -> list[rt.Tensor]:
         """The keys and the values, without padding, which every step and hypothesis share."""
-        return rt.split(self.kv(memory.unpadded()), [self.config.units] * 2, -1)
+        return rt.split(self.kv(memory.unpadded()), [self.config.attention_units] * 2, -1)
 
     def __call__(
         self, x: rt.Tensor, projected: list[rt.Tensor], spans: Sequence[rt.Tensor], training: bool
@@ -111,8 +151,9 @@ class SourceAttention(Sublayer):
         """Returns the outputs and the queries. `spans` has the spans of x, then of the keys."""
         q, (k, v), (own, source) = self.q(self.enter(x)), projected, spans
         rate = self.config.attention_dropout if training else 0
-        context = rt.nn.attention(q, k, v, own, source, self.config.heads, dropout=rate)
+        heads, scaled = self.config.heads, self.config.scale_attention
+        context = rt.nn.attention(q, k, v, own, source, heads, dropout=rate, scaled=scaled)
         return self.leave(x, context, training, self.output), q
 
     def first_head(self, x: rt.Tensor) -> rt.Tensor:
-        return x[..., : self.config.units // self.config.heads]
+        return x[..., : self.config.attention_units // self.config.heads]

@@ -20,7 +20,14 @@ from onmt.encoders import (
 )
 from onmt.inputters import CharConvEmbedder, MixedInputter, SequenceRecordInputter, WordEmbedder
 from onmt.layers import ConcatReducer, CopyBridge, LuongMonotonicAttention
-from onmt.layers.position import SINUSOIDAL, PositionEmbedder
+from onmt.layers.applied import Function
+from onmt.layers.position import (
+    PositionEmbedder,
+    PositionEncoder,
+    RelativePositionBias,
+    SinusoidalPositionEncoder,
+)
+from onmt.layers.sublayers import STANDARD, Variant
 from onmt.models import transformer
 from onmt.models.labelling import SequenceTagger
 from onmt.models.sequence_to_sequence import EmbeddingsSharingLevel, SequenceToSequence
@@ -190,6 +197,25 @@ class SeqTagger(SequenceTagger, Configurable):
         return {"params": params, "train": {"batch_size": 32}}
 
 
+_ACTIVATIONS: dict[str, Function] = {
+    "relu": rt.nn.relu,
+    "gelu": rt.nn.exact_gelu,
+    "gelu_tanh": rt.nn.gelu,
+    "swish": rt.nn.swish,
+}
+
+
+def _position_encoder(config: TransformerConfig) -> PositionEncoder | None:
+    match config.position_encoder:
+        case "sinusoidal":
+            return SinusoidalPositionEncoder(endpoint=config.sinusoid_endpoint)
+        case "learned":
+            return PositionEmbedder(config.maximum_position)
+        case "relative":
+            return RelativePositionBias(config.relative_buckets, config.maximum_position)
+    return None
+
+
 class _Transformer(transformer.Transformer, Configurable):
     def __init__(self, **changes: Any) -> None:
         config: TransformerConfig = self._changed(changes)
@@ -197,8 +223,6 @@ class _Transformer(transformer.Transformer, Configurable):
         if not isinstance(depths, int) and len(depths) != 2:
             raise ValueError("num_layers must be one number, or the encoder's and the decoder's")
         size, dtype = config.embedding_size or config.num_units, rt.as_dtype(config.dtype)
-        learned = PositionEmbedder(config.maximum_position)
-        positions = {"sinusoidal": SINUSOIDAL, "learned": learned, "none": None}
         super().__init__(
             WordEmbedder("source_words_vocabulary", size, dtype=dtype),
             WordEmbedder("target_words_vocabulary", size, dtype=dtype),
@@ -209,12 +233,14 @@ class _Transformer(transformer.Transformer, Configurable):
             dropout=config.dropout,
             attention_dropout=config.attention_dropout,
             relu_dropout=config.relu_dropout,
-            position_encoder=positions[config.position_encoder],
+            position_encoder=_position_encoder(config),
             decoder_self_attention_type=config.decoder_self_attention_type,
             share_embeddings=EmbeddingsSharingLevel[config.share_embeddings.upper()],
             pre_norm=config.pre_norm,
-            ffn_activation=getattr(rt.nn, config.ffn_activation),
+            ffn_activation=_ACTIVATIONS[config.ffn_activation],
+            variant=Variant(**{key: getattr(config, key) for key in vars(STANDARD)}),
         )
+        self.train_start_embedding = config.train_start_embedding
         self.config = config
 
 

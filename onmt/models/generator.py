@@ -30,7 +30,12 @@ class Generator(Model):
         decoder: The decoder.
         ties_output: Whether the output layer's kernel is the target embedding matrix.
         name: As for `Model`.
+
+    Attributes:
+        train_start_embedding: Whether the decoder's first input gets a gradient.
     """
+
+    train_start_embedding = True
 
     def __init__(
         self, target_inputter: WordEmbedder, decoder: Decoder, ties_output: bool, name: str
@@ -84,7 +89,7 @@ class Generator(Model):
 
     def prefix_of(self, source: Source, prefix: Sequences | None) -> Prefix | None:
         """Returns the tokens that each hypothesis is forced to start with, if any."""
-        return Prefix(prefix) if prefix else None
+        return Prefix(prefix, free=self.target.tokenizer.first_token_count) if prefix else None
 
     def with_special_ids(self, beam: BeamSearch) -> BeamSearch:
         """Returns a copy of `beam` with the target vocabulary's ids of <s>, </s> and padding."""
@@ -119,6 +124,9 @@ class Generator(Model):
         """Returns the decoder's outputs and the labels, at each position that is not padding."""
         state, (inputs, labels) = self.start(source, training), self.shifted(target)
         embedded = self.target_inputter([inputs], training)
+        if training and not self.train_start_embedding:
+            first, rest = embedded.values[:, :1], embedded.values[:, 1:]
+            embedded = embedded._replace(values=rt.concat([rt.stop_gradient(first), rest], 1))
         if read_probability is None:
             decoded = self.decoder(embedded, state, training)
         else:

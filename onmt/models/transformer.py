@@ -12,6 +12,7 @@ from onmt.inputters.inputter import Inputter
 from onmt.layers.applied import Function
 from onmt.layers.position import SINUSOIDAL, PositionEncoder
 from onmt.layers.sequences import Sequences
+from onmt.layers.sublayers import STANDARD, Variant
 from onmt.models.loss_options import LossOptions
 from onmt.models.model import Source
 from onmt.models.sequence_to_sequence import EmbeddingsSharingLevel, SequenceToSequence
@@ -34,7 +35,7 @@ class Transformer(SequenceToSequence):
         relu_dropout: The dropout rate on the feed-forward networks' hidden activations.
         position_encoder: The encoder and the decoder each get a copy. By default sinusoidal; None
             adds no positions.
-        decoder_self_attention_type: "scaled_dot", or "average" for an average attention network.
+        decoder_self_attention_type: "scaled_dot", "average" or "ssru".
         share_embeddings: An `EmbeddingsSharingLevel`.
         share_encoders: Whether several sources share one encoder.
         alignment_file_key: The key of `data` that names the alignments for guided alignment.
@@ -42,6 +43,7 @@ class Transformer(SequenceToSequence):
         pre_norm: Whether layer normalization comes before each sublayer and after the last layer,
             or else after each residual connection.
         ffn_activation: The feed-forward networks' activation function.
+        variant: Further settings, such as the kind of normalization.
 
     Raises:
         ValueError: If a size, a dropout rate or `decoder_self_attention_type` is invalid.
@@ -67,6 +69,7 @@ class Transformer(SequenceToSequence):
         *,
         pre_norm: bool = True,
         ffn_activation: Function = rt.nn.relu,
+        variant: Variant = STANDARD,
     ) -> None:
         encoder_layers, decoder_layers = (
             (num_layers,) * 2 if isinstance(num_layers, int) else num_layers
@@ -74,7 +77,11 @@ class Transformer(SequenceToSequence):
         rates = dropout, attention_dropout, relu_dropout
         common = num_units, num_heads, ffn_inner_dim, *rates, position_encoder
         encoder: Encoder = SelfAttentionEncoder(
-            encoder_layers, *common, pre_norm=pre_norm, ffn_activation=ffn_activation
+            encoder_layers,
+            *common,
+            pre_norm=pre_norm,
+            ffn_activation=ffn_activation,
+            variant=variant,
         )
         require_part("source_inputter", source_inputter, Inputter)
         if source_inputter.num_outputs > 1:
@@ -85,6 +92,7 @@ class Transformer(SequenceToSequence):
             decoder_self_attention_type,
             pre_norm=pre_norm,
             ffn_activation=ffn_activation,
+            variant=variant,
         )
         super().__init__(
             source_inputter,

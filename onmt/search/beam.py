@@ -36,6 +36,8 @@ class Prefix(NamedTuple):
     words: Sequences
     # A prompt takes the place of <s>, and counts toward neither the score nor the length limits.
     is_prompt: bool = False
+    # So many of the first tokens, such as a language token, do not count toward the score.
+    free: int = 0
 
 
 class _Continuations(NamedTuple):
@@ -59,7 +61,7 @@ class BeamSearch:
 
     Args:
         width: K, the beam size.
-        length_penalty: The exponent of (5 + length) / 6, which divides a score (Wu et al., 2016).
+        length_penalty: The exponent of (offset + length) / (offset + 1), which divides a score.
         maximum_iterations: The most tokens of a hypothesis, with its </s>.
         minimum_length: The fewest tokens before </s>.
         sampler: Makes the K hypotheses independent samples. If its `top_k` is a tensor, the value
@@ -68,6 +70,7 @@ class BeamSearch:
         no_repeat_ngram_size: The size of the n-grams that a hypothesis may not repeat; 0 for none.
         seeds: Integers that decide each sentence's samples. By default they are random.
         special_ids: Those of the target's vocabulary.
+        length_offset: That offset: 5 in GNMT (Wu et al., 2016), and 0 in Marian and transformers.
     """
 
     width: Integer
@@ -79,6 +82,7 @@ class BeamSearch:
     no_repeat_ngram_size: Integer = 0
     seeds: rt.Tensor | None = None
     special_ids: SpecialIds = dataclasses.field(default_factory=SpecialIds)
+    length_offset: Real = 5.0
 
     def __call__(
         self, step: Step, state: DecoderState, batch: Integer, prefix: Prefix | None = None
@@ -110,7 +114,7 @@ class BeamSearch:
             first, lengths = ids[:, :1, None], -rest
             applied.append(rules.ForcedPrompt(rt.concat([ids[:, 1:], ids[:, :1]], 1), rest))
         elif prefix:
-            applied.append(rules.ForcedPrefix(*prefix.words))
+            applied.append(rules.ForcedPrefix(*prefix.words, rt.fill([batch], prefix.free)))
 
         def beams(count: Integer, tokens: Any, score: float) -> Beams:
             ids = rt.broadcast_to(tokens, [batch, count, 1])
@@ -144,6 +148,7 @@ class BeamSearch:
         return SentenceOptions(
             _for_each(self.maximum_iterations, batch, rt.int32),
             _for_each(self.length_penalty, batch, rt.float32),
+            _for_each(self.length_offset, batch, rt.float32),
             _for_each(self.sampler.temperature if self.sampler else 1, batch, rt.float32),
             _for_each(0 if seeds is None else seeds, batch, rt.int64),
         )
@@ -204,9 +209,8 @@ class BeamSearch:
             rt.equal(best.tokens, self.special_ids.end),
             lengths >= options.maximum_lengths,
         )
-        penalties = (
-            (rt.cast(rt.maximum(lengths, 0), rt.float32) + 5) / 6
-        ) ** options.length_penalties
+        counted = rt.cast(rt.maximum(lengths, 1), rt.float32) + options.length_offsets
+        penalties = (counted / (options.length_offsets + 1)) ** options.length_penalties
         retires = (ends | is_last[:, None])[:, : self.width]
 
         def retire() -> Finished:

@@ -85,10 +85,11 @@ class NoRepeatNgram(NamedTuple):
 
 
 class ForcedPrefix(NamedTuple):
-    """Starts each hypothesis with given tokens, which are scored like any others."""
+    """Starts each hypothesis with given tokens, which are scored unless they are `free`."""
 
     ids: rt.Tensor
     lengths: rt.Tensor
+    free: rt.Tensor
 
     def applies(self) -> rt.Tensor:
         return self.lengths > 0
@@ -102,7 +103,9 @@ class ForcedPrefix(NamedTuple):
         def force() -> Candidates:
             tokens = _token_at(self.ids, rt.where(is_forced, context.lengths, 0))
             chosen = take_last_axis(logits, rt.broadcast_to(tokens, rt.shape(logits[..., :1])))
-            return _only(candidates, is_forced, tokens, chosen - log_normalizer(logits))
+            is_free = (context.lengths < self.free)[:, None, None]
+            log_probs = rt.where(is_free, 0.0, chosen - log_normalizer(logits))
+            return _only(candidates, is_forced, tokens, log_probs)
 
         forced: Candidates = rt.cond(rt.reduce_any(is_forced), force, lambda: candidates)
         return forced

@@ -68,6 +68,7 @@ class SentenceOptions(NamedTuple):
 
     maximum_lengths: rt.Tensor
     length_penalties: rt.Tensor
+    length_offsets: rt.Tensor
     temperatures: rt.Tensor
     seeds: rt.Tensor
 

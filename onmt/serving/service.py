@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from onmt.config.schema import LANGUAGE_KEYS
 from onmt.errors import UserError
 from onmt.inference.engine import InferenceEngine
 from onmt.inference.exports import ExportSettings
@@ -18,6 +19,7 @@ from onmt.inference.requests import Example, TranslationRequest
 from onmt.inference.results import Translation
 from onmt.inference.scheduler import Scheduler
 from onmt.inference.signatures import default_outputs
+from onmt.inference.sources import Sources
 from onmt.models.model import Task
 from onmt.serving.limits import Code, Limits, Refusal
 from onmt.serving.metrics import Metrics
@@ -102,7 +104,7 @@ class Service:
         options: Mapping[str, Any],
         with_attention: bool,
     ) -> list[Translation]:
-        """`options` are decoding options, `prefix` and `seed`."""
+        """`options` are decoding options, the languages, `prefix` and `seed`."""
         self.check_size(len(sentences))
         requests = await asyncio.to_thread(
             self._requests, servable.engine, sentences, dict(options), with_attention
@@ -119,11 +121,14 @@ class Service:
         """Tokenizes, which may take seconds, and so stays off the event loop."""
         prefix, seed = changes.pop("prefix", None), changes.pop("seed", None)
         try:
+            reader = engine.sources.for_languages(*(changes.pop(x, None) for x in LANGUAGE_KEYS))
             options = call_options(engine, changes, with_attention)
             self._check_options(options, engine.settings.options)
-            sources = [self._read(engine, x, index) for index, x in enumerate(sentences)]
+            sources = [self._read(reader, x, index) for index, x in enumerate(sentences)]
             self._check_characters(prefix)
-            requests = translation_requests(engine, sources, options, prefix, with_attention, seed)
+            requests = translation_requests(
+                engine, reader, sources, options, prefix, with_attention, seed
+            )
         except UserError as error:
             raise Refusal(str(error)) from None
         self.check_size(0, max((len(x.prefix) for x in requests), default=0))
@@ -148,10 +153,10 @@ class Service:
             if isinstance(text, str):
                 self.check_size(0, len(text) // _CHARACTERS_PER_TOKEN)
 
-    def _read(self, engine: InferenceEngine, sentence: Any, index: int) -> Example:
+    def _read(self, reader: Sources, sentence: Any, index: int) -> Example:
         try:
             self._check_characters(sentence)
-            example = engine.sources.read(sentence)
+            example = reader.read(sentence)
             self.check_size(0, max(map(len, example)))
         except (Refusal, UserError) as error:
             raise Refusal(f"At index {index}: {error}") from None

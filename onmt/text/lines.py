@@ -3,12 +3,13 @@
 import contextlib
 import gzip
 import io
+import json
 import os
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from onmt.errors import UserError
 
@@ -53,6 +54,16 @@ def decode_exactly(raw: bytes, path: str | Path, number: int) -> str:
 
 def read_lines(path: str | Path) -> Iterator[str]:
     return (decode_line(raw, path, number) for number, raw in enumerate(read_raw_lines(path), 1))
+
+
+def read_json(path: str | Path) -> dict[str, Any]:
+    try:
+        document = json.loads(b"".join(read_raw_lines(path)))
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON: {error}.") from None
+    if not isinstance(document, dict):
+        raise UserError(f"{path} must hold a JSON object.")
+    return document
 
 
 def split_words(line: str) -> list[str]:

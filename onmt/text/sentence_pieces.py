@@ -34,6 +34,10 @@ def load_processor(model: Path) -> Any:
         ) from None
 
 
+def pieces_of(processor: Any) -> list[str]:
+    return list(processor.id_to_piece(list(range(len(processor)))))
+
+
 def has_byte_fallback(processor: Any) -> bool:
     return bool(processor.is_byte(processor.piece_to_id("<0x00>")))
 

@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 class Tokenizer:
     """The base class of tokenizers. A subclass defines `tokenize` and `detokenize`."""
 
+    first_token_count = 0  # The length of a target's `first_tokens`, in any language.
+
     def tokenize(self, line: str) -> list[str]:
         """Splits a line of text into tokens."""
         raise NotImplementedError
@@ -41,6 +43,14 @@ class Tokenizer:
     def count_all(self, lines: Sequence[str]) -> list[int]:
         """Returns the number of tokens in each line."""
         return [len(self.tokenize(line)) for line in lines]
+
+    def first_tokens(self) -> list[str]:
+        """Returns the tokens that it puts before every sentence, such as a language token."""
+        return []
+
+    def for_languages(self, source: str | None, target: str | None) -> "Tokenizer":
+        """Returns the tokenizer for those languages' codes. None keeps the current language."""
+        return self
 
 
 class SpaceTokenizer(Tokenizer):
@@ -99,12 +109,16 @@ class OpenNMTTokenizer(Tokenizer):
         """Returns the paths of the files that the options name, such as a subword model, by key."""
         return {k: Path(str(v)) for k, v in self.params.items() if str(k).endswith("path") and v}
 
-    @functools.cached_property
-    def engine(self) -> Tokenizer | SentencePieces:
-        """The implementation, created on first use: the built-in SentencePiece, or pyonmttok."""
+    def require_files(self) -> None:
+        """Raises `UserError` if one of those files is missing."""
         for key, path in self.files().items():
             if not os.path.isfile(path):
                 raise UserError(f"The tokenization's {key} is {path}, but there is no such file.")
+
+    @functools.cached_property
+    def engine(self) -> Tokenizer | SentencePieces:
+        """The implementation, created on first use: the built-in SentencePiece, or pyonmttok."""
+        self.require_files()
         model = self.params.get("sp_model_path")
         plain = {"mode": "none", "sp_model_path": model, "spacer_annotate": True}
         has_only_plain_options = self.params.items() <= plain.items()

@@ -1,6 +1,7 @@
 """Vocabularies: one token a line, whose id is its line number from 0."""
 
 import hashlib
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onmt.errors import UserError
-from onmt.text.lines import BYTE_ORDER_MARK, decode_exactly, read_raw_lines
+from onmt.text.lines import BYTE_ORDER_MARK, decode_exactly, read_json, read_raw_lines
 
 PADDING, START, END, UNKNOWN = "<blank>", "<s>", "</s>", "<unk>"
 
@@ -40,6 +41,8 @@ class SpecialIds(NamedTuple):
 class Vocabulary:
     """Maps tokens to ids. The listed tokens come first, and the last id is the unknown token's."""
 
+    suffix = ".txt"  # Of its copy in a model directory.
+
     def __init__(
         self, tokens: Sequence[str], path: str | Path = "", special: SpecialTokens | None = None
     ) -> None:
@@ -59,9 +62,18 @@ class Vocabulary:
 
     @property
     def text(self) -> str:
-        """The content of its file."""
+        """The tokens, one on each line."""
         text = "".join(f"{token}\n" for token in self.tokens)
         return BYTE_ORDER_MARK + text if text.startswith(BYTE_ORDER_MARK) else text
+
+    @property
+    def content(self) -> str:
+        """That of its file."""
+        return self.text
+
+    def with_tokens(self, tokens: Sequence[str], path: str | Path) -> "Vocabulary":
+        """Returns a vocabulary of the same kind, with the same special tokens."""
+        return type(self)(tokens, path, self.special)
 
     @property
     def special_ids(self) -> SpecialIds:
@@ -96,6 +108,31 @@ class Vocabulary:
                 f"{self.path}:1: each line has a token and a count. Convert the file: "
                 f"`onmt-build-vocab --from_vocab {self.path} --save_vocab NEW`."
             )
+
+
+class ImportedVocabulary(Vocabulary):
+    """Another toolkit's vocabulary, which keeps its own ids, even that of the unknown token."""
+
+    suffix = ".vocab.json"
+
+    def __init__(self, tokens: Sequence[str], path: str | Path, special: SpecialTokens) -> None:
+        self.path, self.special = path, special
+        self.tokens = self._by_id = tuple(tokens)
+        self._ids = {token: index for index, token in enumerate(tokens)}
+        if missing := [token for token in special if token not in self._ids]:
+            raise UserError(f"The vocabulary {path} lacks the special token {missing[0]}.")
+        self.unknown_id = self._ids[special.unknown]
+
+    @property
+    def content(self) -> str:
+        fields = {"special_tokens": self.special._asdict(), "tokens": self.tokens}
+        return json.dumps(fields, ensure_ascii=False, indent=0) + "\n"
+
+    def trimmed(self) -> tuple[str, ...]:
+        return self.tokens
+
+    def require_sequence_tokens(self) -> None:
+        """They may be anywhere."""
 
 
 class Labels(Vocabulary):
@@ -143,6 +180,8 @@ def has_scores(entries: Sequence[str]) -> bool:
 
 
 def load_vocabulary(path: str | Path) -> Vocabulary:
+    if str(path).endswith(ImportedVocabulary.suffix):
+        return _load_imported(path)
     entries = read_entries(path)
     if has_scores(entries):
         raise UserError(
@@ -158,3 +197,16 @@ def load_vocabulary(path: str | Path) -> Vocabulary:
                 f"{path}:{number}: {token} is already on line {lines[token]}. List each token once."
             )
     return Vocabulary(entries, path)
+
+
+def _load_imported(path: str | Path) -> ImportedVocabulary:
+    fields = read_json(path)
+    try:
+        tokens, special = fields["tokens"], SpecialTokens(**fields["special_tokens"])
+        if "\n" in "".join([*tokens, *special]) or len(set(tokens)) < len(tokens):
+            raise TypeError
+    except (KeyError, TypeError):
+        raise UserError(
+            f"{path} must have special_tokens, and a list of distinct tokens."
+        ) from None
+    return ImportedVocabulary(tokens, path, special)

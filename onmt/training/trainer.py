@@ -27,6 +27,7 @@ from onmt.training.validation import Validation
 from runtime.distributed.mpi import World
 from runtime.io.bundle import index_path
 from runtime.io.checkpoint_state import list_checkpoints
+from runtime.io.files import write_file
 
 logger = logging.getLogger(__name__)
 
@@ -102,6 +103,10 @@ class Trainer:
         if not (self._resumed and self._limit()):
             self._directory.write_assets(self._model, self._job.settings)
         if not self._resumed:
+            for name, content in (
+                ModelDirectory(weights.parent).credits().items() if weights else ()
+            ):
+                write_file(self._directory.assets / name, content)
             self._save()
 
     def _refuse_to_replace_results(self) -> None:

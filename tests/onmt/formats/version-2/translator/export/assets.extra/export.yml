@@ -1,9 +1,11 @@
 float16: false
+int8: false
 params:
   beam_width: 2
   decoding_noise: null
   decoding_subword_token: null
   length_penalty: 0.0
+  length_penalty_offset: 5.0
   maximum_iterations: 250
   minimum_decoding_length: 0
   no_repeat_ngram_size: 0

@@ -9,24 +9,22 @@ import numpy as np
 import runtime as rt
 from onmt.decoders import SelfAttentionDecoder
 from onmt.encoders import SelfAttentionEncoder
-from onmt.errors import UserError
+from onmt.errors import UserError, importing_extra
 from onmt.inputters import WordEmbedder
 from onmt.layers import SinusoidalPositionEncoder
-from onmt.layers.multi_head import AverageAttention
+from onmt.layers.multi_head import SelfAttention
 from onmt.layers.norm import NORM_EPSILON
 from onmt.layers.sublayers import Sublayer
 from onmt.models import Model, SequenceToSequence
-from onmt.text.vocabulary import UNKNOWN, Vocabulary
+from onmt.text.vocabulary import UNKNOWN, ImportedVocabulary, Vocabulary
 
 Weights = Mapping[str, np.ndarray]
 
 
 def write_ctranslate2(directory: Path, model: Model, weights: Weights, quantize: bool) -> None:
     encoder, decoder = _stacks(model)
-    try:
+    with importing_extra("ctranslate2", "This format"):
         from ctranslate2 import specs
-    except ImportError:
-        raise UserError("This format needs CTranslate2: `pip install onmt[ctranslate2]`.") from None
     spec = specs.TransformerSpec(
         specs.TransformerEncoderSpec(
             len(encoder.layers), encoder.config.heads, encoder.config.pre_norm
@@ -66,16 +64,20 @@ def _stacks(model: Model) -> tuple[SelfAttentionEncoder, SelfAttentionDecoder]:
         stacks = zip((encoder.config, decoder.config), model.examples.embedders, strict=True)
         is_plain = all(
             config.units == x.owner.embedding_size
-            and (config.activation, config.norm_epsilon) == (rt.nn.relu, NORM_EPSILON)
+            and not isinstance(x.vocabulary, ImportedVocabulary)
+            and config.activation is rt.nn.relu
+            and config.is_standard
             and type(config.position_encoder) is SinusoidalPositionEncoder
+            and config.position_encoder.endpoint
             and not config.position_encoder.reducer
             for config, x in stacks
         )
-        if is_plain and not isinstance(decoder.layers[0].self_attention, AverageAttention):
+        if is_plain and isinstance(decoder.layers[0].self_attention, SelfAttention):
             return encoder, decoder
     raise UserError(
-        "CTranslate2 runs only Transformers of one source of words, with sinusoidal positions, "
-        "embeddings of num_units, ReLU, and no average attention."
+        "The export to CTranslate2 takes only Transformers of one source of words, with sinusoidal "
+        "positions, embeddings of num_units, ReLU, and no average attention. It takes no SSRU, and "
+        "no imported model or its settings."
     )
 
 

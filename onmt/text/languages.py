@@ -1,0 +1,40 @@
+"""Language codes, as users, files and models variously write them."""
+
+import functools
+from collections.abc import Iterable
+
+import langcodes
+from langcodes.data_dicts import LIKELY_SUBTAGS
+
+
+@functools.lru_cache(4096)
+def _parse(code: str) -> langcodes.Language | None:
+    """With its likely script and territory, so that `de`, `DE-de` and `deu_Latn` are equal."""
+    try:
+        language = langcodes.Language.get(code).prefer_macrolanguage()
+    except ValueError:
+        return None
+    if language.language == "no":  # Written Norwegian is Bokmål, unless it says otherwise.
+        language = language.update_dict({"language": "nb"})
+    return language.maximize() if language.language else None
+
+
+def closest_language(wanted: str, codes: Iterable[str]) -> str | None:
+    """Returns the code of the same language and script, preferring the same territory."""
+    codes = list(codes)
+    if wanted in codes:
+        return wanted
+    if len(wanted) > 35 or not (own := _parse(wanted)):
+        return None
+    territories = {
+        code: other.territory
+        for code in codes
+        if (other := _parse(code)) and (other.language, other.script) == (own.language, own.script)
+    }
+    return min(territories, key=lambda x: territories[x] != own.territory, default=None)
+
+
+def is_language(code: str) -> bool:
+    """Whether it is one language's code. That of a family, such as `gem`, has no likely country."""
+    language = _parse(code)
+    return language is not None and language.language in LIKELY_SUBTAGS
