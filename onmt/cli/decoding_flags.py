@@ -9,6 +9,7 @@ OPTIONS: dict[str, tuple[type, str]] = {
     "n_best": (int, "the number of hypotheses to print for each line"),
     "length_penalty": (float, "the exponent of the length normalization; 0 is none"),
     "length_penalty_offset": (float, "is added to the length before that; 5 is GNMT's"),
+    "beam_early_stopping": (bool, "stop as soon as beam_width hypotheses have ended"),
     "maximum_iterations": (int, "the most tokens of a translation"),
     "minimum_decoding_length": (int, "the fewest tokens of a translation"),
     "repetition_penalty": (float, "above 1, lowers the tokens that a hypothesis already has"),

@@ -118,6 +118,7 @@ class Params:
     num_hypotheses: Count | None = None
     length_penalty: Amount = 0.0
     length_penalty_offset: Amount = 5.0
+    beam_early_stopping: bool = False
     maximum_iterations: Positive = 250
     minimum_decoding_length: Count = 0
     sampling_topk: Count = 1

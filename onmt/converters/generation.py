@@ -58,6 +58,7 @@ def decoding_options(
         "beam_width": given.get("num_beams", 1),
         "length_penalty": given.get("length_penalty", 1),
         "length_penalty_offset": 0,
+        "beam_early_stopping": given.get("early_stopping") is True,
         "repetition_penalty": given.get("repetition_penalty", 1),
         "no_repeat_ngram_size": given.get("no_repeat_ngram_size", 0),
         # Its lengths count the start token.

@@ -62,7 +62,7 @@ def join_memories(
 def compact_cache(
     rows: rt.Tensor, size: rt.Tensor, tables: Any
 ) -> tuple[rt.Tensor, rt.Tensor, Any]:
-    """Frees the rows of a KV cache that no hypothesis refers to, once they are the majority.
+    """Frees the rows of a KV cache that belong to finished sentences and pruned hypotheses.
 
     Args:
         rows: The rows of each hypothesis, [sentences, hypotheses, time], padded with -1.
@@ -70,17 +70,9 @@ def compact_cache(
         tables: A nest of tensors [size, depth].
 
     Returns:
-        The same three. The cost of copying is amortized over the steps that filled the cache.
+        The same three.
     """
     flat = rt.reshape(rows, [-1]) + 1  # Shifted, so that the padding, -1, is a valid index.
-    references = rt.reduce_sum(rt.cast(flat > 0, rt.int32))
-
-    def compact() -> tuple[rt.Tensor, rt.Tensor, Any]:
-        is_used = rt.set_rows(rt.zeros([size + 1], rt.int32), flat, rt.cast(flat > 0, rt.int32))
-        kept = rt.true_indices(is_used[1:] > 0)
-        return rt.gather(rt.cumsum(is_used) - 1, rows + 1), rt.size(kept), rows_of(tables, kept)
-
-    result: tuple[rt.Tensor, rt.Tensor, Any] = rt.cond(
-        size > 2 * references, compact, lambda: (rows, size, tables)
-    )
-    return result
+    is_used = rt.set_rows(rt.zeros([size + 1], rt.int32), flat, rt.cast(flat > 0, rt.int32))
+    kept = rt.true_indices(is_used[1:] > 0)
+    return rt.gather(rt.cumsum(is_used) - 1, rows + 1), rt.size(kept), rows_of(tables, kept)

@@ -24,6 +24,8 @@ _SELF_ATTENTION: dict[str, Callable[[StackConfig], SelfAttention | AverageAttent
     "average": AverageAttention,
     "ssru": Ssru,
 }
+# After compaction, the KV cache may grow by at least so many steps, and so many rows.
+_SPARE_STEPS, _SPARE_ROWS = 8, 512
 
 
 class _PerSentence(NamedTuple):
@@ -39,8 +41,23 @@ class _PerHypothesis(NamedTuple):
 
 class _Cache(NamedTuple):
     size: rt.Tensor  # The number of rows in `target`.
+    limit: rt.Tensor  # The size at which it is next compacted.
     target: list[Any]  # The keys and values of each layer's self-attention.
     sources: list[list[Any]]  # The cross-attention's keys and values, by source and layer.
+
+
+def _with_room(rows: rt.Tensor, cache: _Cache, count: Any) -> tuple[rt.Tensor, _Cache]:
+    """Compacts a cache that has reached its limit. The steps in between amortize the copying."""
+
+    def compact() -> tuple[rt.Tensor, _Cache]:
+        moved, size, tables = compact_cache(rows, cache.size, cache.target)
+        spare = rt.maximum(size // 2, rt.maximum(_SPARE_STEPS * count, _SPARE_ROWS))
+        return moved, _Cache(size, size + spare, tables, cache.sources)
+
+    result: tuple[rt.Tensor, _Cache] = rt.cond(
+        cache.size + count > cache.limit, compact, lambda: (rows, cache)
+    )
+    return result
 
 
 class _Layer(rt.layers.Module):
@@ -139,7 +156,9 @@ class SelfAttentionDecoder(Decoder):
         return DecoderState(
             _PerSentence(rt.zeros([batch], rt.int32), spans, reported_keys),
             _PerHypothesis(rt.zeros([batch, 1, 0], rt.int32), [own for own, _ in starts]),
-            _Cache(rt.constant(0), [cache for _, cache in starts], sources),
+            _Cache(
+                rt.constant(0), rt.constant(_SPARE_ROWS), [cache for _, cache in starts], sources
+            ),
         )
 
     def __call__(self, inputs: Sequences, state: DecoderState, training: bool) -> Decoded:
@@ -155,9 +174,11 @@ class SelfAttentionDecoder(Decoder):
 
     def step(self, inputs: rt.Tensor, state: DecoderState) -> tuple[Decoded, DecoderState]:
         shared, (rows, own), cache = state
-        own, tables = list(own), list(cache.target)
         sentences, hypotheses = rt.size_of(inputs, 0), rt.size_of(inputs, 1)
         count = sentences * hypotheses
+        if isinstance(self.layers[0].self_attention, SelfAttention):
+            rows, cache = _with_room(rows, cache, count)
+        own, tables = list(own), list(cache.target)
         new_rows = rt.reshape(cache.size + rt.range(count), [sentences, hypotheses, 1])
         cursor = Cursor(shared.positions + 1, rt.concat([new_rows, rows], 2))
 
@@ -175,7 +196,7 @@ class SelfAttentionDecoder(Decoder):
         return decoded, DecoderState(
             shared._replace(positions=cursor.positions),
             _PerHypothesis(cursor.rows, own),
-            _Cache(cache.size + count, tables, cache.sources),
+            cache._replace(size=cache.size + count, target=tables),
         )
 
     def join(self, running: DecoderState, new: DecoderState) -> DecoderState:
@@ -185,13 +206,12 @@ class SelfAttentionDecoder(Decoder):
         keys = join_padded(shared.reported_keys, new_shared.reported_keys)
         positions = rt.concat([shared.positions, new_shared.positions], 0)
         rows = join_padded(own.rows, new_own.rows, padding=-1)[:, :, : rt.reduce_max(positions)]
-        rows, size, tables = compact_cache(rows, cache.size, cache.target)
         return DecoderState(
             _PerSentence(
                 positions, [spans for spans, _ in memories], trimmed(keys, [*memories_in(keys)], 1)
             ),
             _PerHypothesis(rows, join_padded(own.layers, new_own.layers)),
-            _Cache(size, tables, [sources for _, sources in memories]),
+            cache._replace(sources=[sources for _, sources in memories]),
         )
 
     def _stack(

@@ -21,6 +21,7 @@ from onmt.inference.inputs import Table
 from onmt.inference.options import DecodingOptions
 from onmt.inference.signatures import ServingGraph
 from onmt.models import Model
+from onmt.text.vocabulary import ImportedVocabulary, Vocabulary
 from runtime.io.files import clear_partial, locking, publishing
 
 logger = logging.getLogger(__name__)
@@ -64,10 +65,8 @@ def _assets(tables: list[Table]) -> dict[rt.Variable, tuple[str, bytes]]:
     texts: dict[str, bytes] = {}
     assets = {}
     for number, table in enumerate(tables, 1):
-        name, text = (
-            Path(table.vocabulary.path).name.removesuffix(".gz"),
-            table.vocabulary.text.encode(),
-        )
+        name, text = Path(table.vocabulary.path).name, table.vocabulary.text.encode()
+        name = name.removesuffix(".gz").replace(ImportedVocabulary.suffix, Vocabulary.suffix)
         while texts.setdefault(name, text) != text:
             name = f"{number}-{name}"
         assets[table.tokens] = name, text

@@ -27,7 +27,12 @@ State = dict[str, Any]
 
 _OUTPUTS = ["tokens", "length", "log_probs"]
 # What an export of format 1 cannot be fed, and the value that it behaves as.
-_NEWER_OPTIONS = {"repetition_penalty": 1, "no_repeat_ngram_size": 0, "length_penalty_offset": 5}
+_NEWER_OPTIONS = {
+    "repetition_penalty": 1,
+    "no_repeat_ngram_size": 0,
+    "length_penalty_offset": 5,
+    "beam_early_stopping": False,
+}
 
 
 class Batch(Protocol):

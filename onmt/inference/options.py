@@ -21,6 +21,7 @@ class DecodingOptions:
     num_hypotheses: int
     length_penalty: float
     length_penalty_offset: float
+    beam_early_stopping: bool
     maximum_iterations: int
     minimum_decoding_length: int
     sampling_topk: int

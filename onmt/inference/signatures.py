@@ -24,6 +24,7 @@ SHARED_OPTIONS = ("beam_width", "sampling_topk")
 SENTENCE_OPTIONS = (
     "length_penalty",
     "length_penalty_offset",
+    "beam_early_stopping",
     "maximum_iterations",
     "minimum_decoding_length",
     "sampling_temperature",
@@ -219,6 +220,7 @@ def _search_of(
         fed["no_repeat_ngram_size"],
         fed["seeds"],
         length_offset=fed["length_penalty_offset"],
+        stops_early=fed["beam_early_stopping"],
     )
 
 

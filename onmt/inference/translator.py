@@ -102,7 +102,7 @@ class Translator:
             source_language: For a multilingual model, a code such as `en`, over its default.
             target_language: Likewise.
             **options: Decoding options: `beam_width`, `n_best`, `length_penalty`,
-                `length_penalty_offset`,
+                `length_penalty_offset`, `beam_early_stopping`,
                 `maximum_iterations`, `minimum_decoding_length`, `repetition_penalty`,
                 `no_repeat_ngram_size`, `sampling_topk`, `sampling_temperature`,
                 `replace_unknown_target`, `decoding_noise` and `decoding_subword_token`.

@@ -71,6 +71,7 @@ class BeamSearch:
         seeds: Integers that decide each sentence's samples. By default they are random.
         special_ids: Those of the target's vocabulary.
         length_offset: That offset: 5 in GNMT (Wu et al., 2016), and 0 in Marian and transformers.
+        stops_early: Whether a sentence is done once K have ended, even if a live one ranks higher.
     """
 
     width: Integer
@@ -83,6 +84,7 @@ class BeamSearch:
     seeds: rt.Tensor | None = None
     special_ids: SpecialIds = dataclasses.field(default_factory=SpecialIds)
     length_offset: Real = 5.0
+    stops_early: bool | rt.Tensor = False
 
     def __call__(
         self, step: Step, state: DecoderState, batch: Integer, prefix: Prefix | None = None
@@ -149,6 +151,7 @@ class BeamSearch:
             _for_each(self.maximum_iterations, batch, rt.int32),
             _for_each(self.length_penalty, batch, rt.float32),
             _for_each(self.length_offset, batch, rt.float32),
+            _for_each(self.stops_early, batch, rt.bool),
             _for_each(self.sampler.temperature if self.sampler else 1, batch, rt.float32),
             _for_each(0 if seeds is None else seeds, batch, rt.int64),
         )
@@ -225,7 +228,7 @@ class BeamSearch:
         kept = _Continuations(scores, *pick((best.parents, best.tokens), order))
         decoder = decoder._replace(per_hypothesis=pick(decoder.per_hypothesis, kept.parents))
         has_room = rt.equal(finished.ranks[:, -1], -math.inf)
-        may_improve = scores[:, 0] / penalties > finished.ranks[:, 0]
+        may_improve = (scores[:, 0] / penalties > finished.ranks[:, 0]) & ~options.stops_early
         state = SearchState(lengths, extended(kept), finished, options, state.rules, decoder)
         return state, is_last | ~(has_room | may_improve)
 

@@ -69,6 +69,7 @@ class SentenceOptions(NamedTuple):
     maximum_lengths: rt.Tensor
     length_penalties: rt.Tensor
     length_offsets: rt.Tensor
+    stops_early: rt.Tensor
     temperatures: rt.Tensor
     seeds: rt.Tensor
 

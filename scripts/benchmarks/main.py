@@ -14,6 +14,7 @@ import gpu
 import graphs
 import kernel_shares
 import large_corpus
+import public_model
 import serving
 import tiny
 import training
@@ -24,13 +25,13 @@ import runtime as rt
 from runtime.backends import KERNELS_VARIABLE, has_fast_bfloat16
 
 ROOT = HERE.parent.parent
-PEERS = ["torch==2.13.0", "ctranslate2~=4.9", "numpy"]
+PEERS = ["torch==2.13.0", "ctranslate2~=4.9", "numpy", "transformers", "sentencepiece"]
 # These take minutes, and give counts or averages over many steps.
 ONE_ROUND = {"reference-kernels", "clusters", "serving-memory", "graphs", "vocabulary", "input"}
 
 
 def benchmarks(
-    original: str | None, multi30k: Path
+    original: str | None, multi30k: Path, ntrex: Path
 ) -> dict[str, Callable[[Workbench], dict[str, float]]]:
     return {
         "start": lambda _: {"Seconds for `onmt-main --help`": run("onmt-main", "--help").seconds},
@@ -47,6 +48,9 @@ def benchmarks(
         "sentences": lambda b: decoding.measure(b, "float32", 1, 16),
         "sentences-int8": lambda b: decoding.measure(b, "int8", 1, 16),
         "lengths": decoding.measure_lengths,
+        "t5-batches": lambda b: public_model.measure(b, ntrex, "float32", 32, 256),
+        "t5-batches-int8": lambda b: public_model.measure(b, ntrex, "int8", 32, 256),
+        "t5-sentences-int8": lambda b: public_model.measure(b, ntrex, "int8", 1, 32),
         "serving": serving.measure,
         "serving-latency": serving.measure_latency,
         "serving-memory": serving.measure_memory,
@@ -69,14 +73,14 @@ def print_table(name: str, rounds: list[dict[str, float]]) -> None:
     for label in rounds[0]:
         values = [figures[label] for figures in rounds]
         median, *each = (
-            f"{x:,.0f}" if x >= 20 else f"{x:.2f}" for x in (statistics.median(values), *values)
+            f"{x:,.0f}" if x >= 100 else f"{x:.2f}" for x in (statistics.median(values), *values)
         )
         print(f"| {label} | {median} | {' / '.join(each)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
-    add, names = parser.add_argument, list(benchmarks(None, Path()))
+    add, names = parser.add_argument, list(benchmarks(None, Path(), Path()))
     add(
         "--data",
         type=Path,
@@ -84,12 +88,15 @@ def main() -> None:
         help="the toy-ende folder",
     )
     add("--multi30k", type=Path, default=ROOT.parent / "shared/data/multi30k", help="its folder")
+    add(
+        "--ntrex", type=Path, default=ROOT.parent / "shared/data/ntrex", help="has news.en, news.de"
+    )
     add("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     add("--rounds", type=int, help="default: 3, and 1 for the long ones")
     add(
         "--peers",
         metavar="PYTHON",
-        help="a Python with PyTorch and CTranslate2 (default: install them)",
+        help="a Python with PyTorch, transformers and CTranslate2 (default: install them)",
     )
     add(
         "--original",
@@ -112,8 +119,10 @@ def main() -> None:
                 print(f"\n{name}: not measured, since the processor has no bfloat16 instructions")
             elif name == "train-tiny" and not (args.multi30k / "train.en").is_file():
                 print(f"\n{name}: not measured, since {args.multi30k} has no train.en")
+            elif name.startswith("t5") and not (args.ntrex / "news.en").is_file():
+                print(f"\n{name}: not measured, since {args.ntrex} has no news.en")
             else:
-                measure = benchmarks(args.original, args.multi30k)[name]
+                measure = benchmarks(args.original, args.multi30k, args.ntrex)[name]
                 rounds = args.rounds or (1 if name in ONE_ROUND else 3)
                 print_table(name, [measure(bench) for _ in range(rounds)])
 

@@ -9,7 +9,7 @@ from runtime.ops.attention import Attention, AttentionGrad, CachedAttention, Spa
 from runtime.ops.caches import AppendRows
 
 # A new KV cache buffer has room for at least this many appends of the current size.
-FIRST_APPENDS = 32
+FIRST_APPENDS = 8
 
 
 @overrides(Attention, AttentionGrad)
@@ -62,7 +62,7 @@ def _append_rows(op: AppendRows, binding: Binding) -> Kernel:
         buffer = vars(table).pop("buffer", None) if isinstance(table, _Growing) else None
         if buffer is None or len(buffer) < size:
             buffer = empty(
-                (len(table) + max(len(table), FIRST_APPENDS * len(rows)), *table.shape[1:])
+                (len(table) + max(len(table) // 2, FIRST_APPENDS * len(rows)), *table.shape[1:])
             )
             buffer[: len(table)] = table
         buffer[len(table) : size] = rows

@@ -45,7 +45,10 @@ def learn(name, lines):
             model_writer=file,
             vocab_size=80,
             normalization_rule_name="identity",
-            eos_id=0, unk_id=1, bos_id=-1, minloglevel=2,
+            eos_id=0,
+            unk_id=1,
+            bos_id=-1,
+            minloglevel=2,
         )
     processor = sentencepiece.SentencePieceProcessor(name)
     return lambda texts: [" ".join(x) for x in processor.encode(texts, out_type=str)]
