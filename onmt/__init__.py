@@ -12,6 +12,7 @@ __all__ = [
     "Translation",
     "Translator",
     "UserError",
+    "adapt",
     "config",
     "decoders",
     "encoders",
@@ -27,6 +28,7 @@ _MODULE_OF = {
     "Runner": "onmt.runner",
     **dict.fromkeys(["Hypothesis", "Score", "Translation", "Translator"], "onmt.translator"),
     "UserError": "onmt.errors",
+    "adapt": "onmt.adaptation.adapting",
     "import_model": "onmt.converters.importing",
 }
 

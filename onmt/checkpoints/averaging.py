@@ -1,4 +1,4 @@
-"""Checkpoint averaging."""
+"""Checkpoint averaging, and interpolation between a fine-tuned model and its original."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from onmt.checkpoints.checkpoint import Checkpoint, require_finite, weight_names
+import runtime as rt
+from onmt.checkpoints.binding import bind
+from onmt.checkpoints.checkpoint import RECORD_TENSOR, Checkpoint, require_finite, weight_names
 from onmt.checkpoints.directory import ModelDirectory, open_checkpoint, reading
 from onmt.checkpoints.rewriting import rewrite, tensors_of
 from onmt.errors import UserError
@@ -51,3 +53,20 @@ def _means(checkpoints: Sequence[Checkpoint]) -> Iterator[tuple[str, np.ndarray]
             with reading(checkpoint.prefix):
                 total += require_finite(name, checkpoint.bundle.read(name), checkpoint.prefix)
         yield name, (total / (1 + len(holders))).astype(tensor.dtype)
+
+
+def interpolate(tuned: Checkpoint, original: Checkpoint, share: float, output_dir: Path) -> Path:
+    """Writes the inference weights of `tuned`, mixed with a `share` of the original ones."""
+    directory = ModelDirectory(tuned.prefix.parent)
+    bind(model := directory.load_model(), directory.settings().get("data", {}), directory)
+
+    def tensors() -> Iterator[tuple[str, np.ndarray]]:
+        pairs = zip(tuned.weights(model), original.weights(model), strict=True)
+        for (name, new), (_, old) in pairs:
+            yield name, new + np.float32(share) * (old - new)
+        for name in ("global_step", RECORD_TENSOR):
+            yield name, tuned.bundle.read(name)
+
+    with rt.Graph().as_default():
+        model.losses(*model.examples.placeholders())
+        return rewrite(tuned, output_dir, tensors(), keeps_older=False)

@@ -36,6 +36,7 @@ class Record:
     batch: int
     # The fingerprint of the data that `batch` refers to. Since version 2.
     corpus: str | None = None
+    seconds: float = 0.0  # Spent in training, if that has a time limit. Since version 2.
 
     def as_tensor(self) -> np.ndarray:
         text = json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})

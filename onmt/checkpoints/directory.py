@@ -156,9 +156,8 @@ class ModelDirectory:
         for prefix, leaf in model.examples.leaves:
             data |= leaf.learnt_settings(prefix)
             if isinstance(leaf, TextInputter):
-                is_given = (key := f"{prefix}tokenization") in data
-                data.pop(key, None)
-                files |= self._tokenizer_files(prefix, leaf, is_given)
+                data.pop(f"{prefix}tokenization", None)
+                files |= self._tokenizer_files(prefix, leaf)
         stored = {**settings, "data": data}
         del stored["model_dir"]
         files[self._settings] = to_yaml(stored).encode()
@@ -178,9 +177,7 @@ class ModelDirectory:
         if older and older != path:
             older.unlink()
 
-    def _tokenizer_files(
-        self, prefix: str, leaf: TextInputter, is_given: bool
-    ) -> dict[Path, bytes]:
+    def _tokenizer_files(self, prefix: str, leaf: TextInputter) -> dict[Path, bytes]:
         path = self.tokenizer_file(prefix)
         if isinstance(leaf.tokenizer, OpenNMTTokenizer):
             files = tokenizer_files(path, leaf.tokenizer)
@@ -191,11 +188,6 @@ class ModelDirectory:
                     self.path,
                 )
             return files
-        if path.exists() and not (is_given or leaf.own_tokenizer):
-            raise UserError(
-                f"{self.path} was trained with a tokenization, but data.{prefix}tokenization is "
-                f"not set. Set it to {path}, or to null if the text is now tokenized."
-            )
         path.unlink(missing_ok=True)
         return {}
 

@@ -33,7 +33,7 @@ def rewrite(
     source: Checkpoint,
     output_dir: str | Path,
     tensors: Iterable[tuple[str, np.ndarray]],
-    changed_files: Mapping[Path, str] | None = None,
+    changed_files: Mapping[Path, bytes] | None = None,
     keeps_older: bool = True,
 ) -> Path:
     """Writes `tensors` and the source directory's assets to `output_dir`. Returns the new prefix.
@@ -47,7 +47,7 @@ def rewrite(
     metadata = *origin.architecture_files.values(), *origin.assets.glob("*")
     listed = origin.path.glob(f"*{TOKEN_LIST_SUFFIX}")
     files = {path: path.read_bytes() for path in (*metadata, *listed) if path.is_file()}
-    files |= {path: text.encode() for path, text in (changed_files or {}).items()}
+    files |= changed_files or {}
     files = {output.path / path.relative_to(origin.path): data for path, data in files.items()}
     prefix = output.path / f"model.ckpt-{source.step}"
     with output.locked():

@@ -1,4 +1,4 @@
-"""Updates a checkpoint's vocabularies. Known tokens keep their rows, and new ones get zeros."""
+"""Updates a checkpoint's vocabularies. Known tokens keep their rows."""
 
 import dataclasses
 import logging
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from onmt.checkpoints.checkpoint import RECORD_TENSOR, Checkpoint, fingerprints
+from onmt.checkpoints.checkpoint import AVERAGE_SUFFIX, RECORD_TENSOR, Checkpoint, fingerprints
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.checkpoints.rewriting import rewrite, tensors_of
 from onmt.compat.checkpoints import OPTIMIZER_SCOPE, recorded_vocabularies, token_lists
@@ -44,13 +44,7 @@ def update_vocabularies(
         key = inputter.vocabulary_file_key
         inputter.use(_updated(before[key], paths.get(key), merges, inputter))
     model.examples.check_vocabularies()
-    files = {
-        directory.vocabulary_file(x.vocabulary_file_key, x.vocabulary): x.vocabulary.content
-        for x in model.examples.texts
-    }
-    for inputter, token_list in token_lists(directory.path, model):
-        if token_list.exists() or not checkpoint.record:
-            files[token_list] = f"{inputter.vocabulary.text}{UNKNOWN}\n"
+    files = _vocabulary_files(checkpoint, model)
     for side, (prefix, inputter) in sides.items():
         path = paths.get(inputter.vocabulary_file_key)
         if path and directory.tokenizer_file(prefix).exists():
@@ -64,9 +58,37 @@ def update_vocabularies(
             name = f"{side}-merge-{Path(path).name.removesuffix('.gz')}"
             if isinstance(inputter.vocabulary, ImportedVocabulary):
                 name = name.removesuffix(suffix := ImportedVocabulary.suffix) + suffix
-            files[directory.path / name] = inputter.vocabulary.content
+            files[directory.path / name] = inputter.vocabulary.content.encode()
             logger.info("The vocabulary to use from now on is %s", Path(output_dir, name))
     return rewrite(checkpoint, output_dir, _moved(checkpoint, model, before), files)
+
+
+def add_tokens(
+    checkpoint: Checkpoint,
+    model: Model,
+    tokens: Sequence[Sequence[str]],
+    output_dir: Path,
+    changed_files: Mapping[Path, bytes],
+) -> Path:
+    """Appends tokens to the vocabulary of each of the initialized model's text inputters."""
+    before = {x.vocabulary_file_key: x.vocabulary for x in model.examples.texts}
+    for inputter, new in zip(model.examples.texts, tokens, strict=True):
+        old = inputter.vocabulary
+        inputter.use(old.with_tokens([*old.tokens, *new], old.path))
+    files = {**changed_files, **_vocabulary_files(checkpoint, model)}
+    return rewrite(checkpoint, output_dir, _moved(checkpoint, model, before), files)
+
+
+def _vocabulary_files(checkpoint: Checkpoint, model: Model) -> dict[Path, bytes]:
+    directory = ModelDirectory(checkpoint.prefix.parent)
+    files = {
+        directory.vocabulary_file(x.vocabulary_file_key, x.vocabulary): x.vocabulary.content
+        for x in model.examples.texts
+    }
+    for inputter, token_list in token_lists(directory.path, model):
+        if token_list.exists() or not checkpoint.record:
+            files[token_list] = f"{inputter.vocabulary.text}{UNKNOWN}\n"
+    return {path: text.encode() for path, text in files.items()}
 
 
 def _sides(model: Model) -> Sides:
@@ -166,6 +188,8 @@ def _moved(
                         f"with: it has {len(old.tokens)} lines, not {len(old.tokens) + extra}."
                     )
                 tensor = _move(tensor.swapaxes(0, axis), old, new, name).swapaxes(0, axis)
+            if isinstance(old, ImportedVocabulary) and name.removesuffix(AVERAGE_SUFFIX) == weight:
+                _start_like_rare_tokens(tensor, old)
         yield name, tensor
 
 
@@ -177,3 +201,15 @@ def _move(rows: np.ndarray, old: Vocabulary, new: Vocabulary, name: str) -> np.n
     moved: np.ndarray = rows[sources]
     moved[sources < 0] = rows.mean(0) if name.endswith(_DIVISORS) else 0
     return moved
+
+
+def _start_like_rare_tokens(rows: np.ndarray, old: Vocabulary) -> None:
+    """Draws the new rows from the distribution of the rarest single characters' rows.
+
+    Zeros would be far from all else that a public model has seen: T5 would predict nothing but
+    them, and a short training could not tell them apart.
+    """
+    characters = [index for index, token in enumerate(old.tokens) if len(token) == 1][-64:]
+    like, count = rows[characters or [old.unknown_id]].astype(np.float32), len(rows) - len(old)
+    mixing = np.random.default_rng(len(old)).normal(size=(count, len(like))) / len(like) ** 0.5
+    rows[len(old) :] = like.mean(0) + (mixing @ (like - like.mean(0)) if rows.ndim > 1 else 0)

@@ -15,6 +15,11 @@ from onmt.errors import UserError
 
 _WRITE_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
+MEMORY_HELP = (
+    "TMX, XLIFF, PO, MO, CSV or TSV; a folder of those; or a source and a target text file"
+)
+MODEL_HELP = "a model directory, or anything that onmt-import takes"
+
 
 class Parser(argparse.ArgumentParser):
     """Shows an example, and takes `--auto-config` for `--auto_config`."""
@@ -48,9 +53,11 @@ def at_least(minimum: int) -> Callable[[str], int]:
     return integer
 
 
-def add_language_flags(parser: Any) -> None:
+def add_language_flags(parser: Any, required: bool = False) -> None:
     for side, example in {"source": "en", "target": "de"}.items():
-        parser.add_argument(f"--{side}_language", metavar="CODE", help=f"such as {example}")
+        parser.add_argument(
+            f"--{side}_language", required=required, metavar="CODE", help=f"such as {example}"
+        )
 
 
 def add_device_flag(parser: Any) -> None:

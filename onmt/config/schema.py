@@ -148,6 +148,7 @@ class Train(Reading):
     sample_buffer_size: int | None = 500000
     train_steps: Step | None = None
     max_epochs: Positive | None = None
+    max_minutes: Scale | None = None
     single_pass: bool = False
     save_checkpoints_steps: Positive | None = None
     save_checkpoints_secs: Scale | None = None

@@ -11,10 +11,18 @@ from onmt.config.documents import to_yaml
 from onmt.converters import huggingface, marian
 from onmt.converters.conversion import Request, write_model
 from onmt.converters.sources import locate
-from onmt.errors import UserError
+from onmt.inference.loading import export_at
+from onmt.text.lines import require_empty
+from runtime.io.bundle import index_path
 from runtime.io.files import publishing, write_file
 
 logger = logging.getLogger(__name__)
+
+
+def is_own_model(path: Path) -> bool:
+    """Whether it is a model directory, a checkpoint or an export, and so needs no import."""
+    is_directory = path.is_dir() and ModelDirectory(path).latest()
+    return bool(is_directory or index_path(path).is_file() or export_at(path))
 
 
 def import_model(
@@ -39,9 +47,7 @@ def import_model(
     Raises:
         UserError: If the model cannot be fetched, is damaged, or has a setting that we lack.
     """
-    output = Path(output_dir)
-    if output.exists() and (not output.is_dir() or any(output.iterdir())):
-        raise UserError(f"{output} is not empty. Remove it, or write somewhere else.")
+    require_empty(output := Path(output_dir))
     request = Request(source_language, target_language, task_prefix)
     with publishing(output) as staging:
         found = locate(os.fspath(source), revision, scratch := staging / "unpacked")

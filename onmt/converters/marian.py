@@ -122,7 +122,7 @@ def _model(stored: Mapping[str, Any], path: Path) -> dict[str, Any]:
     supported["transformer-preprocess"] = ["n"] if pre_norm else ["", "d"]
     supported["transformer-postprocess"] = ["da", "a"] if pre_norm else ["dan", "an"]
     supported["transformer-postprocess-top"] = ["n" if pre_norm else ""]
-    config = {"transformer-decoder-dim-ffn": 0, "transformer-postprocess-top": ""} | config
+    config = {"transformer-decoder-dim-ffn": 0, "transformer-postprocess-top": "", **config}
     for key, values in supported.items():
         if config[key] not in values:
             raise UserError(f"{path}: the setting {key}: {config[key]!r} is not supported.")

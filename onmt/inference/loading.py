@@ -26,7 +26,7 @@ def load_engine(
 
     A folder of exports stands for its newest, and a model directory for its latest checkpoint.
     """
-    exports = list(filter(None, map(_export_at, paths)))
+    exports = list(filter(None, map(export_at, paths)))
     if not paths or (exports and len(paths) > 1):
         raise UserError("An ensemble is a list of model directories or checkpoints, not exports.")
     try:
@@ -37,7 +37,7 @@ def load_engine(
         raise UserError(f"{error}.") from None
 
 
-def _export_at(path: Path) -> Path | None:
+def export_at(path: Path) -> Path | None:
     if path.is_dir() and not ModelDirectory(path).latest():
         path = next(reversed(versions(path).values()), path)
     is_export = (path / saved_model.FILE_NAME).exists() or (path / SETTINGS_FILE.parent).exists()

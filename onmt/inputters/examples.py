@@ -45,9 +45,11 @@ class ExampleInputter(rt.layers.Module):
 
     Attributes:
         labels_follow: Whether the target has one label for each token of the first source.
+        languages: The codes of the source's and the target's language, or None if one is unknown.
     """
 
     labels_follow = False
+    languages: Sequence[str | None] = (None, None)
 
     def __init__(
         self,
@@ -86,6 +88,11 @@ class ExampleInputter(rt.layers.Module):
         for prefix, leaf in self.leaves:
             leaf.initialize(data, prefix, assets)
         self.check_vocabularies()
+        tokenizer = self.texts[0].tokenizer
+        self.languages = [
+            data.get(f"{side}_language") or tokenizer.languages(side)[0]
+            for side in ("source", "target")
+        ]
         trained_on = rt.nest.flatten(data.get("train_features_file") or [])
         for path, (_, leaf) in zip(trained_on, self.readers(), strict=False):
             if isinstance(leaf, SequenceRecordInputter) and not leaf.depth and Path(path).is_file():

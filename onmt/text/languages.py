@@ -6,6 +6,8 @@ from collections.abc import Iterable
 import langcodes
 from langcodes.data_dicts import LIKELY_SUBTAGS
 
+from onmt.errors import importing_extra
+
 
 @functools.lru_cache(4096)
 def _parse(code: str) -> langcodes.Language | None:
@@ -38,3 +40,16 @@ def is_language(code: str) -> bool:
     """Whether it is one language's code. That of a family, such as `gem`, has no likely country."""
     language = _parse(code)
     return language is not None and language.language in LIKELY_SUBTAGS
+
+
+@functools.cache
+def _codes_by_name() -> dict[str, str]:
+    with importing_extra("documents", "A table of translations"):
+        from babel import Locale
+    names = Locale("en").languages
+    return {name.casefold(): code for code, name in names.items() if len(code) == 2}
+
+
+def language_named(name: str) -> str | None:
+    """The code of a language's English name, such as `German` or `English (US)`."""
+    return _codes_by_name().get(name.partition("(")[0].strip().casefold())

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from onmt.errors import UserError
+from onmt.text.file_kinds import refuse_structured
 
 BYTE_ORDER_MARK = "\ufeff"
 
@@ -22,6 +23,7 @@ def is_compressed(path: str | Path) -> bool:
 
 def read_raw_lines(path: str | Path) -> Iterator[bytes]:
     """Yields lines as bytes. Only LF ends one, so no stray character misaligns parallel files."""
+    refuse_structured(path)
     try:
         with gzip.open(path) if is_compressed(path) else open(path, "rb") as file:
             yield from file
@@ -81,6 +83,11 @@ def refuse_to_overwrite(output: str | Path, inputs: Iterable[str | Path]) -> Non
         raise UserError(
             f"{output} is also an input, and would be overwritten. Choose another name."
         )
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} is not empty. Remove it, or write somewhere else.")
 
 
 @contextlib.contextmanager

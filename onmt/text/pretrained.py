@@ -29,6 +29,9 @@ class PretrainedOptions:
     prompt: str = ""  # Text, after those.
     after: list[str] = dataclasses.field(default_factory=list)
     special_tokens: list[str] = dataclasses.field(default_factory=list)  # Left out of the text.
+    added_characters: str = (
+        ""  # The vocabulary has each as a token, but the subword model does not.
+    )
     # The model's name for each language, by its code. Empty if the languages are not known.
     source_languages: Mapping[str, str] = dataclasses.field(default_factory=dict)
     target_languages: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -69,6 +72,10 @@ class PretrainedTokenizer(OpenNMTTokenizer):
             other.params[f"{side}_language"] = code
         return other
 
+    def languages(self, side: str) -> tuple[str | None, list[str]]:
+        codes = list(self.params.get(f"{side}_languages", {}))
+        return codes[0] if len(codes) == 1 else self.params.get(f"{side}_language"), codes
+
     def first_tokens(self) -> list[str]:
         prompt = self._filled(self.options.prompt).strip()
         return [*map(self._filled, self.options.before), *self.engine.tokenize(prompt)]
@@ -77,7 +84,7 @@ class PretrainedTokenizer(OpenNMTTokenizer):
         for side in _SIDES:
             if (field := f"{{{side}}}") in template:
                 names = self.params.get(f"{side}_languages", {})
-                code = next(iter(names)) if len(names) == 1 else self.params.get(f"{side}_language")
+                code, _ = self.languages(side)
                 if code not in names:
                     raise UserError(
                         f"The model has several {side} languages. Give {side}_language, as a flag "
@@ -106,6 +113,10 @@ class PretrainedTokenizer(OpenNMTTokenizer):
         pieces = self.engine.tokenize_all([line if line.strip() else "" for line in lines])
         if not any(pieces):
             return pieces
+        if added := set(self.options.added_characters):
+            pieces = [
+                [y for x in own for y in ([x] if added.isdisjoint(x) else x)] for own in pieces
+            ]
         first, last = self.first_tokens(), list(map(self._filled, self.options.after))
         return [[*first, *own, *last] if own else [] for own in pieces]
 

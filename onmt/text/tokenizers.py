@@ -48,6 +48,10 @@ class Tokenizer:
         """Returns the tokens that it puts before every sentence, such as a language token."""
         return []
 
+    def languages(self, side: str) -> tuple[str | None, list[str]]:
+        """Returns the current language of the "source" or the "target", and all that it knows."""
+        return None, []
+
     def for_languages(self, source: str | None, target: str | None) -> "Tokenizer":
         """Returns the tokenizer for those languages' codes. None keeps the current language."""
         return self

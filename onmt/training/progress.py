@@ -5,10 +5,12 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
+
+from onmt.config.schema import Train
 
 logger = logging.getLogger(__name__)
 
@@ -72,16 +74,20 @@ class LogLines:
 
 
 @contextlib.contextmanager
-def showing_progress(first: int, last: int | None, every: int) -> Iterator[Report]:
+def showing_progress(first: int, train: Train, seconds: float) -> Iterator[Report]:
+    """`first` and `seconds` are the steps and the time of earlier runs."""
     if not (sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)):
-        yield LogLines(every)
+        yield LogLines(train.save_summary_steps)
         return
-    layout = (
-        "step {n}{postfix}"
-        if last is None
-        else "step {n}/{total} |{bar}| {remaining} left{postfix}"
-    )
-    bar = tqdm(initial=first, total=last, bar_format=layout, dynamic_ncols=True, smoothing=0.02)
+    layout = "step {n}{postfix}"
+    span: dict[str, Any] = {"initial": first, "total": train.train_steps}
+    limit = 60 * train.max_minutes if train.max_minutes else None
+    if limit:
+        layout = "{percentage:3.0f}% |{bar}| {remaining} left{postfix}"
+        span = {"initial": seconds, "total": limit}
+    elif train.train_steps is not None:
+        layout = "step {n}/{total} |{bar}| {remaining} left{postfix}"
+    bar = tqdm(**span, bar_format=layout, dynamic_ncols=True, smoothing=0.02)
     speed = Speed()
 
     def report(status: Status, work: Work) -> None:
@@ -91,7 +97,7 @@ def showing_progress(first: int, last: int | None, every: int) -> Iterator[Repor
             f"{speed.target_tokens / speed.seconds:,.0f} words/s",
             refresh=False,
         )
-        bar.update()
+        bar.update(min(work.seconds, limit - bar.n) if limit else 1)
 
     with bar, logging_redirect_tqdm():
         yield report

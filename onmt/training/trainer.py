@@ -64,6 +64,7 @@ class Trainer:
         self._corpus = record.corpus if record else None
         self.step = self._saved_step = self._resumed.step if self._resumed else 0
         self._saved_at = time.monotonic()
+        self._seconds = record.seconds if record else 0.0
 
         rt.set_random_seed(seed)
         self._update = Update(session, model, config, replicas, world)
@@ -146,7 +147,7 @@ class Trainer:
         loss, waiting, working = math.nan, 0.0, 0.0
         with (
             deferring_signals() as signals,
-            showing_progress(self.step, train.train_steps, every) as report,
+            showing_progress(self.step, train, self._seconds) as report,
             contextlib.closing(
                 TrainingBoard(self._directory.path, self._session, self.step, every)
             ) as board,
@@ -154,6 +155,8 @@ class Trainer:
             began = time.perf_counter()
             for loss, scalars, work in self._steps(mixture, epochs, signals):
                 working += (seconds := time.perf_counter() - began)
+                if train.max_minutes:
+                    self._seconds += seconds
                 waiting += max(seconds - work.seconds, 0)
                 work = work._replace(seconds=seconds)
                 rate = scalars["optim/learning_rate"]
@@ -216,6 +219,8 @@ class Trainer:
             return f"at step {self.step}, and train.train_steps is {steps}"
         if epochs and self._position.epoch >= epochs:
             return f"after epoch {self._position.epoch}, and train.max_epochs is {epochs}"
+        if (minutes := self._train.max_minutes) and self._seconds >= 60 * minutes:
+            return f"after {self._seconds / 60:.1f} minutes, and train.max_minutes is {minutes:g}"
         return None
 
     def _is_time_to_save(self) -> bool:
@@ -229,7 +234,9 @@ class Trainer:
         variables = [update.global_step, *self._model.weights().values()]
         if self.step:  # At step 0, the optimizer has no state worth saving.
             variables += update.state
-        record = Record(fingerprints(self._model), self._seed, *self._position, self._corpus)
+        record = Record(
+            fingerprints(self._model), self._seed, *self._position, self._corpus, self._seconds
+        )
         keep = train.keep_checkpoint_max
         if keep:  # 0 and None keep all checkpoints.
             keep = max(keep, train.average_last_checkpoints)

@@ -1,8 +1,8 @@
 """The backend that runs each op's reference kernel on NumPy. Other backends extend it."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from runtime.graph.opdef import Array, Effect
 from runtime.ops.attention import MultiHead
 from runtime.ops.linear import BatchMatMul, Linear, OuterSum
 from runtime.ops.losses import CrossEntropies, CrossEntropyLoss
-from runtime.passes.program import Block, Node
+from runtime.passes.program import Block, Node, Value
 
 Kernel = Callable[..., Any]
 # Given a plan's function, its feeds and whether the run is watched, returns arrays on the host.
@@ -23,6 +23,13 @@ Runner = Callable[[Kernel, Sequence[Array], bool], Sequence[Array]]
 COMPUTE_TYPES = ("float32", "bfloat16", "int8", "tf32", "float16")
 GPU_COMPUTE_TYPES = COMPUTE_TYPES[3:]
 _USING_BLAS = BatchMatMul, CrossEntropies, CrossEntropyLoss, Linear, MultiHead, OuterSum
+
+
+class Usage(NamedTuple):
+    """What a whole program does with its values, for a kernel that can then do less."""
+
+    written: Container[int]  # The ids of the cells that it updates.
+    used: Container[Value]
 
 
 class Backend:
@@ -68,7 +75,7 @@ class Backend:
     def runner(self, program: Block) -> Runner:
         return lambda function, feeds, _: function(*feeds)
 
-    def kernel(self, node: Node, preceding: list[Node], has_updates: bool) -> Kernel:
+    def kernel(self, node: Node, preceding: list[Node], usage: Usage) -> Kernel:
         """Chooses the kernel of a node. Nodes that prepare its inputs may join `preceding`."""
         kernel = functools.partial(node.definition.compute, np)
         if node.outputs and node.outputs[0].dtype is dtypes.string and len(node.outputs) == 1:
@@ -79,11 +86,14 @@ class Backend:
 
     def bind(self, program: Block) -> None:
         """Gives every node its kernel."""
-        has_updates = any(node.definition.effect is Effect.WRITE for node in program.nodes)
+        updates = (node for node in program.walk() if node.definition.effect is Effect.WRITE)
+        used = {x for node in program.walk() for x in node.inputs}
+        used.update(x for block in program.blocks() for x in block.results)
+        usage = Usage({id(x.known) for node in updates for x in node.inputs}, used)
         for block in program.blocks():
             nodes: list[Node] = []
             for node in block.nodes:
                 if not node.blocks and not node.kernel:
-                    node.kernel = self.kernel(node, nodes, has_updates)
+                    node.kernel = self.kernel(node, nodes, usage)
                 nodes.append(node)
             block.nodes = nodes

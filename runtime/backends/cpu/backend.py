@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runtime.backends.cpu import native
-from runtime.backends.reference import Backend, Kernel
+from runtime.backends.reference import Backend, Kernel, Usage
 from runtime.graph import dtypes
 from runtime.graph.opdef import Array, OpDef
 from runtime.ops.linear import as_rows
@@ -24,7 +24,7 @@ class Binding(NamedTuple):
     native: native.Kernels
     node: Node
     preceding: list[Node]
-    has_updates: bool
+    usage: Usage
     compute_type: str
 
     @property
@@ -91,13 +91,13 @@ class CpuBackend(Backend):
     def share_threads(self, runs: int) -> None:
         self.native.threads = -(-self.threads // max(runs, 1))
 
-    def kernel(self, node: Node, preceding: list[Node], has_updates: bool) -> Kernel:
+    def kernel(self, node: Node, preceding: list[Node], usage: Usage) -> Kernel:
         maker = MAKERS.get(type(node.definition))
         floats = {x.dtype for x in node.inputs + node.outputs if x.dtype.kind in "fc"}
         kernel = None
         if maker and floats == {dtypes.float32}:
             kernel = maker(
                 node.definition,
-                Binding(self.native, node, preceding, has_updates, self.compute_type),
+                Binding(self.native, node, preceding, usage, self.compute_type),
             )
-        return kernel or super().kernel(node, preceding, has_updates)
+        return kernel or super().kernel(node, preceding, usage)

@@ -19,10 +19,11 @@ from runtime.passes.program import Auxiliary, Node, Value
 
 
 def _read_only_cell(binding: Binding, x: Value) -> Value | None:
-    """The cell that `x` is read from, if `x` is a variable and the program updates none."""
+    """The cell that `x` is read from, if `x` is a variable that the program does not update."""
     source = x.producer
-    if source and isinstance(source.definition, ReadVariable) and not binding.has_updates:
-        return source.inputs[0]
+    if source and isinstance(source.definition, ReadVariable):
+        cell = source.inputs[0]
+        return None if id(cell.known) in binding.usage.written else cell
     return None
 
 
@@ -39,7 +40,7 @@ def _packer(binding: Binding, transposed: bool) -> Kernel:
 def _packed(binding: Binding, matrix: Value, transposed: bool) -> Value:
     """Adds a node that packs `matrix`. A variable is packed once for each of its versions.
 
-    A program that updates variables caches no packed copy, since each run would invalidate it.
+    So a frozen layer is never packed again. One that the program updates has no cached copy.
     """
     key, pack = Auxiliary("Pack", transposed), _packer(binding, transposed)
     if cell := _read_only_cell(binding, matrix):
@@ -147,13 +148,16 @@ def _cross_entropy_loss(op: CrossEntropyLoss, binding: Binding) -> Kernel | None
     if inputs[4].shape.ndims != 0:
         return None
     inputs[1:2] = [_packed(binding, inputs[1], transposed) for transposed in (True, False)]
+    _, _, kernel_gradient, _ = binding.node.outputs
+    is_frozen = kernel_gradient not in binding.usage.used
 
     def cross_entropy_loss(
         x: Array, forward: Packed, backward: Packed, bias: Array, labels: Array, scale: Array
     ) -> tuple[Array, ...]:
         classes = forward.units
         labels, losses = _labels(labels, x), empty((len(x),))
-        dx, dkernel, dbias = empty(x.shape), empty((classes, x.shape[1])), empty((classes,))
+        dx, dbias = empty(x.shape), empty((classes,))
+        dkernel = None if is_frozen else empty((classes, x.shape[1]))
         for rows in chunks(len(x)):
             is_first = rows.start == 0
             # Logits first, and then, in the same memory, their gradient.
@@ -163,9 +167,10 @@ def _cross_entropy_loss(op: CrossEntropyLoss, binding: Binding) -> Kernel | None
                 scratch, labels[rows], losses[rows], *op.targets(classes), True, scale, sums
             )
             backward.multiply(scratch, dx[rows])
-            Packed(native, x[rows], binding.gradient_type).multiply(
-                scratch.T, dkernel, addend=None if is_first else dkernel
-            )
+            if not is_frozen:
+                Packed(native, x[rows], binding.gradient_type).multiply(
+                    scratch.T, dkernel, addend=None if is_first else dkernel
+                )
             native.sum_rows(sums, None if is_first else dbias, dbias)
             del scratch
         return losses.sum() * scale, dx, dkernel, dbias

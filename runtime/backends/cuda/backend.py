@@ -11,7 +11,7 @@ import numpy as np
 from runtime.backends.cuda.device import Device
 from runtime.backends.cuda.placement import Placement
 from runtime.backends.cuda.replay import Replays
-from runtime.backends.reference import Backend, Kernel, Runner
+from runtime.backends.reference import Backend, Kernel, Runner, Usage
 from runtime.graph import dtypes
 from runtime.graph.errors import InvalidArgumentError
 from runtime.graph.opdef import Array, OpDef
@@ -118,9 +118,9 @@ class CudaBackend(Backend):
             super().bind(program)
             self._on_device = set()
 
-    def kernel(self, node: Node, preceding: list[Node], has_updates: bool) -> Kernel:
+    def kernel(self, node: Node, preceding: list[Node], usage: Usage) -> Kernel:
         if node not in self._on_device:
-            return super().kernel(node, preceding, has_updates)
+            return super().kernel(node, preceding, usage)
         node.on_device, override = True, OVERRIDES.get(type(node.definition))
         if override and override.takes(node):
             binding = Binding(self.device, node, preceding, self.compute_type)

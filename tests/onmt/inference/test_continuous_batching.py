@@ -67,7 +67,9 @@ def varied_requests(engine, sources, rng, **shared):
         }
         options = engine.settings.options.changed(task, changes | shared)
         prefix = rng.choice(["", "", "x y"]) if task is Task.TRANSLATION else None
-        requests += translation_requests(engine, [source], options, prefix, True, rng.randrange(99))
+        requests += translation_requests(
+            engine, engine.sources, [source], options, prefix, True, rng.randrange(99)
+        )
     return requests
 
 
@@ -133,7 +135,9 @@ def test_a_search_that_never_drains_keeps_no_room_for_those_that_left(project, n
     changes = {"beam_width": 2, "minimum_decoding_length": 5, "maximum_iterations": 5}
     options = engine.settings.options.changed(Task.TRANSLATION, changes)
     long = [sources[0][0] * 100]
-    requests = translation_requests(engine, [long, *[sources[0]] * 200], options, None, True)
+    requests = translation_requests(
+        engine, engine.sources, [long, *[sources[0]] * 200], options, None, True
+    )
     batch, sizes = engine.open_batch(requests[0]), []
     for request in requests:
         batch.run([request], [], 1, 1)

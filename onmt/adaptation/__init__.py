@@ -1,0 +1,1 @@
+"""From translation memories to training data, and to an adapted model."""

@@ -1,0 +1,87 @@
+"""XLIFF 1.2 and 2, as a memory and as a document."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from lxml import etree
+
+from onmt.errors import UserError
+from onmt.formats import trees
+from onmt.formats.segments import Segment, plain_text
+from onmt.formats.trees import Element, child, name_of
+from onmt.formats.units import SOURCE, TARGET, Unit
+
+_UNITS = "trans-unit", "segment"  # Of version 1, and of version 2.
+_UNTRANSLATED = "new", "needs-translation"
+_REVIEW_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
+_REVIEW_2 = {"state": "translated", "subState": "onmt:needs-review"}
+
+
+def _inherited(unit: Element, *attributes: str) -> str | None:
+    values = (x.get(name) for x in (unit, *unit.iterancestors()) for name in attributes)
+    return next(filter(None, values), None)
+
+
+def _translation(unit: Element) -> Element:
+    """Its target, unless that is missing, empty or a stand-in for one."""
+    target = child(unit, "target")
+    if target is None or target.get("state") in _UNTRANSLATED:
+        return None
+    is_blank = not "".join(target.itertext()).strip()
+    return None if is_blank and all(name_of(x) == "mrk" for x in target) else target
+
+
+def read_xliff(path: Path) -> Iterator[Unit]:
+    with path.open("rb") as file:
+        for unit in trees.stream(file, path, _UNITS):
+            source, target = child(unit, "source"), _translation(unit)
+            if source is None or target is None or _needs_review(unit, target):
+                continue
+            languages = (
+                _inherited(unit, "source-language", "srcLang") or SOURCE,
+                _inherited(unit, "target-language", "trgLang") or TARGET,
+            )
+            if languages[0] == languages[1]:  # Some tools write a default for both.
+                languages = SOURCE, TARGET
+            texts = (plain_text(trees.to_segment(x, path)) for x in (source, target))
+            yield Unit(dict(zip(languages, texts, strict=True)), unit.sourceline)
+
+
+def _needs_review(unit: Element, target: Element) -> bool:
+    is_fuzzy = target.get("state", "").startswith("needs-")
+    return bool(is_fuzzy or unit.get("subState") == _REVIEW_2["subState"])
+
+
+class XliffDocument:
+    has_accelerators = True
+
+    def __init__(self, content: bytes, name: str) -> None:
+        self._root = trees.parse(content, name)
+        if name_of(self._root) != "xliff":
+            raise UserError(f"{name}:{self._root.sourceline}: the root element must be xliff.")
+        self._sources: list[Element] = []
+        for unit in self._root.iter(*(f"{{*}}{x}" for x in _UNITS)):
+            if (source := child(unit, "source")) is None:
+                raise UserError(f"{name}:{unit.sourceline}: the unit has no source.")
+            if _translation(unit) is None and _inherited(unit, "translate") != "no":
+                segmented = child(unit, "seg-source")
+                self._sources.append(source if segmented is None else segmented)
+        self.segments = [trees.to_segment(source, name) for source in self._sources]
+
+    def write(self, translations: Sequence[Segment], language: str | None) -> bytes:
+        for source, translation in zip(self._sources, translations, strict=True):
+            unit, tag = source.getparent(), etree.QName(etree.QName(source).namespace, "target")
+            if (target := child(unit, "target")) is None:
+                source.addnext(target := unit.makeelement(tag))
+                target.tail, source.tail = source.tail, unit.text  # Indented like the source.
+            target.text, target[:] = None, []
+            trees.fill(target, translation)
+            if name_of(unit) == "segment":
+                unit.attrib.update(_REVIEW_2)
+                holder, key = self._root, "trgLang"
+            else:
+                target.attrib.update(_REVIEW_1)
+                holder, key = next(unit.iterancestors("{*}file"), unit), "target-language"
+            if not holder.get(key):
+                holder.set(key, language or "und")
+        return trees.serialized(self._root)
