@@ -6,6 +6,8 @@ from typing import Any
 __version__ = "0.1.0"
 
 __all__ = [
+    "DocumentTranslation",
+    "Glossary",
     "Hypothesis",
     "Runner",
     "Score",
@@ -27,6 +29,7 @@ __all__ = [
 _MODULE_OF = {
     "Runner": "onmt.runner",
     **dict.fromkeys(["Hypothesis", "Score", "Translation", "Translator"], "onmt.translator"),
+    **dict.fromkeys(["DocumentTranslation", "Glossary"], "onmt.translator"),
     "UserError": "onmt.errors",
     "adapt": "onmt.adaptation.adapting",
     "import_model": "onmt.converters.importing",

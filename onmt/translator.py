@@ -7,9 +7,13 @@ from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
+from tqdm import tqdm
 
 import runtime as rt
+from onmt.documents.files import DocumentTranslation, DocumentTranslator
+from onmt.documents.glossary import Glossary, Terms
 from onmt.errors import UserError
+from onmt.formats.documents import open_document
 from onmt.inference.loading import load_engine
 from onmt.inference.options import DecodingOptions
 from onmt.inference.preprocessing import call_options, translation_requests
@@ -18,7 +22,7 @@ from onmt.inference.results import Hypothesis, Score, Translation
 from onmt.inference.scheduler import results_in_order
 from onmt.models.model import Task
 
-__all__ = ["Hypothesis", "Score", "Translation", "Translator"]
+__all__ = ["DocumentTranslation", "Glossary", "Hypothesis", "Score", "Translation", "Translator"]
 
 # Raw text, its tokens, or a matrix of vectors. For a model of several sources, a list of those.
 Sentence = str | Sequence[Any] | np.ndarray
@@ -126,6 +130,54 @@ class Translator:
         translations = self._results(requests, batch_size)
         return translations[0] if is_single else translations
 
+    def translate_document(
+        self,
+        document: str | bytes | os.PathLike[str],
+        *,
+        format: str | None = None,
+        glossary: Glossary | Terms | None = None,
+        source_language: str | None = None,
+        target_language: str | None = None,
+        batch_size: int = 32,
+        progress: bool = False,
+        **options: Any,
+    ) -> DocumentTranslation:
+        """Translates a text or a file sentence by sentence, and keeps all that is not its text.
+
+        Args:
+            document: The text or the bytes of a document, or a `pathlib.Path` to one.
+            format: "text", "html", "markdown", "po", "xliff", "srt", "docx" or "xml". By default a
+                path's suffix decides, and all else is text.
+            glossary: A `Glossary`, or anything that one is made of.
+            source_language: As for `translate`. It also chooses how sentences are split.
+            target_language: As for `translate`.
+            batch_size: The most sentences in a batch.
+            progress: Whether to show a progress bar, if standard error is a terminal.
+            **options: Decoding options, as for `translate`, but for the length limit.
+
+        Raises:
+            UserError: If the document or the glossary is malformed, or an option is invalid.
+        """
+        name = "<text>"
+        if isinstance(document, os.PathLike):
+            name, document = os.fspath(document), Path(document).read_bytes()
+        content = document.encode(errors="surrogatepass") if isinstance(document, str) else document
+        translate = DocumentTranslator(
+            self._engine,
+            lambda requests: self._results(requests, batch_size, progress),
+            self.decoding(**{"n_best": 1, **options}),
+            (source_language, target_language),
+            glossary,
+        )
+        return translate(open_document(content, name, format))
+
+    def glossary(
+        self, terms: Terms, source_language: str | None = None, target_language: str | None = None
+    ) -> Glossary:
+        """A `Glossary` of those languages, or by default of the model's."""
+        source, target = self._engine.settings.languages
+        return Glossary(terms, source_language or source, target_language or target)
+
     def score(
         self,
         sources: Iterable[Sentence],
@@ -165,8 +217,13 @@ class Translator:
             raise UserError(f"There are {len(examples)} sources, but {len(given)} targets.")
         return self._results(list(map(ScoreRequest, examples, given)), batch_size)
 
-    def _results(self, requests: Sequence[Request], batch_size: int) -> list[Any]:
+    def _results(
+        self, requests: Sequence[Request], batch_size: int, progress: bool = False
+    ) -> list[Any]:
         if batch_size < 1:
             raise UserError(f"batch_size must be at least 1, not {batch_size}.")
         with results_in_order(self._engine, requests, batch_size) as results:
-            return list(results)
+            hidden = None if progress else True
+            return list(
+                tqdm(results, total=len(requests), disable=hidden, unit="sentence", leave=False)
+            )

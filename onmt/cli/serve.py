@@ -1,4 +1,4 @@
-"""Serves a folder of exports, to TensorFlow Serving's clients and for raw text."""
+"""Serves exports, to the clients of TensorFlow Serving and LibreTranslate, and on a page."""
 
 import argparse
 import dataclasses
@@ -17,6 +17,7 @@ _LIMITS = {
     "max_body_bytes": "of a request",
     "max_sentence_tokens": "of a source, and of a translation that a request asks for",
     "max_request_sentences": "in one request",
+    "max_document_sentences": "in a text or a file for LibreTranslate's routes",
     "max_queued_sentences": "that wait for a batch",
     "max_beam_width": "that a request may ask for",
     "max_batch_size": "sentences that are decoded together",
@@ -38,13 +39,24 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = Parser("onmt-serve", __doc__, example)
     add = parser.add_argument
     add("--model_name", default="default", help="its name in requests (default: default)")
-    add(
-        "--model_base_path", required=True, metavar="DIR", help="the highest number in it is served"
+    one_of = parser.add_mutually_exclusive_group(required=True).add_argument
+    one_of("--model_base_path", metavar="DIR", help="the highest number in it is served")
+    one_of(
+        "--model_config_file",
+        metavar="FILE",
+        help="several models, as TensorFlow Serving lists them",
     )
     add("--rest_api_port", type=_port, metavar="PORT", help="for HTTP; 0 takes a free one")
     add("--port", type=_port, help="for gRPC; 0 takes a free one")
     add("--host", default="127.0.0.1", help="the address to listen at (default: loopback)")
     add("--token_file", metavar="FILE", help="requests must have this file's bearer token")
+    add(
+        "--allowed_origins",
+        nargs="+",
+        default=[],
+        metavar="ORIGIN",
+        help="sites whose scripts may call the server, such as https://example.org; or *",
+    )
     add_device_flag(parser)
     add(
         "--compute_type",
@@ -96,11 +108,14 @@ def main(argv: Sequence[str] | None = None) -> None:
         import asyncio
 
         try:
+            from onmt.serving.metrics import Metrics
+            from onmt.serving.models import Models, read_model_config
             from onmt.serving.server import Addresses, serve
             from onmt.serving.service import Service
         except ModuleNotFoundError as error:
             raise UserError(f"The server needs {error.name}: `pip install onmt[serve]`.") from None
         import runtime as rt
+        from onmt.inference.engine import InferenceEngine
         from onmt.inference.loading import load_engine
 
         token = _token(args.token_file) if args.token_file else None
@@ -110,15 +125,21 @@ def main(argv: Sequence[str] | None = None) -> None:
             )
         config = rt.ConfigProto(intra_op_parallelism_threads=args.intra_op_parallelism_threads)
         limits = Limits(**{name: getattr(args, name) for name in _LIMITS})
-        addresses = Addresses(args.host, args.rest_api_port, args.port)
-        service = Service(
-            args.model_name,
-            Path(args.model_base_path),
-            lambda path: load_engine([path], config, args.compute_type, args.device),
-            limits,
-            token,
+        addresses = Addresses(
+            args.host, args.rest_api_port, args.port, [x.rstrip("/") for x in args.allowed_origins]
         )
-        asyncio.run(serve(service, addresses, args.file_system_poll_wait_seconds))
+        bases = {args.model_name: Path(args.model_base_path or "")}
+        if args.model_config_file:
+            bases = read_model_config(args.model_config_file)
+
+        def open_engine(path: Path) -> InferenceEngine:
+            return load_engine([path], config, args.compute_type, args.device)
+
+        metrics = Metrics()
+        models = Models(
+            [Service(name, x, open_engine, limits, token, metrics) for name, x in bases.items()]
+        )
+        asyncio.run(serve(models, addresses, args.file_system_poll_wait_seconds))
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ class TransformerConfig:
     relative_buckets: Positive = 32
     decoder_self_attention_type: Literal["scaled_dot", "average", "ssru"] = "scaled_dot"
     share_embeddings: Literal["none", "source_target_input", "target", "all"] = "none"
+    alignment_layer: Positive | None = None
     train_start_embedding: bool = True
     dtype: Literal["float32", "float16"] = "float32"
 

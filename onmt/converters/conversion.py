@@ -74,7 +74,10 @@ def tokens_by_id(ids: Mapping[str, int], rows: int) -> list[str]:
 def write_model(
     directory: ModelDirectory, conversion: Conversion, request: Request, source: Path
 ) -> Model:
-    model = catalog_model({"type": "Transformer", **conversion.model})
+    # A decoder's first layers hardly align, and its last ones look ahead.
+    alignment_layer = max(round(2 * conversion.model["num_layers"][1] / 3), 1)
+    section = {"type": "Transformer", "alignment_layer": alignment_layer, **conversion.model}
+    model = catalog_model(section)
     settings = {"params": conversion.params, "infer": {"batch_size": 32, "bucket_width": 5}}
     settings = check(settings, {})
     data: dict[str, Any] = {

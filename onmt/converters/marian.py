@@ -139,6 +139,8 @@ def _model(stored: Mapping[str, Any], path: Path) -> dict[str, Any]:
         "embedding_norm": "n" in config["transformer-postprocess-emb"],
         "first_position": 0,
         "train_start_embedding": False,
+        # Bergamot's students are trained to align with the first head of their last layer.
+        **({"alignment_layer": None} if is_recurrent else {}),
         "decoder_self_attention_type": "ssru" if is_recurrent else "scaled_dot",
     }
 

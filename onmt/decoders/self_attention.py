@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import runtime as rt
 from onmt.decoders.decoder import Decoded, Decoder, DecoderState
 from onmt.decoders.joining import compact_cache, join_memories, join_padded, memories_in, trimmed
@@ -72,7 +74,8 @@ class SelfAttentionDecoder(Decoder):
     """The Transformer decoder (Vaswani et al., 2017).
 
     Each layer has masked self-attention, cross-attention to each source in turn, and a feed-forward
-    network. With one source, it reports the attention of the last layer's first head.
+    network. With one source, it reports the attention of the last layer's first head, or the mean
+    of the heads of the variant's `alignment_layer`.
 
     Args:
         num_layers: The number of layers.
@@ -130,6 +133,9 @@ class SelfAttentionDecoder(Decoder):
             **vars(variant),
         )
         self.layers = [_Layer(self.config, kind) for _ in range(num_layers)]
+        self._reported = (variant.alignment_layer or num_layers) - 1
+        if self._reported >= num_layers:
+            raise ValueError("alignment_layer must be one of the decoder's layers")
         self.embedding_norm, self.norm = self.config.new_norm(), self.config.new_norm()
 
     def connect(self, sources: int) -> None:
@@ -149,9 +155,9 @@ class SelfAttentionDecoder(Decoder):
         ]
         reported_keys: Any = ()
         if self.reports_attention:
-            keys, _ = sources[0][-1]
-            first_head = self.layers[-1].source_attentions[0].first_head(keys)
-            reported_keys = memories[0].padded(first_head)
+            keys, _ = sources[0][self._reported]
+            keys = self.layers[self._reported].source_attentions[0].reported_heads(keys)
+            reported_keys = memories[0].padded(keys)
         spans = [memory.spans() for memory in memories]
         return DecoderState(
             _PerSentence(rt.zeros([batch], rt.int32), spans, reported_keys),
@@ -224,23 +230,42 @@ class SelfAttentionDecoder(Decoder):
     ) -> tuple[rt.Tensor, rt.Tensor | None]:
         """The outputs, and the queries of the head whose attention is reported."""
         source_spans, sources = state.per_sentence.source_spans, state.append_only.sources
+        reported = None
         for i, layer in enumerate(self.layers):
             x = self_attend(i, x)
             for j, attention in enumerate(layer.source_attentions):
                 x, queries = attention(x, sources[j][i], (spans, source_spans[j]), training)
+                if self.reports_attention and i == self._reported:
+                    reported = attention.reported_heads(queries)
             x = layer.feed_forward(x, training)
         outputs = self.norm(x) if self.config.pre_norm else x
         if self.config.scale_outputs:
             outputs *= self.config.units**-0.5
-        return outputs, attention.first_head(queries) if self.reports_attention else None
+        return outputs, reported
 
     def _weights(self, queries: rt.Tensor, state: DecoderState) -> rt.Tensor:
         """Computes the reported attention weights. The ops run only if the result is fetched."""
         keys = state.per_sentence.reported_keys
+        depth = self.config.attention_units // self.config.heads
+        heads, sentences, count = (
+            queries.depth // depth,
+            rt.size_of(queries, 0),
+            rt.size_of(queries, 1),
+        )
+        if heads > 1:  # A masked copy for each head, so that the keys need no transposing.
+            masks = np.repeat(np.eye(heads, dtype=np.float32), depth, 1)
+            queries = rt.reshape(
+                queries[:, :, None] * masks, [sentences, count * heads, queries.depth]
+            )
         scores = rt.matmul(queries, keys.values, transpose_b=True)
         if self.config.scale_attention:
-            scores *= queries.depth**-0.5
-        return rt.nn.masked_softmax(scores, keys.lengths)
+            scores *= depth**-0.5
+        weights = rt.nn.masked_softmax(scores, keys.lengths)
+        if heads == 1:
+            return weights
+        return rt.reduce_mean(
+            rt.reshape(weights, [sentences, count, heads, rt.size_of(weights, 2)]), 2
+        )
 
 
 class SelfAttentionDecoderV2(SelfAttentionDecoder):

@@ -8,6 +8,7 @@ from typing import Any
 
 from onmt.checkpoints.architecture import architecture_file
 from onmt.config.documents import to_yaml
+from onmt.config.schema import LANGUAGE_KEYS
 from onmt.config.tokenization import TOKENIZER_FILE, tokenizer_files
 from onmt.inference.exports import PLAIN_TOKENIZERS, SETTINGS_FILE, ExportSettings, Field
 from onmt.models import Model
@@ -42,6 +43,7 @@ def write_settings(
         "special_tokens": settings.special_tokens._asdict(),
         "float16": settings.asks_float16,
         "int8": settings.is_quantized,
+        **dict(zip(LANGUAGE_KEYS, settings.languages, strict=True)),
         "params": dataclasses.asdict(settings.options),
     }
     files[directory / SETTINGS_FILE] = to_yaml(described).encode()

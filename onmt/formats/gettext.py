@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from onmt.errors import UserError, importing_extra
-from onmt.formats.segments import Segment, Verbatim
+from onmt.formats.segments import LINES, Segment, Verbatim
 from onmt.formats.units import SOURCE, TARGET, Unit
 
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
@@ -61,7 +61,7 @@ def read_catalog(path: Path) -> Iterator[Unit]:
 class PoDocument:
     """Entries that have no translation get one, which is marked as fuzzy."""
 
-    has_accelerators = True
+    style = LINES._replace(has_labels=True)
 
     def __init__(self, content: bytes, name: str) -> None:
         with tempfile.TemporaryDirectory() as folder:  # Only from a file does polib read a charset.

@@ -13,13 +13,13 @@ from onmt.formats.tables import read_table
 from onmt.formats.tmx import read_tmx
 from onmt.formats.units import SOURCE, TARGET, Unit, choose_languages
 from onmt.formats.xliff import read_xliff
-from onmt.text.file_kinds import suffix_of
+from onmt.text.file_kinds import DOCUMENT_SUFFIXES, suffix_of
 from onmt.text.languages import closest_language, is_language
 from onmt.text.lines import read_lines, single_spaced
 
 _READERS: dict[str, Callable[[Path], Iterator[Unit]]] = {
     ".tmx": read_tmx,
-    **dict.fromkeys([".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff"], read_xliff),
+    **dict.fromkeys(DOCUMENT_SUFFIXES["xliff"], read_xliff),
     **dict.fromkeys([".po", ".mo"], read_catalog),
 }
 _TABLES = ".csv", ".tsv", ".tab"

@@ -1,9 +1,10 @@
 """A segment: the text of a paragraph or a message, with the inline codes that stand in it."""
 
 import enum
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 MAX_NESTING = 100
 
@@ -31,9 +32,19 @@ class Verbatim(str):
 Segment = list[str | Code]
 
 
+class Style(NamedTuple):
+    """How to read a format's text."""
+
+    breaks: re.Pattern[str]  # The white space that ends a sentence wherever it stands.
+    has_labels: bool = False  # Whether a segment may be a program's label, such as `E&xit`.
+
+
+LINES, REFLOWED = Style(re.compile(r"[\n\t]")), Style(re.compile("\u2029"))
+
+
 class Document(Protocol):
     segments: list[Segment]  # Those to translate.
-    has_accelerators: bool  # Whether they may be a program's labels, such as `E&xit`.
+    style: Style
 
     def write(self, translations: Sequence[Segment], language: str | None) -> bytes:
         """The file, with a translation in place of each segment. It may be called only once."""

@@ -1,5 +1,6 @@
 """XLIFF 1.2 and 2, as a memory and as a document."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from lxml import etree
 
 from onmt.errors import UserError
 from onmt.formats import trees
-from onmt.formats.segments import Segment, plain_text
+from onmt.formats.segments import Segment, Style, plain_text
 from onmt.formats.trees import Element, child, name_of
 from onmt.formats.units import SOURCE, TARGET, Unit
 
@@ -53,7 +54,8 @@ def _needs_review(unit: Element, target: Element) -> bool:
 
 
 class XliffDocument:
-    has_accelerators = True
+    # A line break with indentation after it is the XML's layout, and not the text's.
+    style = Style(re.compile(r"\n(?![ \t]+\S)"), has_labels=True)
 
     def __init__(self, content: bytes, name: str) -> None:
         self._root = trees.parse(content, name)

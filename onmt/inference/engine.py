@@ -79,6 +79,10 @@ class InferenceEngine:
     def reports_attention(self) -> bool:
         return "alignment" in self.signatures["search"].outputs
 
+    @property
+    def takes_prefix(self) -> bool:
+        return "prefix_tokens" in self.signatures["search"].inputs
+
     def check(self, options: DecodingOptions, has_prefix: bool) -> None:
         """Refuses what this model cannot do."""
         if has_prefix and self.settings.task is not Task.TRANSLATION:

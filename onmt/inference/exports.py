@@ -2,11 +2,13 @@
 
 import dataclasses
 import operator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from onmt.config.checking import check, to_config
 from onmt.config.documents import read_yaml
+from onmt.config.schema import LANGUAGE_KEYS
 from onmt.config.tokenization import TOKENIZER_FILE, load_tokenizer
 from onmt.errors import UserError
 from onmt.inference.options import DecodingOptions
@@ -45,6 +47,7 @@ class ExportSettings:
     options: DecodingOptions  # The defaults.
     asks_float16: bool
     is_quantized: bool = False  # Whether its weights are stored in int8.
+    languages: Sequence[str | None] = (None, None)  # The source's and the target's, by default.
 
     @classmethod
     def of(cls, model: Model, options: DecodingOptions) -> "ExportSettings":
@@ -53,7 +56,15 @@ class ExportSettings:
         parts = zip(examples.readers(), suffixes, examples.columns(), strict=False)
         fields = [Field(prefix, suffix, x.follows, x.tokenizer) for (prefix, _), suffix, x in parts]
         sources, special = fields[: examples.source_count], model.target.vocabulary.special
-        return cls(model.task, sources, fields[-1], special, options, model.asks_float16)
+        return cls(
+            model.task,
+            sources,
+            fields[-1],
+            special,
+            options,
+            model.asks_float16,
+            languages=examples.languages,
+        )
 
     @property
     def target_tokenizer(self) -> Tokenizer:
@@ -91,8 +102,9 @@ def read_settings(directory: Path) -> ExportSettings:
     except (KeyError, TypeError, ValueError):
         raise UserError(f"{path} must have a task, sources and a target.") from None
     options = DecodingOptions.of(task, to_config(check({"params": settings.get("params")}, {})))
+    languages = [str(x) if (x := settings.get(key)) else None for key in LANGUAGE_KEYS]
     precisions = bool(settings.get("float16")), bool(settings.get("int8"))
-    return ExportSettings(task, [first, *others], target, special, options, *precisions)
+    return ExportSettings(task, [first, *others], target, special, options, *precisions, languages)
 
 
 def _field(

@@ -155,5 +155,7 @@ class SourceAttention(Sublayer):
         context = rt.nn.attention(q, k, v, own, source, heads, dropout=rate, scaled=scaled)
         return self.leave(x, context, training, self.output), q
 
-    def first_head(self, x: rt.Tensor) -> rt.Tensor:
-        return x[..., : self.config.attention_units // self.config.heads]
+    def reported_heads(self, x: rt.Tensor) -> rt.Tensor:
+        """Of queries or keys: all heads if there is an `alignment_layer`, or else the first."""
+        depth = self.config.attention_units // self.config.heads
+        return x if self.config.alignment_layer else x[..., :depth]

@@ -24,6 +24,7 @@ class Variant:
     scale_embeddings: bool = True
     scale_attention: bool = True
     scale_outputs: bool = False
+    alignment_layer: int | None = None
 
 
 STANDARD = Variant()
@@ -57,7 +58,7 @@ class StackConfig(Variant):
 
     @property
     def is_standard(self) -> bool:
-        return vars(STANDARD).items() <= vars(self).items()
+        return vars(STANDARD).items() <= (vars(self) | {"alignment_layer": None}).items()
 
     def new_norm(self) -> LayerNorm:
         return {"layer": LayerNorm, "rms": RmsNorm}[self.norm](self.norm_epsilon)

@@ -11,6 +11,7 @@ class Limits:
     max_body_bytes: int = 4 << 20
     max_sentence_tokens: int = 512
     max_request_sentences: int = 256
+    max_document_sentences: int = 10_000
     max_queued_sentences: int = 1024
     max_beam_width: int = 16
     max_batch_size: int = 64
@@ -24,6 +25,7 @@ class Code(enum.Enum):
     INVALID_ARGUMENT = 400, "invalid"
     FAILED_PRECONDITION = 400, "signature"
     UNAUTHENTICATED = 401, "token"
+    PERMISSION_DENIED = 403, "key"
     NOT_FOUND = 404, "model"
     UNIMPLEMENTED = 405, "method"
     DEADLINE_EXCEEDED = 408, "slow"

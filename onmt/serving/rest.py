@@ -1,32 +1,40 @@
 """The HTTP routes: TensorFlow Serving's, and those for raw text, a page, health and metrics."""
 
-import asyncio
-import json
+import contextlib
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from importlib import resources
 from typing import Any
 
 from aiohttp import web
 
+from onmt.errors import UserError
 from onmt.inference.results import Translation
 from onmt.serving import json_forms
+from onmt.serving.bodies import read_fields, read_json
+from onmt.serving.libretranslate import LibreTranslate
 from onmt.serving.limits import Code, Refusal
-from onmt.serving.service import Service
+from onmt.serving.models import Models
 from runtime.saved_model import DEFAULT_SIGNATURE
 
-BODY_SECONDS = 30
-_OPEN_PATHS = ("/", "/health")  # They hold nothing of the model, so they need no token.
+_PAGE_FILES = {"index.html": "text/html", "style.css": "text/css", "script.js": "text/javascript"}
 _PAGE_POLICY = (
-    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'"
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:"
 )
+# They give only the models' languages, so they need no token. A download's name is a secret.
+_OPEN_PATHS, _OPEN_FOLDERS = (
+    ("/", "/health", "/languages", "/frontend/settings"),
+    ("/page/", "/download_file/"),
+)
+_KEYED_PATHS = "/translate", "/detect", "/translate_file"  # They take the token as `api_key` too.
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
-def make_application(service: Service) -> web.Application:
-    routes = _Routes(service)
-    app = web.Application(middlewares=[routes.guard], client_max_size=service.limits.max_body_bytes)
+def make_application(models: Models, allowed_origins: Collection[str] = ()) -> web.Application:
+    libre = LibreTranslate(models)
+    routes, limits = _Routes(models, libre, allowed_origins), models.first.limits
+    app = web.Application(middlewares=[routes.guard], client_max_size=limits.max_body_bytes)
     for model in (
         "/v1/models/{name:[^/:]+}",
         r"/v1/models/{name:[^/:]+}/versions/{version:[0-9]{1,18}}",
@@ -35,7 +43,15 @@ def make_application(service: Service) -> web.Application:
         app.router.add_get(f"{model}/metadata", routes.metadata)
         app.router.add_post(f"{model}:predict", routes.predict)
     app.router.add_post("/translate", routes.translate)
+    app.router.add_post("/translate_file", libre.translate_file)
+    app.router.add_get("/download_file/{key}", libre.download)
+    app.router.add_post("/detect", libre.detect)
+    app.router.add_get("/languages", libre.languages)
+    app.router.add_post("/languages", libre.languages)
+    app.router.add_get("/frontend/settings", libre.settings)
+    app.router.add_get("/frontend/models", libre.models)
     app.router.add_get("/", routes.page)
+    app.router.add_get(r"/page/{file:style\.css|script\.js}", routes.page)
     app.router.add_get("/health", routes.health)
     for path in ("/metrics", "/monitoring/prometheus/metrics"):
         app.router.add_get(path, routes.metrics)
@@ -57,99 +73,115 @@ def _wrong_route(request: web.Request) -> Refusal:
     return Refusal(f"There is no route {path}. To translate, POST to /translate.", Code.NOT_FOUND)
 
 
+def _refusal_response(request: web.Request, refusal: Refusal) -> web.Response:
+    response = web.json_response({"error": str(refusal)}, status=refusal.code.value[0])
+    if refusal.code is Code.UNAUTHENTICATED:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    if refusal.code is Code.UNIMPLEMENTED:
+        fault: Any = request.match_info.http_exception
+        response.headers["Allow"] = fault.headers["Allow"]
+    return response
+
+
 class _Routes:
-    def __init__(self, service: Service) -> None:
-        self._service = service
-        self._page = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    def __init__(self, models: Models, libre: LibreTranslate, origins: Collection[str]) -> None:
+        self._models, self._libre, self._origins = models, libre, origins
+        folder = resources.files(__package__) / "page"
+        self._page = {name: folder.joinpath(name).read_text("utf-8") for name in _PAGE_FILES}
 
     @web.middleware
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        origin = request.headers.get("Origin")
+        is_allowed = origin is not None and ("*" in self._origins or origin in self._origins)
+        response: web.StreamResponse
         try:
-            if request.path not in _OPEN_PATHS:
-                self._service.authorize(request.headers.get("Authorization", ""))
-            if request.match_info.http_exception:
-                raise _wrong_route(request)
-            response = await handler(request)
-        except Refusal as refusal:
-            response = web.json_response({"error": str(refusal)}, status=refusal.code.value[0])
-            if refusal.code is Code.UNAUTHENTICATED:
-                response.headers["WWW-Authenticate"] = "Bearer"
-            if refusal.code is Code.UNIMPLEMENTED:
-                fault: Any = request.match_info.http_exception
-                response.headers["Allow"] = fault.headers["Allow"]
+            if is_allowed and request.method == "OPTIONS":
+                allowed = {"Access-Control-Allow-Headers": "Authorization, Content-Type"}
+                response = web.Response(status=204, headers=allowed)
+            else:
+                await self._authorize(request)
+                if request.match_info.http_exception:
+                    raise _wrong_route(request)
+                response = await handler(request)
+        except (Refusal, UserError) as error:
+            response = _refusal_response(
+                request, error if isinstance(error, Refusal) else Refusal(str(error))
+            )
+        if origin and is_allowed:
+            response.headers["Access-Control-Allow-Origin"] = origin
+        if self._origins:
+            response.headers["Vary"] = "Origin"
         response.headers["X-Content-Type-Options"] = "nosniff"
-        self._service.metrics.requests.labels("rest", response.status).inc()
+        self._models.first.metrics.requests.labels("rest", response.status).inc()
         return response
 
-    async def _body(self, request: web.Request) -> dict[str, Any]:
-        limit = self._service.limits.max_body_bytes
-        too_large = Refusal(
-            f"The body is over the limit of {limit} bytes.", Code.RESOURCE_EXHAUSTED
-        )
-        if (request.content_length or 0) > limit:
-            raise too_large
+    async def _authorize(self, request: web.Request) -> None:
+        service, header, key = self._models.first, request.headers.get("Authorization", ""), None
+        if request.path in _OPEN_PATHS or request.path.startswith(_OPEN_FOLDERS):
+            return
+        if service.has_token and not header and request.path in _KEYED_PATHS:
+            with contextlib.suppress(Refusal):
+                key = (await read_fields(request)).get("api_key")
         try:
-            body = json.loads(await asyncio.wait_for(request.read(), BODY_SECONDS))
-        except web.HTTPRequestEntityTooLarge:
-            raise too_large from None
-        except asyncio.TimeoutError:
-            raise Refusal(f"The body took over {BODY_SECONDS} s.", Code.DEADLINE_EXCEEDED) from None
-        except ConnectionError:
-            raise Refusal("The connection closed before the body's end.") from None
-        except (ValueError, RecursionError, web.RequestPayloadError) as error:
-            raise Refusal(f"JSON Parse error: {error}") from None
-        if not isinstance(body, dict):
-            raise Refusal("The body must be a JSON object.")
-        return body
+            service.authorize(f"Bearer {key}" if key else header)
+        except Refusal:
+            if key:
+                raise Refusal("Invalid API key", Code.PERMISSION_DENIED) from None
+            raise
 
     async def status(self, request: web.Request) -> web.Response:
-        statuses = self._service.statuses(*_model_of(request))
+        statuses = self._models.named(request.match_info["name"]).statuses(*_model_of(request))
         listed = [{**status, "version": str(status["version"])} for status in statuses]
         return web.json_response({"model_version_status": listed})
 
     async def metadata(self, request: web.Request) -> web.Response:
-        servable = self._service.servable(*_model_of(request))
-        spec = {"name": self._service.name, "signature_name": "", "version": str(servable.version)}
+        service = self._models.named(request.match_info["name"])
+        servable = service.servable(*_model_of(request))
+        spec = {"name": service.name, "signature_name": "", "version": str(servable.version)}
         signatures = {DEFAULT_SIGNATURE: json_forms.describe_signature(servable.signature)}
         metadata = {"signature_def": {"signature_def": signatures}}
         return web.json_response({"model_spec": spec, "metadata": metadata})
 
     async def predict(self, request: web.Request) -> web.Response:
-        self._service.servable(*_model_of(request))
-        body = await self._body(request)
-        servable = self._service.servable(*_model_of(request), body.get("signature_name") or "")
-        inputs, outputs = (
-            json_forms.read_inputs(body, servable),
-            servable.signature.outputs,
-        )
-        arrays = await self._service.predict(servable, inputs, outputs)
+        service = self._models.named(request.match_info["name"])
+        service.servable(*_model_of(request))
+        body = await read_json(request)
+        servable = service.servable(*_model_of(request), body.get("signature_name") or "")
+        inputs = json_forms.read_inputs(body, servable)
+        arrays = await service.predict(servable, inputs, servable.signature.outputs)
         return web.json_response(json_forms.write_outputs(arrays, "instances" in body))
 
     async def translate(self, request: web.Request) -> web.Response:
-        options = await self._body(request)
+        options = dict(await read_fields(request))
+        if "text" not in options and options.keys() & {"q", "source", "target"}:
+            return await self._libre.translate(request)
         text, with_attention = options.pop("text", None), options.pop("with_attention", False)
         texts = [text] if isinstance(text, str) else text
-        servable = self._service.versions.current
+        service, _ = self._models.chosen(options.pop("model", None)), options.pop("api_key", None)
+        servable = service.versions.current
         first, *others = servable.engine.settings.sources
         kind = str if first.tokenizer and not others else object
         if not isinstance(texts, list) or not all(isinstance(x, kind) for x in texts):
             raise Refusal('"text" must be a sentence, or a list of them.')
         if not isinstance(with_attention, bool):
             raise Refusal('"with_attention" must be true or false.')
-        found = await self._service.translate(servable, texts, options, with_attention)
+        found = await service.translate(servable, texts, options, with_attention)
         return web.json_response(
             {"version": str(servable.version), "translations": list(map(_as_json, found))}
         )
 
-    async def page(self, _: web.Request) -> web.Response:
-        headers = {"Content-Security-Policy": _PAGE_POLICY}
-        return web.Response(text=self._page, content_type="text/html", headers=headers)
+    async def page(self, request: web.Request) -> web.Response:
+        name, headers = (
+            request.match_info.get("file", "index.html"),
+            {"Content-Security-Policy": _PAGE_POLICY},
+        )
+        return web.Response(text=self._page[name], content_type=_PAGE_FILES[name], headers=headers)
 
     async def health(self, _: web.Request) -> web.Response:
         return web.json_response({"status": "ok"})
 
     async def metrics(self, _: web.Request) -> web.Response:
-        return web.Response(body=self._service.metrics.text(), content_type="text/plain")
+        return web.Response(body=self._models.first.metrics.text(), content_type="text/plain")
 
 
 def _as_json(translation: Translation) -> dict[str, Any]:

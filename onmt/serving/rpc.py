@@ -9,6 +9,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from onmt.serving.limits import Refusal
+from onmt.serving.models import Models
 from onmt.serving.service import Service, check_input_names
 from runtime import protos
 from runtime.graph.dtypes import BY_ENUM
@@ -18,8 +19,8 @@ from runtime.saved_model import DEFAULT_SIGNATURE
 _SIGNATURES_URL = "type.googleapis.com/tensorflow.serving.SignatureDefMap"
 
 
-def make_server(service: Service) -> grpc.aio.Server:
-    methods = _Methods(service)
+def make_server(models: Models) -> grpc.aio.Server:
+    methods, service = _Methods(models), models.first
     services = {
         "PredictionService": {
             "Predict": methods.handler(methods.predict, protos.PredictRequest),
@@ -52,8 +53,8 @@ def _model_of(request: Any) -> tuple[str, int | None]:
 
 
 class _Methods:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, models: Models) -> None:
+        self._models, self._service = models, models.first
 
     def handler(self, method: Callable[[Any], Awaitable[Any]], request_type: Any) -> Any:
         async def handle(data: bytes, context: Any) -> bytes:
@@ -74,7 +75,8 @@ class _Methods:
         return grpc.unary_unary_rpc_method_handler(handle)
 
     async def predict(self, request: Any) -> Any:
-        servable = self._service.servable(*_model_of(request), request.model_spec.signature_name)
+        service = self._models.named(request.model_spec.name)
+        servable = service.servable(*_model_of(request), request.model_spec.signature_name)
         check_input_names(request.inputs, servable)
         signature = servable.signature
         if unknown := set(request.output_filter) - set(signature.outputs):
@@ -82,12 +84,10 @@ class _Methods:
         inputs = {
             k: self._tensor(k, request.inputs[k], x) for k, x in sorted(signature.inputs.items())
         }
-        arrays = await self._service.predict(
-            servable, inputs, request.output_filter or signature.outputs
-        )
+        arrays = await service.predict(servable, inputs, request.output_filter or signature.outputs)
         return protos.PredictResponse(
             outputs={key: encode_as_list(x) for key, x in arrays.items()},
-            model_spec=self._spec(servable.version, DEFAULT_SIGNATURE),
+            model_spec=_spec(service, servable.version, DEFAULT_SIGNATURE),
         )
 
     def _tensor(self, name: str, message: Any, info: Any) -> np.ndarray:
@@ -109,23 +109,20 @@ class _Methods:
             raise Refusal(f"The values of {name} do not fit its shape.") from None
 
     async def metadata(self, request: Any) -> Any:
-        servable = self._service.servable(*_model_of(request))
+        service = self._models.named(request.model_spec.name)
+        servable = service.servable(*_model_of(request))
         if set(request.metadata_field) != {"signature_def"}:
             raise Refusal("metadata_field must be signature_def.")
         signatures = protos.SignatureDefMap(signature_def={DEFAULT_SIGNATURE: servable.signature})
-        response = protos.GetModelMetadataResponse(model_spec=self._spec(servable.version))
+        response = protos.GetModelMetadataResponse(model_spec=_spec(service, servable.version))
         packed = response.metadata["signature_def"]
         packed.type_url, packed.value = _SIGNATURES_URL, signatures.SerializeToString()
         return response
 
     async def status(self, request: Any) -> Any:
-        return protos.GetModelStatusResponse(
-            model_version_status=self._service.statuses(*_model_of(request))
-        )
+        statuses = self._models.named(request.model_spec.name).statuses(*_model_of(request))
+        return protos.GetModelStatusResponse(model_version_status=statuses)
 
-    def _spec(self, version: int, signature: str = "") -> dict[str, Any]:
-        return {
-            "name": self._service.name,
-            "version": {"value": version},
-            "signature_name": signature,
-        }
+
+def _spec(service: Service, version: int, signature: str = "") -> dict[str, Any]:
+    return {"name": service.name, "version": {"value": version}, "signature_name": signature}

@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import logging
 import signal
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from onmt.errors import UserError
+from onmt.serving.models import Models
 from onmt.serving.rest import make_application
 from onmt.serving.service import Service
 
@@ -31,23 +33,24 @@ class Addresses(NamedTuple):
     host: str
     rest_port: int | None
     grpc_port: int | None
+    allowed_origins: Sequence[str] = ()  # The sites whose scripts may call the REST port.
 
     def of(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
 
 
-async def serve(service: Service, addresses: Addresses, poll_seconds: float) -> None:
+async def serve(models: Models, addresses: Addresses, poll_seconds: float) -> None:
     """Returns after SIGINT or SIGTERM, once the requests that were under way are answered."""
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with contextlib.AsyncExitStack() as stack:
-        if poll_seconds:
+        for service in models.services if poll_seconds else ():
             stack.callback(asyncio.create_task(_follow(service, poll_seconds)).cancel)
         if addresses.grpc_port is not None:
-            await _listen_grpc(service, addresses, addresses.grpc_port, stack)
+            await _listen_grpc(models, addresses, addresses.grpc_port, stack)
         if addresses.rest_port is not None:
-            await _listen_rest(service, addresses, addresses.rest_port, stack)
+            await _listen_rest(models, addresses, addresses.rest_port, stack)
         await stop.wait()
         logger.info("Stopping")
 
@@ -62,13 +65,13 @@ async def _follow(service: Service, seconds: float) -> None:
 
 
 async def _listen_rest(
-    service: Service, addresses: Addresses, port: int, stack: contextlib.AsyncExitStack
+    models: Models, addresses: Addresses, port: int, stack: contextlib.AsyncExitStack
 ) -> None:
     runner = web.AppRunner(
-        make_application(service),
+        make_application(models, addresses.allowed_origins),
         access_log=None,
         logger=_http_logger,
-        keepalive_timeout=service.limits.max_idle_seconds,
+        keepalive_timeout=models.first.limits.max_idle_seconds,
         handler_cancellation=True,
         shutdown_timeout=STOP_SECONDS / 2,  # It waits for so long twice.
     )
@@ -82,11 +85,11 @@ async def _listen_rest(
 
 
 async def _listen_grpc(
-    service: Service, addresses: Addresses, port: int, stack: contextlib.AsyncExitStack
+    models: Models, addresses: Addresses, port: int, stack: contextlib.AsyncExitStack
 ) -> None:
     from onmt.serving.rpc import make_server
 
-    server = make_server(service)
+    server = make_server(models)
     try:
         port = server.add_insecure_port(addresses.of(port))
     except RuntimeError:

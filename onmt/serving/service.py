@@ -43,12 +43,11 @@ class Service:
         open_engine: Callable[[Path], InferenceEngine],
         limits: Limits,
         token: str | None,
+        metrics: Metrics | None = None,
     ) -> None:
         self.name, self.limits, self._open_engine, self._token = name, limits, open_engine, token
-        self.metrics = Metrics()
+        self.metrics, self.has_token = metrics or Metrics(), bool(token)
         self.versions = Versions(base, self._load)
-        self.metrics.version.set_function(lambda: self.versions.current.version)
-        self.metrics.queued.set_function(lambda: self.versions.current.scheduler.count_waiting())
 
     def _load(self, version: int, path: Path) -> Servable:
         engine, limits = self._open_engine(path), self.limits
@@ -123,7 +122,7 @@ class Service:
         try:
             reader = engine.sources.for_languages(*(changes.pop(x, None) for x in LANGUAGE_KEYS))
             options = call_options(engine, changes, with_attention)
-            self._check_options(options, engine.settings.options)
+            self.check_options(options, engine.settings.options)
             sources = [self._read(reader, x, index) for index, x in enumerate(sentences)]
             self._check_characters(prefix)
             requests = translation_requests(
@@ -134,7 +133,7 @@ class Service:
         self.check_size(0, max((len(x.prefix) for x in requests), default=0))
         return requests
 
-    def _check_options(self, options: DecodingOptions, own: DecodingOptions) -> None:
+    def check_options(self, options: DecodingOptions, own: DecodingOptions) -> None:
         """A request may always ask for what the export does by itself."""
         bounds = {
             "beam_width": self.limits.max_beam_width,
@@ -162,8 +161,8 @@ class Service:
             raise Refusal(f"At index {index}: {error}") from None
         return example
 
-    async def _run(
-        self, servable: Servable, requests: list[TranslationRequest]
+    async def run(
+        self, servable: Servable, requests: Sequence[TranslationRequest]
     ) -> list[Translation]:
         """If the caller is cancelled, its sentences leave the queue and the search."""
         if servable.scheduler.count_waiting() + len(requests) > self.limits.max_queued_sentences:
@@ -181,6 +180,13 @@ class Service:
             for future in futures:
                 future.cancel()
         self.metrics.tokens.inc(sum(len(x.hypotheses[0].tokens) for x in found))
+        return found
+
+    async def _run(
+        self, servable: Servable, requests: list[TranslationRequest]
+    ) -> list[Translation]:
+        """For a response that holds the attention."""
+        found = await self.run(servable, requests)
         hypotheses = [y for x in found for y in x.hypotheses]
         if any(x.with_attention for x in requests):
             time, width = max(len(x.tokens) for x in hypotheses), max(x.width for x in requests)

@@ -1,11 +1,21 @@
-"""Tells structured files from plain text, for the commands that read only the latter."""
+"""Tells the formats of files by their names, and plain text from all others."""
 
 from pathlib import Path
 
 from onmt.errors import UserError
 
+DOCUMENT_SUFFIXES = {
+    "text": (".txt",),
+    "html": (".html", ".htm", ".xhtml"),
+    "markdown": (".md", ".markdown"),
+    "po": (".po", ".pot"),
+    "xliff": (".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff"),
+    "srt": (".srt",),
+    "docx": (".docx",),
+    "xml": (".xml",),
+}
 _MEMORIES = ".tmx", ".mo"
-_BILINGUAL = ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff", ".po", ".pot"
+_BILINGUAL = *DOCUMENT_SUFFIXES["xliff"], *DOCUMENT_SUFFIXES["po"]
 
 
 def suffix_of(path: str | Path) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable
+from typing import Any
 
 import langcodes
 from langcodes.data_dicts import LIKELY_SUBTAGS
@@ -43,13 +44,42 @@ def is_language(code: str) -> bool:
 
 
 @functools.cache
-def _codes_by_name() -> dict[str, str]:
-    with importing_extra("documents", "A table of translations"):
+def _english() -> Any:
+    with importing_extra("documents", "Naming languages"):
         from babel import Locale
-    names = Locale("en").languages
+    return Locale("en")
+
+
+@functools.cache
+def _codes_by_name() -> dict[str, str]:
+    names = _english().languages
     return {name.casefold(): code for code, name in names.items() if len(code) == 2}
 
 
 def language_named(name: str) -> str | None:
     """The code of a language's English name, such as `German` or `English (US)`."""
     return _codes_by_name().get(name.partition("(")[0].strip().casefold())
+
+
+def base_code(code: str | None) -> str | None:
+    """The usual code of a language, without a script or a territory: `de` for `deu_Latn`."""
+    language = _parse(code) if code else None
+    return language.language if language else None
+
+
+def usual_code(code: str) -> str:
+    """As LibreTranslate writes it: `de` for `deu_Latn`, but `zh-Hant` for `zho_Hant`."""
+    if not (language := _parse(code)) or not (base := _parse(language.language or "")):
+        return code
+    return (
+        f"{base.language}"
+        if language.script == base.script
+        else f"{base.language}-{language.script}"
+    )
+
+
+def language_name(code: str) -> str:
+    """In English."""
+    base, _, script = code.partition("-")
+    name = str(_english().languages.get(base, base))
+    return f"{name} ({_english().scripts.get(script, script)})" if script else name

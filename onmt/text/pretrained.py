@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +71,14 @@ class PretrainedTokenizer(OpenNMTTokenizer):
                 )
             other.params[f"{side}_language"] = code
         return other
+
+    def has_unknown(self, text: str) -> bool:
+        added = self.params.get("added_characters", "")
+        return any(x not in added and self._is_unknown(x) for x in set(text))
+
+    @functools.cached_property
+    def _is_unknown(self) -> Callable[[str], bool]:
+        return functools.cache(self.engine.has_unknown)
 
     def languages(self, side: str) -> tuple[str | None, list[str]]:
         codes = list(self.params.get(f"{side}_languages", {}))
@@ -153,6 +161,9 @@ class _SentencePiece(Tokenizer):
     def tokenize_all(self, lines: Sequence[str]) -> list[list[str]]:
         return list(self._processor.encode(list(lines), out_type=str, num_threads=1))
 
+    def has_unknown(self, text: str) -> bool:
+        return self._processor.unk_id() in self._processor.encode(text)
+
     def detokenize(self, tokens: Sequence[str]) -> str:
         # A shared vocabulary has the other side's pieces too, which keep their spacers.
         return str(self._processor.decode_pieces(list(tokens))).replace(SPACER, " ")
@@ -178,6 +189,10 @@ class _TokenizerJson(Tokenizer):
             is_typed = token in self._special and token in line  # A </s> in the text stays text.
             tokens += list(token) if is_typed else [token]
         return tokens
+
+    def has_unknown(self, text: str) -> bool:
+        ids = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return any(self._tokenizer.id_to_token(index) in self._special for index in ids)
 
     def detokenize(self, tokens: Sequence[str]) -> str:
         decoder = self._tokenizer.decoder

@@ -48,6 +48,10 @@ class Tokenizer:
         """Returns the tokens that it puts before every sentence, such as a language token."""
         return []
 
+    def has_unknown(self, text: str) -> bool:
+        """Returns whether the text has a character that no token can spell, if that is known."""
+        return False
+
     def languages(self, side: str) -> tuple[str | None, list[str]]:
         """Returns the current language of the "source" or the "target", and all that it knows."""
         return None, []

@@ -1,0 +1,1 @@
+"""Segments to sentences and back, with their inline codes and their terms."""

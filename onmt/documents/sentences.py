@@ -1,0 +1,48 @@
+"""Splits a text into sentences, as spans of its characters."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from onmt.errors import importing_extra
+from onmt.text.languages import base_code
+
+Span = tuple[int, int]
+
+_PAUSES = r"[.!?;:…]\S?\s+|[。！？；：]", r",\s+|[，、]|\s[-–—]\s", r"\s+"
+
+
+def _trimmed(text: str, start: int, end: int) -> Span:
+    piece = text[start:end]
+    start += len(piece) - len(piece.lstrip())
+    return start, start + len(piece.strip())
+
+
+def sentence_spans(text: str, language: str | None, breaks: re.Pattern[str]) -> Iterator[Span]:
+    """Each is without white space at its ends. No sentence goes past a match of `breaks`."""
+    with importing_extra("documents", "Splitting sentences"):
+        import sentencex
+    start = 0
+    for end in [*(match.end() for match in breaks.finditer(text)), len(text)]:
+        line = re.sub(r"\s", " ", text[start:end])
+        boundaries = sentencex.get_sentence_boundaries(base_code(language) or "en", line)
+        cuts = sorted({0, len(line), *(x["end_index"] for x in boundaries)})
+        for first, last in itertools.pairwise(cuts):
+            if line[first:last].strip():
+                yield _trimmed(text, start + first, start + last)
+        start = end
+
+
+def halves(text: str, span: Span, whole: Sequence[Sequence[Any]]) -> list[Span]:
+    """Splits a sentence at the strongest pause in its middle half, outside the `whole` spans."""
+    start, end = span
+    middle, quarter = (start + end) // 2, (end - start) // 4
+    for pattern in _PAUSES:
+        if cuts := [
+            x.end() for x in re.compile(pattern).finditer(text, start + quarter, end - quarter)
+        ]:
+            middle = min(cuts, key=lambda cut: abs(cut - middle))
+            break
+    middle = next((x[1] for x in whole if x[0] < middle < x[1]), middle)
+    return [x for x in (_trimmed(text, start, middle), _trimmed(text, middle, end)) if x[0] < x[1]]
