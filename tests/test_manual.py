@@ -7,6 +7,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ from onmt.checkpoints.architecture import catalog_model
 from onmt.config.checking import check
 from onmt.config.documents import read_yaml
 from tests.conftest import ROOT
+from tests.onmt.converters.conftest import MODELS
+from tests.onmt.documents.test_formats import docx
 from tests.onmt.project import write
 
 # Later pages use what earlier ones have made.
@@ -44,13 +47,24 @@ def run(*words):
 def run_commands(page):
     """What they print."""
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return "".join(run("sh", "-c", command) for command in lines if not ELSEWHERE.search(command))
+    commands = (
+        x.replace("--minutes 10", "--minutes 0.005") for x in lines if not ELSEWHERE.search(x)
+    )
+    return "".join(run("sh", "-c", command) for command in commands)
 
 
 def lay_out():
     runpy.run_path(str(ROOT / "examples/quickstart/grammar.py"))["write_corpus"](Path(), 300)
     for path in [*Path().glob("*-val.txt"), *Path().glob("*-test.txt")]:
         write(path, "".join(path.read_text("utf-8").splitlines(True)[:3]))
+    sides = (Path(f"{side}-train.txt").read_text("utf-8").splitlines() for side in ("src", "tgt"))
+    variant = '<tuv xml:lang="{}"><seg>{}</seg></tuv>'.format
+    units = (f"<tu>{variant('en', a)}{variant('de', b)}</tu>" for a, b in zip(*sides, strict=True))
+    write("memory.tmx", f"<tmx><body>{''.join(units)}</body></tmx>")
+    write("terms.csv", "car,Fahrzeug\n")
+    write("manual.docx", docx("<p><r><t>The car is old.</t></r></p>"))
+    # A folder of that name goes before the hub. The real model has tests of its own.
+    shutil.copytree(MODELS / "t5", "google-t5/t5-small")
     data = blocks(PAGES[0], "yaml")[0].replace("1000", "2") + "params: {maximum_iterations: 3}\n"
     write("data.yml", data)
     write("medical.yml", data.replace("model_dir: run", "model_dir: medical"))
@@ -68,6 +82,7 @@ def test_the_commands_and_programs_run(tmp_path, monkeypatch):
         for program in blocks(page, "python"):
             run(sys.executable, "-c", program + "\nmodel()" * ("def model" in program))
     assert all(Path(x).exists() for x in ("predict.txt", "run/avg", "wider", "half", "cert.pem"))
+    assert "Fahrzeug" in zipfile.ZipFile("manual.de.docx").read("word/document.xml").decode()
     shutil.rmtree(tmp_path)
 
 

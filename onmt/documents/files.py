@@ -68,6 +68,7 @@ class DocumentTranslator:
             engine.reports_attention,
             engine.takes_prefix,
             min(max_tokens, MAX_SOURCE_TOKENS),
+            settings.special_tokens.unknown,
         )
         self._translate = SegmentTranslator(model, glossary, with_attention)
 

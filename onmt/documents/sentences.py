@@ -10,6 +10,7 @@ from onmt.text.languages import base_code
 
 Span = tuple[int, int]
 
+_QUOTE = re.compile(r"""["“”„]|(?<!\w)['‘’]|['’](?!\w)""")
 _PAUSES = r"[.!?;:…]\S?\s+|[。！？；：]", r",\s+|[，、]|\s[-–—]\s", r"\s+"
 
 
@@ -19,6 +20,18 @@ def _trimmed(text: str, start: int, end: int) -> Span:
     return start, start + len(piece.strip())
 
 
+def _snapped(line: str, cut: int) -> int:
+    """Moves a cut in front of opening quotes. Gives 0 for one that is in the midst of a sentence."""
+    start = cut
+    while start and (line[start - 1] == " " or _QUOTE.match(line, start - 1)):
+        start -= 1
+    space = line.rfind(" ", start, cut)
+    is_unspaced = space < 0 and line[start - 1 : start].isascii()
+    if is_unspaced or (start < space and line[cut : cut + 1].islower()):
+        return 0
+    return cut if space < 0 else space
+
+
 def sentence_spans(text: str, language: str | None, breaks: re.Pattern[str]) -> Iterator[Span]:
     """Each is without white space at its ends. No sentence goes past a match of `breaks`."""
     with importing_extra("documents", "Splitting sentences"):
@@ -26,8 +39,10 @@ def sentence_spans(text: str, language: str | None, breaks: re.Pattern[str]) -> 
     start = 0
     for end in [*(match.end() for match in breaks.finditer(text)), len(text)]:
         line = re.sub(r"\s", " ", text[start:end])
-        boundaries = sentencex.get_sentence_boundaries(base_code(language) or "en", line)
-        cuts = sorted({0, len(line), *(x["end_index"] for x in boundaries)})
+        # The library keeps a quotation whole, but a model needs each of its sentences alone.
+        unquoted = _QUOTE.sub(" ", line).replace("Ms. ", "Mr. ")  # It lacks that title.
+        boundaries = sentencex.get_sentence_boundaries(base_code(language) or "en", unquoted)
+        cuts = sorted({0, len(line), *(_snapped(line, x["end_index"]) for x in boundaries)})
         for first, last in itertools.pairwise(cuts):
             if line[first:last].strip():
                 yield _trimmed(text, start + first, start + last)

@@ -19,6 +19,7 @@ from onmt.inference.requests import TranslationRequest
 from onmt.inference.results import Hypothesis, Translation
 from onmt.text.lines import single_spaced
 from onmt.text.tokenizers import Tokenizer
+from onmt.text.vocabulary import UNKNOWN
 
 # Models are trained on sentences, and lose parts of a much longer text.
 MAX_SOURCE_TOKENS = 200
@@ -39,6 +40,7 @@ class Engine(NamedTuple):
     reports_attention: bool
     takes_prefix: bool
     max_tokens: int = MAX_SOURCE_TOKENS
+    unknown_token: str = UNKNOWN
 
 
 class Candidate(NamedTuple):
@@ -180,6 +182,9 @@ class SegmentTranslator:
             if sentences:
                 self._search(sentences, is_first=False)
 
+    def _has_unknown(self, sentence: Sentence) -> bool:
+        return self._engine.unknown_token in sentence.candidate(0).hypothesis.tokens
+
     def _assemble(self, source: Source, sentences: list[Sentence]) -> Translated:
         segments, warnings = [], list[str]()
         for rank in range(self._engine.options.num_hypotheses):
@@ -190,7 +195,10 @@ class SegmentTranslator:
                     words = sentence.candidate(rank).checked.words
                     words, inserted = constraints.completed(words, sentence.terms)
                     notes += map(_inserted_note, inserted)
-                    notes += ["a translation did not end, and was cut off"] * _is_cut_off(sentence)
+                    if _is_cut_off(sentence):
+                        notes.append("a translation did not end, and was cut off")
+                    if self._has_unknown(sentence):
+                        notes.append("the model has no token for something that it meant to write")
                 parts.append((sentence.span, words))
             if all(text_of(words) == source.text[slice(*span)] for span, words in parts):
                 segments.append(source.unchanged())

@@ -134,21 +134,16 @@ def _pair_within_elements(codes: list[tuple[Code, Any]]) -> None:
 
 def _standalone(element: Element, parent: Element) -> Code:
     """A placeholder that stands apart from its neighbours is a word. Any other is a mark."""
-    data, previous = _Inline(element, encloses=False), element.getprevious()
-    if (
-        element.get("ctype") == "lb"
-        or element.get("subType") == "xlf:lb"
-        or name_of(element) == "br"
-    ):
+    data, name = _Inline(element, encloses=False), name_of(element)
+    if name == "br" or element.get("ctype") == "lb" or element.get("subType") == "xlf:lb":
         return Code(Kind.MARK, data, " ")
-    before, after = (parent.text if previous is None else previous.tail) or " ", element.tail or " "
-    is_word = name_of(element) in ("ph", "x") and not (before[-1].isalnum() or after[0].isalnum())
-    is_among_words = before[-1].isspace() and (after[0].isspace() or before.strip())
-    has_equivalent = element.get("equiv-text") or element.get("equiv") or name_of(element) == "ph"
-    is_inside = bool(before.strip() and after.strip())
+    previous = element.getprevious()
+    before, after = (parent.text if previous is None else previous.tail) or "", element.tail or ""
+    is_placeholder = name == "ph" or (name == "x" and element.get("equiv-text"))
+    is_apart = not (before[-1:].isalnum() or after[:1].isalnum())
+    is_between_spaces = name == "x" and before[-1:] == after[:1] == " "
     return Code(
-        Kind.WORD if is_word and is_among_words and (has_equivalent or is_inside) else Kind.MARK,
-        data,
+        Kind.WORD if is_between_spaces or (is_placeholder and is_apart) else Kind.MARK, data
     )
 
 

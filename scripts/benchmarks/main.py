@@ -31,7 +31,7 @@ ONE_ROUND = {"reference-kernels", "clusters", "serving-memory", "graphs", "vocab
 
 
 def benchmarks(
-    original: str | None, multi30k: Path, ntrex: Path
+    original: str | None, multi30k: Path, ntrex: Path, memory: Path
 ) -> dict[str, Callable[[Workbench], dict[str, float]]]:
     return {
         "start": lambda _: {"Seconds for `onmt-main --help`": run("onmt-main", "--help").seconds},
@@ -51,6 +51,8 @@ def benchmarks(
         "t5-batches": lambda b: public_model.measure(b, ntrex, "float32", 32, 256),
         "t5-batches-int8": lambda b: public_model.measure(b, ntrex, "int8", 32, 256),
         "t5-sentences-int8": lambda b: public_model.measure(b, ntrex, "int8", 1, 32),
+        "fine-tune": lambda b: public_model.measure_fine_tuning(b, memory, "float32"),
+        "fine-tune-bfloat16": lambda b: public_model.measure_fine_tuning(b, memory, "bfloat16"),
         "serving": serving.measure,
         "serving-latency": serving.measure_latency,
         "serving-memory": serving.measure_memory,
@@ -80,7 +82,7 @@ def print_table(name: str, rounds: list[dict[str, float]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
-    add, names = parser.add_argument, list(benchmarks(None, Path(), Path()))
+    add, names = parser.add_argument, list(benchmarks(None, Path(), Path(), Path()))
     add(
         "--data",
         type=Path,
@@ -90,6 +92,12 @@ def main() -> None:
     add("--multi30k", type=Path, default=ROOT.parent / "shared/data/multi30k", help="its folder")
     add(
         "--ntrex", type=Path, default=ROOT.parent / "shared/data/ntrex", help="has news.en, news.de"
+    )
+    add(
+        "--memory",
+        type=Path,
+        default=ROOT.parent / "shared/data/tico19/en-fr.tmx",
+        help="English to French",
     )
     add("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     add("--rounds", type=int, help="default: 3, and 1 for the long ones")
@@ -121,8 +129,10 @@ def main() -> None:
                 print(f"\n{name}: not measured, since {args.multi30k} has no train.en")
             elif name.startswith("t5") and not (args.ntrex / "news.en").is_file():
                 print(f"\n{name}: not measured, since {args.ntrex} has no news.en")
+            elif name.startswith("fine-tune") and not args.memory.is_file():
+                print(f"\n{name}: not measured, since there is no {args.memory}")
             else:
-                measure = benchmarks(args.original, args.multi30k, args.ntrex)[name]
+                measure = benchmarks(args.original, args.multi30k, args.ntrex, args.memory)[name]
                 rounds = args.rounds or (1 if name in ONE_ROUND else 3)
                 print_table(name, [measure(bench) for _ in range(rounds)])
 

@@ -1,12 +1,15 @@
-"""Translating news with t5-small, beside CTranslate2."""
+"""Translating and fine-tuning with t5-small, beside CTranslate2 and transformers."""
 
+import tempfile
 from pathlib import Path
 
 import sacrebleu
+import yaml
 from processes import run
-from workbench import Workbench
+from training import WARM_UP_STEPS, settings_for, speed_of
+from workbench import MULTIPLICATIONS, UNITS, Workbench, gemm_rate
 
-MODEL = "google-t5/t5-small"
+MODEL, CLASSES, STEPS = "google-t5/t5-small", 32128, 12
 
 
 def imported(bench: Workbench) -> Path:
@@ -53,4 +56,37 @@ def measure(
         "CTranslate2, peak MB": peer.peak_megabytes,
         "onmt, MB on disk": megabytes(export),
         "CTranslate2, MB on disk": megabytes(converted),
+    }
+
+
+def measure_fine_tuning(bench: Workbench, memory: Path, compute_type: str) -> dict[str, float]:
+    """Every weight trains, with dropout, in batches of 1,024 tokens."""
+    if not (data := bench.work / "memory").exists():
+        languages = "--source_language", "en", "--target_language", "fr"
+        run("onmt-prepare-data", memory, *languages, "--output_dir", data, "--no_cleaning")
+    source, target, config = data / "train.en", data / "train.fr", bench.work / "tuning.yml"
+    train = {"batch_type": "tokens", "batch_size": 1024, "bucket_width": 4, **settings_for(STEPS)}
+    settings = {
+        "data": {"train_features_file": str(source), "train_labels_file": str(target)},
+        "params": {"optimizer": "AdamOptimizer", "learning_rate": 5e-4},
+        "train": train | {"maximum_features_length": 200, "maximum_labels_length": 200},
+    }
+    rate = gemm_rate()
+    with tempfile.TemporaryDirectory(dir=bench.work) as model_dir:
+        config.write_text(yaml.safe_dump({"model_dir": model_dir, **settings}))
+        flags = "--checkpoint_path", imported(bench), "--target_language", "fr", "--seed", 1
+        ours = run("onmt-main", "train", "--config", config, *flags, "--compute_type", compute_type)
+    speed, rate = speed_of(ours, STEPS), max(rate, gemm_rate())
+    work = MODEL, source, target, compute_type, WARM_UP_STEPS, STEPS
+    peer_speed, peer = bench.peer("transformers_training.py", *work)
+    sources, targets = (sum(ours.numbers_after(f"{x}_words/sec:")) for x in ("source", "target"))
+    per_source, per_target = MULTIPLICATIONS["Transformer"]
+    flops = 3 * 2 * (per_source * sources / targets + per_target + UNITS * CLASSES)
+    return {
+        "onmt, tokens/s": speed,
+        "transformers, tokens/s": peer_speed,
+        "onmt / transformers": speed / peer_speed,
+        "onmt, % of the float32 ceiling": 100 * speed * flops / rate,
+        "onmt, peak MB": ours.peak_megabytes,
+        "transformers, peak MB": peer.peak_megabytes,
     }

@@ -21,6 +21,19 @@ def test_each_sentence_is_translated_alone_and_all_white_space_stays():
     assert len(mimic.requests) == 4
 
 
+def test_a_quotation_is_split_into_its_sentences():
+    sentences = [
+        'He said: "It is late.',
+        "We can't go.\"",
+        '"Why?" she asked.',
+        "“Rain,” he said.",
+        "好。",
+        "不好。",
+    ]
+    (mimic := Mimic(shouting))(" ".join(sentences[:-1]) + sentences[-1])
+    assert [" ".join(x.source[0]) for x in mimic.requests] == sentences
+
+
 def test_a_long_sentence_is_split_at_its_pauses_and_nothing_is_cut():
     text = ", ".join(["a b c %s d e f"] * 30)
     mimic = Mimic(shouting, max_tokens=20)
@@ -92,8 +105,9 @@ MARKUP = st.recursive(
 def test_each_code_comes_out_exactly_once_and_well_nested(line, rewrite):
     def codes(text):
         root = etree.fromstring(f"<r>{text}</r>")
-        paths = ("/".join(y.tag for y in (x, *x.iterancestors())) for x in root.iter())
-        return Counter([*paths, *re.findall(r"%s|\{n\}", text)])
+        # A placeholder is a word, and so may move into or out of a pair.
+        paths = ("/".join(y.tag for y in (x, *x.iterancestors())) for x in root.iter("g", "br"))
+        return Counter([*paths, *(x.tag for x in root.iter()), *re.findall(r"%s|\{n\}", text)])
 
     copied = Mimic(copying)(line, "xml")
     assert etree.canonicalize(f"<r>{copied}</r>") == etree.canonicalize(f"<r>{line}</r>")
