@@ -13,6 +13,7 @@ from onmt.inference.options import DecodingOptions
 from onmt.inference.requests import TranslationRequest
 from onmt.inference.results import Translation
 from onmt.models.model import Task
+from onmt.text.languages import base_code
 
 Run = Callable[[Sequence[TranslationRequest]], Sequence[Translation]]
 
@@ -83,6 +84,13 @@ class DocumentTranslator:
             for source, result in zip(document.segments, results, strict=True)
             if result.warnings
         ]
+        if (
+            document.language
+            and self._language
+            and base_code(document.language) != base_code(self._language)
+        ):
+            named = document.language[:20]
+            warnings.insert(0, f"the file is for {named}, but was translated into {self._language}")
         content = document.write([x.segments[rank] for x in results], self._language)
         return DocumentTranslation(content, warnings)
 

@@ -1,5 +1,6 @@
 """Puts a segment's formatting around the words of its translation, always well nested."""
 
+import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -37,6 +38,7 @@ class Projection:
 
     def __init__(self, source: str, words: Sequence[Word], anchors: dict[int, int]) -> None:
         self._source, self._words, self._anchors = source, words, anchors
+        self._edges = sorted(anchors)
         self.is_unsure = False
 
     def place(self, nodes: Sequence[Node], first: int, end: int) -> list[tuple[int, bool, Code]]:
@@ -51,11 +53,15 @@ class Projection:
             is_free[low - first : high - first] = [False] * (high - low)
             ranges[i] = low, high
             self.is_unsure |= share < WEAK_SHARE
-        taken, previous = list(ranges.values()), first
+        pair_ends = {at: high for low, high in ranges.values() for at in range(low + 1, high)}
+        for i, (low, high) in ranges.items():
+            if low == high and low in pair_ends:  # It found no word, and must not land in another.
+                ranges[i] = pair_ends[low], pair_ends[low]
+        previous = first
         for i, node in enumerate(nodes):
             if i not in ranges:  # Marks keep their order, and stay out of the pairs.
-                at = max(min(self._boundary(node.start, first, end), end), previous)
-                previous = next((high for low, high in taken if low < at < high), at)
+                at = max(self._boundary(node.start, first, end), previous)
+                previous = pair_ends.get(at, at)
                 ranges[i] = previous, previous
         order = sorted(range(len(nodes)), key=lambda i: (ranges[i], i))
         return [x for i in order for x in self._codes(nodes[i], *ranges[i])]
@@ -76,13 +82,21 @@ class Projection:
             return not (offset in self._anchors and self._source[offset].isspace())
         return self._source[offset - 1 : offset].isspace()
 
+    def _sentences(self, start: int, stop: int, first: int, end: int) -> tuple[int, int]:
+        """Among the words from `first` to `end`, those of the sentences that a span touches."""
+        low = self._anchors[self._edges[bisect.bisect_right(self._edges, start) - 1]]
+        high = self._anchors[self._edges[bisect.bisect_left(self._edges, stop)]]
+        return min(max(low, first), end), max(min(high, end), first)
+
     def _boundary(self, offset: int, first: int, end: int) -> int:
-        if offset in self._anchors:
-            return self._anchors[offset]
-        return first + best_boundary(self._words[first:end], offset)
+        low, high = self._sentences(offset, offset, first, end)
+        return low + best_boundary(self._words[low:high], offset)
 
     def _range(self, node: Node, first: int, is_free: Sequence[bool]) -> tuple[int, int, float]:
-        words = self._words[first : first + len(is_free)]
+        start, stop = self._sentences(node.start, node.end, first, first + len(is_free))
+        words, is_free = self._words[start:stop], is_free[start - first : stop - first]
+        if node.start in self._anchors and node.end in self._anchors and all(is_free):
+            return start, stop, 2  # Whole sentences.
         low, high, share = best_range(words, (node.start, node.end), is_free)
         text = self._source[node.start : node.end].strip()
         # Punctuation at an edge stays outside, unless the source has it inside.
@@ -90,11 +104,7 @@ class Projection:
             low += 1
         while high - low > 1 and text[-1].isalnum() and not words[high - 1].text[0].isalnum():
             high -= 1
-        if node.start in self._anchors and node.end in self._anchors:  # Whole sentences.
-            whole = [self._anchors[x] - first for x in (node.start, node.end)]
-            if 0 <= whole[0] < whole[1] <= len(words) and all(is_free[whole[0] : whole[1]]):
-                (low, high), share = whole, 2
-        return first + low, first + high, share
+        return start + low, start + high, share
 
 
 def merged(

@@ -21,7 +21,7 @@ def _trimmed(text: str, start: int, end: int) -> Span:
 
 
 def _snapped(line: str, cut: int) -> int:
-    """Moves a cut in front of opening quotes. Gives 0 for one that is in the midst of a sentence."""
+    """Moves a cut in front of opening quotes. Gives 0 for one in the midst of a sentence."""
     start = cut
     while start and (line[start - 1] == " " or _QUOTE.match(line, start - 1)):
         start -= 1
@@ -32,18 +32,20 @@ def _snapped(line: str, cut: int) -> int:
     return cut if space < 0 else space
 
 
-def sentence_spans(text: str, language: str | None, breaks: re.Pattern[str]) -> Iterator[Span]:
-    """Each is without white space at its ends. No sentence goes past a match of `breaks`."""
+def sentence_spans(
+    text: str, language: str | None, breaks: re.Pattern[str], cuts: Sequence[int]
+) -> Iterator[Span]:
+    """Each is without white space at its ends. None goes past `breaks` or `cuts`."""
     with importing_extra("documents", "Splitting sentences"):
         import sentencex
     start = 0
-    for end in [*(match.end() for match in breaks.finditer(text)), len(text)]:
+    for end in sorted({*(match.end() for match in breaks.finditer(text)), *cuts, len(text)}):
         line = re.sub(r"\s", " ", text[start:end])
         # The library keeps a quotation whole, but a model needs each of its sentences alone.
         unquoted = _QUOTE.sub(" ", line).replace("Ms. ", "Mr. ")  # It lacks that title.
         boundaries = sentencex.get_sentence_boundaries(base_code(language) or "en", unquoted)
-        cuts = sorted({0, len(line), *(_snapped(line, x["end_index"]) for x in boundaries)})
-        for first, last in itertools.pairwise(cuts):
+        ends = sorted({0, len(line), *(_snapped(line, x["end_index"]) for x in boundaries)})
+        for first, last in itertools.pairwise(ends):
             if line[first:last].strip():
                 yield _trimmed(text, start + first, start + last)
         start = end

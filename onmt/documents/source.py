@@ -2,11 +2,12 @@
 
 import re
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from onmt.documents.alignment import Word
 from onmt.documents.constraints import StandIn
 from onmt.documents.placeholders import (
+    ends_sentence,
     is_positional,
     with_accelerator,
     with_placeholders,
@@ -14,25 +15,35 @@ from onmt.documents.placeholders import (
 )
 from onmt.documents.projection import Projection, merged, tree_of
 from onmt.documents.sentences import Span
+from onmt.errors import UserError
 from onmt.formats.segments import Code, Kind, Segment, Style, Verbatim, joined, plain_text
+from onmt.text.tokenizers import Tokenizer
 
+MAX_CODES = 10_000
 _STAND_IN_LETTERS = "XYZQK" + string.ascii_uppercase
 
 
 class Source:
     """Formatting is stripped from `text`. Each placeholder is a stand-in there, such as X1."""
 
-    def __init__(self, segment: Segment, style: Style, is_unknown: Callable[[str], bool]) -> None:
+    def __init__(self, segment: Segment, style: Style, tokenizer: Tokenizer) -> None:
         self._original = segment
-        segment, self._accelerator = without_accelerator(segment, style.has_labels)
-        plain = plain_text([x for x in segment if isinstance(x, str)]).upper()
+        segment, self._accelerator = without_accelerator(
+            segment, style.has_labels, tokenizer.tokenize
+        )
+        plain = plain_text([x for x in segment if isinstance(x, str)])
         names = (x * length for length in range(1, len(plain) + 2) for x in _STAND_IN_LETTERS)
-        self._letters = next(x for x in names if not re.search(rf"{x}\d", plain))
+        self._letters = next(x for x in names if not re.search(rf"{x}\d", plain, re.IGNORECASE))
         self._codes: list[tuple[int, Code]] = []
         self._groups: list[list[Code]] = []  # Of the placeholders that each stand-in is for.
         self.stand_ins: list[StandIn] = []
         self.text = ""
-        for part in with_placeholders(segment, is_unknown):
+        parts = with_placeholders(segment, tokenizer.has_unknown)
+        if sum(isinstance(x, Code) for x in parts) > MAX_CODES:
+            raise UserError(
+                f"A paragraph is over the limit of {MAX_CODES:,} codes: {plain[:40]!r}."
+            )
+        for part in parts:
             self._add(part)
 
     def _add(self, part: str | Code) -> None:
@@ -62,6 +73,10 @@ class Source:
         """Whether there is anything to translate."""
         return any(map(str.isalpha, re.sub(rf"{self._letters}\d+", "", self.text[slice(*span)])))
 
+    def cuts(self) -> list[int]:
+        """The offsets that no sentence goes past."""
+        return [offset for offset, code in self._codes if ends_sentence(code)]
+
     def has_codes_within(self, span: Span) -> bool:
         return any(span[0] < offset < span[1] for offset, _ in self._codes)
 
@@ -85,7 +100,8 @@ class Source:
         for (start, stop), own in sentences:
             anchors |= dict.fromkeys(range(end, start + 1), len(words))
             space = self.text[end:start]
-            if words and not space and words[-1].text.isascii():  # As after Chinese.
+            if not space and not self.text[end - 1 : end].isascii() and words[-1].text.isascii():
+                # The source's script, such as Chinese, has no spaces, but the target's has.
                 space = " "
             words += [own[0]._replace(space=space), *own[1:]]
             end = stop

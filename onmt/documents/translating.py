@@ -82,11 +82,11 @@ class SegmentTranslator:
 
     def __call__(self, segments: Sequence[Segment], style: Style) -> list[Translated]:
         engine = self._engine
-        sources = [Source(x, style, engine.source_tokenizer.has_unknown) for x in segments]
+        sources = [Source(x, style, engine.source_tokenizer) for x in segments]
         waiting = [
             sentence
             for source in sources
-            for span in sentence_spans(source.text, engine.language, style.breaks)
+            for span in sentence_spans(source.text, engine.language, style.breaks, source.cuts())
             for sentence in self._sentences(source, span, engine.max_tokens)
         ]
         done: list[Sentence] = []

@@ -31,6 +31,7 @@ _CONTAINERS = (
     "bdo",
 )
 _STALE = "proofErr", "lastRenderedPageBreak"
+_FIELD_RUNS = 100  # A longer field is translated like other text.
 _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
 
@@ -85,7 +86,9 @@ def _read(parent: Element) -> Iterator[_Text | Code]:
         element, position = elements[position], position + 1
         own, depth = name_of(element), _field_depth(element)
         depths = (
-            itertools.accumulate(map(_field_depth, elements[position:]), initial=depth)
+            itertools.accumulate(
+                map(_field_depth, elements[position : position + _FIELD_RUNS]), initial=depth
+            )
             if depth > 0
             else ()
         )
@@ -161,6 +164,7 @@ def _empty(element: Element) -> Element:
 
 class DocxDocument:
     style = LINES
+    language: str | None = None
 
     def __init__(self, content: bytes, name: str) -> None:
         try:

@@ -13,21 +13,33 @@ from onmt.formats.segments import LINES, Segment, Verbatim
 from onmt.formats.units import SOURCE, TARGET, Unit
 
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
+_ESCAPE = re.compile(rb"\\\\|\\(a|[0-7]{1,3}|x[0-9a-fA-F]{1,2})")
 _PERCENT_FORMATS = {f"{x}-format" for x in ("c", "objc", "python", "php", "perl", "javascript")}
 _BRACE_FORMATS = {"python-brace-format", "csharp-format"}
 
 
-def _load(path: Path, name: object) -> Any:
+def _load(content: bytes, name: object, is_compiled: bool = False) -> Any:
     with importing_extra("documents", "A gettext catalog"):
         import polib
-    path.open().close()  # polib would take the name of a missing file for its content.
     try:
-        return polib.mofile(str(path)) if path.suffix.lower() == ".mo" else polib.pofile(str(path))
+        with tempfile.TemporaryDirectory() as folder:  # Only from a file does polib read a charset.
+            path = Path(folder, "catalog")
+            path.write_bytes(content if is_compiled else _ESCAPE.sub(_unescaped, content))
+            return polib.mofile(str(path)) if is_compiled else polib.pofile(str(path))
     except UnicodeError:
         raise UserError(f"{name}:1: it is not in the charset that its header names.") from None
     except (OSError, LookupError, ValueError, struct.error) as error:
         line = re.search(r"\(line (\d+)\)", str(error))
         raise UserError(f"{name}:{line[1] if line else 1}: this is not a valid catalog.") from None
+
+
+def _unescaped(match: re.Match[bytes]) -> bytes:
+    """polib knows no numeric escapes, and would double their backslashes."""
+    line = match.string[(start := match.string.rfind(b"\n", 0, match.start()) + 1) : start + 2]
+    if not match[1] or (line.startswith(b"#") and line not in (b"#~", b"#|")):
+        return match[0]
+    code = 7 if match[1] == b"a" else int(match[1].lstrip(b"x"), 16 if b"x" in match[1] else 8)
+    return {10: b"\\n", 13: b"\\r", 34: b'\\"', 92: b"\\\\"}.get(code, bytes([code % 256]))
 
 
 def _plural_rule(header: str) -> tuple[int, Callable[[int], int]] | None:
@@ -42,7 +54,7 @@ def _plural_rule(header: str) -> tuple[int, Callable[[int], int]] | None:
 
 
 def read_catalog(path: Path) -> Iterator[Unit]:
-    catalog = _load(path, path)
+    catalog = _load(path.read_bytes(), path, path.suffix.lower() == ".mo")
     language = catalog.metadata.get("Language", "").partition("@")[0].strip() or TARGET
     count, rule = _plural_rule(catalog.metadata.get("Plural-Forms", "")) or (2, lambda n: n != 1)
     for entry in catalog:
@@ -64,9 +76,9 @@ class PoDocument:
     style = LINES._replace(has_labels=True)
 
     def __init__(self, content: bytes, name: str) -> None:
-        with tempfile.TemporaryDirectory() as folder:  # Only from a file does polib read a charset.
-            (path := Path(folder, "catalog.po")).write_bytes(content)
-            self._catalog, self._name = _load(path, name), name
+        self._catalog, self._name = _load(content, name), name
+        self._newline = "\r\n" if b"\r\n" in content else "\n"
+        self.language = self._catalog.metadata.get("Language", "").partition("@")[0] or None
         self._entries = [
             x
             for x in self._catalog
@@ -95,7 +107,8 @@ class PoDocument:
             else:
                 entry.msgstr = singular
             entry.fuzzy = True
-        return str(self._catalog).encode()
+        text = re.sub("[\0-\7\16-\37\177]", lambda x: f"\\{ord(x[0]):03o}", str(self._catalog))
+        return text.replace("\n", self._newline).encode()
 
     def _plural_rule(self) -> tuple[int, Callable[[int], int]]:
         header = self._catalog.metadata

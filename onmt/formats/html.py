@@ -23,6 +23,8 @@ _INLINE = _names(
 _VOID = _names("area base br col embed hr img input link meta param source track wbr")
 _UNTRANSLATED = _names("code kbd math pre samp script style svg textarea tt var")
 _CLOSED_BY_SIBLING = _names("dd dt li option p td th tr")
+# The code of PHP, JSP, ERB and Jinja, which is read as a processing instruction.
+_TEMPLATE = re.compile(r"<\?(?:(?!<\?).)*?\?>|<%(?:(?!<%).)*?%>|\{%(?:(?!\{%).)*?%\}", re.DOTALL)
 _TRACKED_DEPTH = 512  # As in browsers.
 
 
@@ -63,7 +65,11 @@ class _Scanner(HTMLParser):
     def handle_decl(self, decl: str) -> None:
         self._add("other")
 
-    handle_pi = unknown_decl = handle_decl  # type: ignore[assignment]
+    def unknown_decl(self, data: str) -> None:
+        self._add("other")
+
+    def handle_pi(self, data: str) -> None:
+        self._add("other", "span")
 
 
 def _is_protected(tag: str, attributes: list[tuple[str, str | None]]) -> bool:
@@ -76,7 +82,7 @@ def _pieces(text: str, name: str) -> Iterator[tuple[Piece, int]]:
     """Each piece with its end. A protected element, with all that it holds, is one piece."""
     scanner = _Scanner(text)
     try:
-        scanner.feed(text)
+        scanner.feed(_TEMPLATE.sub(lambda code: f"<?{' ' * (len(code[0]) - 3)}>", text))
         scanner.close()
     except AssertionError as error:  # Its way to refuse a marked section.
         raise UserError(f"{name}:{scanner.getpos()[0]}: this is not HTML: {error}.") from None
@@ -124,7 +130,7 @@ def _segment(text: str, pieces: Iterable[tuple[Piece, int]]) -> Segment:
         raw = text[piece.start : end]
         if piece.kind == "text":
             parts.append(html.unescape(raw))
-        elif piece.is_protected:
+        elif piece.is_protected or raw.startswith(("<%=", "<?=")):
             parts.append(Code(Kind.WORD, raw))
         elif piece.kind == "other":
             parts.append(Code(Kind.MARK, raw, " " if piece.name == "br" else ""))

@@ -1,6 +1,7 @@
 """Markdown, as CommonMark with tables and strikethrough. Code, targets and HTML blocks stay."""
 
 import functools
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -9,8 +10,13 @@ from onmt.errors import importing_extra
 from onmt.formats.segments import REFLOWED, Code, Kind, Segment
 from onmt.formats.splicing import Slot, SplicedDocument, decode, paired, tag_code
 
-_FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*\r?\n\w+\s*[:=].*?\n\1[ \t]*(?=\r?\n|\Z)", re.DOTALL)
-_TASK_BOX = re.compile(r"\[[ xX]\] ")
+_FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*\r?\n\S.*?\n\1[ \t]*(?=\r?\n|\Z)", re.DOTALL)
+# Common extensions: footnotes, alerts, formulas and templates; and containers' fences.
+_EXTENSION = re.compile(
+    r"\[\^[^\]\s]+\]|\$\$[^$]+\$\$|\$[^$\s][^$\n]*(?<!\s)\$(?!\d)|\{[{%][^{}]*[%}]\}"
+)
+_LINE_START = re.compile(r"\[\^[^\]\s]+\]: *|\[[ xX]\] |(?P<whole>\[![A-Za-z]+\].*|:::.*|!!!.*)")
+_URL = re.compile(r"(https?://[^\s<>`*]+)")
 _SPECIAL = re.compile(
     r"[\\`*\[\]<|]|~(?=~)|(?<=~)~|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|!\Z|(?<= )#(?=#*\Z)"
 )
@@ -28,7 +34,16 @@ def _parser() -> Any:
     rules |= {"link": rules_inline.link, "autolink": rules_inline.autolink}
     for name, rule in rules.items():
         parser.inline.ruler.at(name, functools.partial(_keeping_source, name, rule))
+    parser.inline.ruler.before("link", "extension", _extension)
     return parser
+
+
+def _extension(state: Any, silent: bool) -> bool:
+    if match := _EXTENSION.match(state.src, state.pos, state.posMax):
+        if not silent:
+            state.push("code_inline", "code", 0).meta["source"] = match[0].replace("\n", " ")
+        state.pos = match.end()
+    return bool(match)
 
 
 def _keeping_source(name: str, rule: Callable[..., bool], state: Any, silent: bool) -> bool:
@@ -45,7 +60,7 @@ def _keeping_source(name: str, rule: Callable[..., bool], state: Any, silent: bo
     return True
 
 
-def _segment(tokens: Sequence[Any], in_table: bool) -> Segment:
+def _segment(tokens: Sequence[Any], in_table: bool, line_break: str) -> Segment:
     parts: list[Any] = []
     remaining = iter(tokens)
     for token in remaining:
@@ -56,7 +71,7 @@ def _segment(tokens: Sequence[Any], in_table: bool) -> Segment:
         elif token.type == "softbreak":
             parts.append(" ")
         elif token.type == "hardbreak":
-            parts.append(Code(Kind.MARK, "\\\n", " "))
+            parts.append(Code(Kind.MARK, line_break, " "))
         elif token.markup == "autolink":
             parts.append(
                 Code(Kind.WORD, next(x for x in remaining if x.nesting < 0).meta["source"])
@@ -87,36 +102,57 @@ def _html(tag: str, remaining: Iterator[Any]) -> Any:
     return Code(Kind.WORD, tag)
 
 
+def _lines(
+    text: str, content: str, starts: Sequence[int], position: int, in_table: bool
+) -> list[tuple[int, int]]:
+    """The span of each line of a block's content, since the parser gives only line numbers."""
+    spans = []
+    find = text.find if in_table else text.rfind
+    for line, (start, end) in zip(content.split("\n"), itertools.pairwise(starts), strict=False):
+        line = line.strip().replace("|", "\\|" if in_table else "|")
+        if (at := find(line, max(position, start), end)) < 0:
+            return []
+        spans.append((at, at + len(line)))
+    return spans
+
+
+def _runs(text: str, lines: Sequence[tuple[int, int]]) -> list[list[tuple[int, int]]]:
+    """A line that starts a footnote or a task starts a new run, and a fence is in none."""
+    runs: list[list[tuple[int, int]]] = [[]]
+    for start, end in lines:
+        if marker := _LINE_START.match(text, start, end):
+            runs.append([])
+            start = marker.end()
+        if start < end:
+            runs[-1].append((start, end))
+    return list(filter(None, runs))
+
+
 def _slots(text: str) -> Iterator[Slot]:
     line_starts = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text)), len(text)]
     position = match.end() if (match := _FRONT_MATTER.match(text)) else 0
-    in_table = False
-    for token in _parser().parse(text):
+    in_table, references = False, dict[str, Any]()
+    for token in _parser().parse(text, references):
         if token.type in ("table_open", "table_close"):
             in_table = token.nesting > 0
         if token.type != "inline" or not token.content:
             continue
-        # The parser gives only lines, so the content is found again in them.
-        first, last = token.map
-        lines = token.content.replace("|", "\\|" if in_table else "|").split("\n")
-        limit = line_starts[first + 1]
-        start = text.find(lines[0].strip(), max(position, line_starts[first]), limit)
-        if not in_table:
-            start = text.rfind(lines[0].strip(), max(position, line_starts[first]), limit)
-        last_line = first + len(lines) - 1
-        end = text.rfind(lines[-1].strip(), line_starts[last_line], line_starts[last_line + 1])
-        if start < 0 or end < 0 or last_line >= last:
-            continue
-        position = (start if len(lines) == 1 else end) + len(lines[-1].strip())
-        segment = _segment(token.children, in_table)
-        if (box := _TASK_BOX.match(token.content)) and isinstance(segment[0], str):
-            start, segment[0] = start + box.end(), segment[0][box.end() :]
-        yield Slot(start, position, segment)
+        starts = line_starts[token.map[0] : token.map[1] + 1]
+        for run in _runs(text, _lines(text, token.content, starts, position, in_table)):
+            gaps = [text[end:start] for (_, end), (start, _) in itertools.pairwise(run)]
+            endings = ["  \n" if gap.startswith("  ") else "\n" for gap in gaps]
+            content = "".join(text[a:b] + x for (a, b), x in zip(run, [*endings, ""], strict=True))
+            content = content.replace("\\|", "|" if in_table else "\\|")
+            (inline,) = _parser().parseInline(content, references)
+            line_break = "  " + gaps[0].lstrip(" \t") if gaps else ""
+            (start, _), (_, position) = run[0], run[-1]
+            yield Slot(start, position, _segment(inline.children, in_table, line_break))
 
 
 def _escape(text: str, is_first: bool) -> str:
-    text = _SPECIAL.sub(r"\\\g<0>", text)
-    return _BLOCK_START.sub(r"\1\\", text) if is_first else text
+    pieces = _URL.split(text)
+    pieces[::2] = [_SPECIAL.sub(r"\\\g<0>", piece) for piece in pieces[::2]]
+    return _BLOCK_START.sub(r"\1\\", "".join(pieces)) if is_first else "".join(pieces)
 
 
 def open_markdown(content: bytes, name: str) -> SplicedDocument:

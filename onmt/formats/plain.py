@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from lxml import etree
 
+from onmt.errors import UserError
 from onmt.formats import trees
 from onmt.formats.segments import LINES, REFLOWED, Segment
 from onmt.formats.splicing import Slot, SplicedDocument, decode
@@ -20,8 +21,14 @@ class XmlLines:
     """Each line is the content of an element: text with inline tags, such as XLIFF's."""
 
     style = REFLOWED
+    language: str | None = None
 
     def __init__(self, content: bytes, name: str) -> None:
+        if decode(content, name).startswith("<?xml"):
+            raise UserError(
+                f"{name}:1: the format xml is for lines with inline tags, not for a whole XML "
+                "document. If this is XLIFF, name that format."
+            )
         *lines, last = re.split(r"(\r?\n)", decode(content, name))
         self._endings = [*lines[1::2], ""]
         self.segments = [

@@ -45,6 +45,7 @@ LINES, REFLOWED = Style(re.compile(r"[\n\t]")), Style(re.compile("\u2029"))
 class Document(Protocol):
     segments: list[Segment]  # Those to translate.
     style: Style
+    language: str | None  # The one that it says it is to be translated into.
 
     def write(self, translations: Sequence[Segment], language: str | None) -> bytes:
         """The file, with a translation in place of each segment. It may be called only once."""

@@ -47,6 +47,8 @@ def paired(parts: Iterable[str | Code | tuple[Code, str]]) -> Segment:
 class SplicedDocument:
     """`escape` makes a text safe for the format. It is also told whether the text starts a slot."""
 
+    language: str | None = None
+
     def __init__(
         self,
         content: bytes,
@@ -58,14 +60,19 @@ class SplicedDocument:
         self._text, self._slots, self._escape = decode(content, ""), list(slots), escape
         self.segments, self.style = [slot.segment for slot in self._slots], style
 
+    def tidy(self, text: str) -> str:
+        """A last look at a whole slot."""
+        return text
+
     def write(self, translations: Sequence[Segment], language: str | None) -> bytes:
         pieces, copied = [], 0
         for (start, end, source), translation in zip(self._slots, translations, strict=True):
             if (parts := list(joined(translation))) != source:
                 pieces.append(self._text[copied:start])
-                pieces += (
+                written = (
                     self._escape(part, not i) if isinstance(part, str) else part.data
                     for i, part in enumerate(parts)
                 )
+                pieces.append(self.tidy("".join(written)))
                 copied = end
         return self._mark + "".join([*pieces, self._text[copied:]]).encode()

@@ -14,7 +14,7 @@ _HEAD = re.compile(
 )
 _CODE = re.compile(rf"({TAG}|\{{\\[^{{}}\n]*\}}|[ \t]*\r?\n[ \t]*)")
 # A speaker's dash, or a blank line, ends a segment.
-_TURN = re.compile(r"(?:[-–—] *)?(\S[^\r\n]*(?:\r?\n(?![ \t]*[-–—\r\n])[^\r\n]+)*)")
+_TURN = re.compile(r"(?:[-–—] *)?(\S[^\r\n]*(?:\r?\n(?![ \t]*(?:<\w+>)*[-–—\r\n])[^\r\n]+)*)")
 
 
 def _segment(text: str) -> Segment:
@@ -41,5 +41,12 @@ def _escape(text: str, _: bool) -> str:
     return re.sub(r"<(?=/?[A-Za-z])", "‹", text).replace("-->", "→").replace("{\\", "{∖")
 
 
+class _Subtitles(SplicedDocument):
+    def tidy(self, text: str) -> str:
+        """A line break is only layout. It must leave no blank line, and no punctuation alone."""
+        text = re.sub(r"\s*?(\r?\n)\s*([.,;:!?]*) *", r"\2\1", text)
+        return re.sub(r"(\r?\n)\s+", r"\1", text).strip()
+
+
 def open_srt(content: bytes, name: str) -> SplicedDocument:
-    return SplicedDocument(content, _slots(decode(content, name), name), REFLOWED, _escape)
+    return _Subtitles(content, _slots(decode(content, name), name), REFLOWED, _escape)

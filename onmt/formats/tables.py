@@ -15,9 +15,11 @@ from onmt.text.lines import read_lines
 _SAMPLE_ROWS = 200
 _HEADER_ROWS = 10  # A title may stand above the header.
 _SIDES = {
-    SOURCE: re.compile(r"(source|src|original|msgid)\W*_?(string|text|term|segment)?|term", re.I),
+    SOURCE: re.compile(
+        r"(source|src|original|msgid)\W*_?(string|text|term|segment)?( ?\(.*\))?|term", re.I
+    ),
     TARGET: re.compile(
-        r"(target|tgt|trg|translation|msgstr)\W*_?(string|text|term|segment)?", re.I
+        r"(target|tgt|trg|translation|msgstr)\W*_?(string|text|term|segment)?( ?\(.*\))?", re.I
     ),
 }
 _QUOTED = re.compile(r'"([^"]|"")*"?|[^"]*"')
@@ -37,6 +39,8 @@ def read_table(
             columns, width, first = named, len(cells), first[place + 1 :]
             break
     for line, cells in itertools.chain(first, rows):
+        if not width and len(cells) > 2 and cells[0].isdigit():
+            width = 2  # The first column is an id, so a header must tell the others apart.
         if width and any(cells[width:]):
             raise UserError(
                 f"{path}:{line}: the row has more than {width} cells. Quote a cell that holds the "
@@ -50,7 +54,7 @@ def _columns(cells: Sequence[str], languages: Sequence[str | None]) -> dict[str,
     sides = {k: i for k, name in _SIDES.items() for i, x in enumerate(cells) if name.fullmatch(x)}
     if len(sides) == 2:
         return sides
-    codes = {language_named(x) or x: i for i, x in enumerate(cells) if len(x) < 30}
+    codes = {language_named(x, languages) or x: i for i, x in enumerate(cells) if len(x) < 30}
     codes = {code: i for code, i in codes.items() if is_language(code)}
     # Words such as "and" are codes of languages too, so one must be a language that is asked for.
     wanted = list(filter(None, languages))
@@ -72,7 +76,7 @@ def _rows(path: Path) -> Iterator[Row]:
     if sample and (declared := re.fullmatch("sep=(.)", sample[0])):  # As Excel reads it.
         start, sample, separator = 1, sample[1:], declared[1]
     else:
-        separator = max("\t,;", key=lambda x: _regularity(sample, x))
+        separator = max("\t;,", key=lambda x: _regularity(sample, x))
     quoting: Any = (
         csv.QUOTE_MINIMAL if separator != "\t" or _uses_quotes(sample) else csv.QUOTE_NONE
     )

@@ -135,7 +135,8 @@ def _pair_within_elements(codes: list[tuple[Code, Any]]) -> None:
 def _standalone(element: Element, parent: Element) -> Code:
     """A placeholder that stands apart from its neighbours is a word. Any other is a mark."""
     data, name = _Inline(element, encloses=False), name_of(element)
-    if name == "br" or element.get("ctype") == "lb" or element.get("subType") == "xlf:lb":
+    kinds = {element.get(key) for key in ("type", "ctype", "subType")}
+    if name == "br" or kinds & {"lb", "xlf:lb"} or (element.text or "").lower().startswith("<br"):
         return Code(Kind.MARK, data, " ")
     previous = element.getprevious()
     before, after = (parent.text if previous is None else previous.tail) or "", element.tail or ""

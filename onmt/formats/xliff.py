@@ -1,5 +1,6 @@
 """XLIFF 1.2 and 2, as a memory and as a document."""
 
+import copy
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -53,6 +54,34 @@ def _needs_review(unit: Element, target: Element) -> bool:
     return bool(is_fuzzy or unit.get("subState") == _REVIEW_2["subState"])
 
 
+def _segments(element: Element) -> dict[str, Element]:
+    """Those that version 1.2 marks in a segmented source or its target, by their ids."""
+    marks = () if element is None else element.iter("{*}mrk")
+    return {x.get("mid"): x for x in marks if x.get("mtype") == "seg"}
+
+
+def _untranslated(unit: Element) -> list[Element]:
+    sources, target = _segments(child(unit, "seg-source")), _translation(unit)
+    if target is None:
+        return list(sources.values()) or [child(unit, "source")]
+    empty = (key for key, x in _segments(target).items() if not (x.text or len(x)))
+    return [sources[key] for key in empty if key in sources]
+
+
+def _new_target(unit: Element) -> Element:
+    """A copy of the source, with all that stands between its segments."""
+    if (source := child(unit, "seg-source")) is None:
+        source = child(unit, "source")
+    if (old := child(unit, "target")) is not None:
+        unit.remove(old)
+    target = copy.deepcopy(source)
+    target.tag = etree.QName(etree.QName(source).namespace, "target")
+    target.attrib.pop(trees.LANGUAGE, None)
+    source.addnext(target)
+    source.tail = unit.text  # The target is indented like the source.
+    return target
+
+
 class XliffDocument:
     # A line break with indentation after it is the XML's layout, and not the text's.
     style = Style(re.compile(r"\n(?![ \t]+\S)"), has_labels=True)
@@ -61,23 +90,23 @@ class XliffDocument:
         self._root = trees.parse(content, name)
         if name_of(self._root) != "xliff":
             raise UserError(f"{name}:{self._root.sourceline}: the root element must be xliff.")
-        self._sources: list[Element] = []
+        self._sources: list[tuple[Element, Element]] = []  # Each with its unit.
+        self.language: str | None = None
         for unit in self._root.iter(*(f"{{*}}{x}" for x in _UNITS)):
-            if (source := child(unit, "source")) is None:
+            if child(unit, "source") is None:
                 raise UserError(f"{name}:{unit.sourceline}: the unit has no source.")
-            if _translation(unit) is None and _inherited(unit, "translate") != "no":
-                segmented = child(unit, "seg-source")
-                self._sources.append(source if segmented is None else segmented)
-        self.segments = [trees.to_segment(source, name) for source in self._sources]
+            if _inherited(unit, "translate") != "no":
+                self._sources += ((unit, source) for source in _untranslated(unit))
+                self.language = _inherited(unit, "target-language", "trgLang")
+        self.segments = [trees.to_segment(source, name) for _, source in self._sources]
 
     def write(self, translations: Sequence[Segment], language: str | None) -> bytes:
-        for source, translation in zip(self._sources, translations, strict=True):
-            unit, tag = source.getparent(), etree.QName(etree.QName(source).namespace, "target")
-            if (target := child(unit, "target")) is None:
-                source.addnext(target := unit.makeelement(tag))
-                target.tail, source.tail = source.tail, unit.text  # Indented like the source.
-            target.text, target[:] = None, []
-            trees.fill(target, translation)
+        for (unit, source), translation in zip(self._sources, translations, strict=True):
+            if (target := _translation(unit)) is None:
+                target = _new_target(unit)
+            place = _segments(target)[source.get("mid")] if name_of(source) == "mrk" else target
+            place.text, place[:] = None, []
+            trees.fill(place, translation)
             if name_of(unit) == "segment":
                 unit.attrib.update(_REVIEW_2)
                 holder, key = self._root, "trgLang"

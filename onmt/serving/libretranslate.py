@@ -13,6 +13,7 @@ from urllib.parse import quote
 from aiohttp import web
 
 from onmt.documents.files import DocumentTranslation, DocumentTranslator
+from onmt.documents.glossary import Glossary
 from onmt.documents.translating import Sentence
 from onmt.formats.documents import FORMATS, format_of, open_document
 from onmt.formats.segments import Document, plain_text
@@ -43,7 +44,7 @@ def _text(fields: Mapping[str, Any], key: str, default: str | None = None) -> st
     return value
 
 
-def _glossary(fields: Mapping[str, Any]) -> Any:
+def _glossary(fields: Mapping[str, Any]) -> Glossary | None:
     """An object or a list of pairs, which a form gives as JSON. It is never a file's name."""
     try:
         terms = json.loads(x) if isinstance(x := fields.get("glossary") or None, str) else x
@@ -51,7 +52,12 @@ def _glossary(fields: Mapping[str, Any]) -> Any:
         terms = ""
     if not isinstance(terms, dict | list | None):
         raise Refusal("Invalid request: glossary must map terms to their translations")
-    return terms
+    return Glossary(terms) if terms else None
+
+
+async def _fields_with_glossary(request: web.Request) -> dict[str, Any]:
+    fields = await read_fields(request)
+    return fields | {"glossary": await asyncio.to_thread(_glossary, fields)}
 
 
 def _plain(document: Document) -> str:
@@ -184,13 +190,13 @@ class LibreTranslate:
             work,
             {"beam_width": width, "n_best": count},
             languages=(source or None, target or None),
-            glossary=_glossary(fields),
+            glossary=fields["glossary"],
             with_attention=has_details,
         )
         return found, answer | ({"warnings": found[0].warnings} if found[0].warnings else {})
 
     async def translate(self, request: web.Request) -> web.Response:
-        fields = await read_fields(request)
+        fields = await _fields_with_glossary(request)
         is_batch = isinstance(fields.get("q"), list) and bool(fields["q"])
         texts = fields["q"] if is_batch else [_text(fields, "q")]
         self._models.first.check_size(len(texts))
@@ -228,7 +234,7 @@ class LibreTranslate:
         return web.json_response({key: [x.get(key, []) for x in answers] for key in keys})
 
     async def translate_file(self, request: web.Request) -> web.Response:
-        fields = await read_fields(request)
+        fields = await _fields_with_glossary(request)
         if not isinstance(file := fields.get("file"), web.FileField):
             raise Refusal("Invalid request: missing file parameter")
         path = PurePosixPath("".join(filter(str.isprintable, file.filename)).replace("\\", "/"))

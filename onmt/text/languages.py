@@ -44,21 +44,22 @@ def is_language(code: str) -> bool:
 
 
 @functools.cache
-def _english() -> Any:
+def _locale(code: str) -> Any:
     with importing_extra("documents", "Naming languages"):
-        from babel import Locale
-    return Locale("en")
+        from babel import Locale, localedata
+    return Locale(code if localedata.exists(code) else "en")
 
 
 @functools.cache
-def _codes_by_name() -> dict[str, str]:
-    names = _english().languages
-    return {name.casefold(): code for code, name in names.items() if len(code) == 2}
+def _codes_by_name(code: str) -> dict[str, str]:
+    return {name.casefold(): x for x, name in _locale(code).languages.items() if len(x) == 2}
 
 
-def language_named(name: str) -> str | None:
-    """The code of a language's English name, such as `German` or `English (US)`."""
-    return _codes_by_name().get(name.partition("(")[0].strip().casefold())
+def language_named(heading: str, languages: Iterable[str | None]) -> str | None:
+    """The code of the language that a heading starts with, in English or one of those languages."""
+    word = heading.replace("(", " ").partition(" ")[0].casefold()
+    known = (_codes_by_name(base_code(code) or "en") for code in ("en", *languages))
+    return next((codes[word] for codes in known if word in codes), None)
 
 
 def base_code(code: str | None) -> str | None:
@@ -81,5 +82,5 @@ def usual_code(code: str) -> str:
 def language_name(code: str) -> str:
     """In English."""
     base, _, script = code.partition("-")
-    name = str(_english().languages.get(base, base))
-    return f"{name} ({_english().scripts.get(script, script)})" if script else name
+    name = str(_locale("en").languages.get(base, base))
+    return f"{name} ({_locale('en').scripts.get(script, script)})" if script else name

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import itertools
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -78,7 +79,16 @@ class PretrainedTokenizer(OpenNMTTokenizer):
 
     @functools.cached_property
     def _is_unknown(self) -> Callable[[str], bool]:
-        return functools.cache(self.engine.has_unknown)
+        """Normalization loses a symbol too: 10² would become 102."""
+        engine = self.engine
+
+        def is_unknown(x: str) -> bool:
+            is_symbol = unicodedata.category(x) in ("No", "So")
+            return engine.has_unknown(x) or (
+                is_symbol and x not in engine.detokenize(engine.tokenize(x))
+            )
+
+        return functools.cache(is_unknown)
 
     def languages(self, side: str) -> tuple[str | None, list[str]]:
         codes = list(self.params.get(f"{side}_languages", {}))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from onmt.checkpoints.directory import ModelDirectory
-from onmt.config.merging import merge
+from onmt.config.merging import merge_over_defaults
 from onmt.config.schema import LANGUAGE_KEYS
 from onmt.inference.options import DecodingOptions
 from onmt.models import Model
@@ -29,4 +29,5 @@ def with_inherited(
         if (path := trained.tokenizer_file(prefix)).is_file():
             data[f"{prefix}tokenization"] = str(path)
     params = {k: x for k, x in stored.get("params", {}).items() if k in _DECODING_KEYS}
-    return merge({"data": data, "params": {} if own.keys() & keys else params}, given)
+    decoding = {} if own.keys() & keys else {"params": params, "infer": stored.get("infer")}
+    return merge_over_defaults({"data": data, **decoding}, given)

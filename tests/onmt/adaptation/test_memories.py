@@ -16,7 +16,8 @@ TMX = """<?xml version="1.0" encoding="%s"?><!DOCTYPE tmx SYSTEM "tmx14.dtd"><tm
  dann geh</seg></tuv><tuv xml:lang="EN-US"><prop>p</prop><seg>Say <bpt i="1">&lt;b></bpt>“hi”<ept
  i="1">&lt;/b></ept>, <hi>then</hi> go</seg></tuv></tu>
 <tu><tuv lang="en"><seg>alone</seg></tuv></tu>
-<tu><tuv lang="en"><seg>A caf&#233;</seg></tuv><tuv lang="de"><seg>Ein Café</seg></tuv></tu>
+<tu><tuv lang="en"><seg>A<ph type="lb"/>caf&#233;</seg></tuv>
+<tuv lang="de"><seg>Ein Café</seg></tuv></tu>
 </body></tmx>"""
 XLIFF_1 = """<xliff><file source-language="en-GB" target-language="de"><body>
 <trans-unit><source>Say <g>“hi”</g>, then go</source><target>Sag „hi“; dann<x/> geh</target>
@@ -59,7 +60,8 @@ FILES = {
     "a.csv": '"Say “hi”, then go",Sag „hi“; dann geh\nA café, Ein Café\n',
     "b.csv": "\ufeffMy memory;;\r\n;;\r\nid;de-DE;EN\r\n"
     '1;"Sag „hi“;\ndann geh";Say “hi”, then go\r\n2;Ein Café;A café',
-    "a.tsv": "Source\tTarget\nSay “hi”, then go\tSag „hi“; dann geh\n\nA café\tEin Café\n",
+    "a.tsv": "Source (en)\tTarget (de)\n"
+    "Say “hi”, then go\tSag „hi“; dann geh\n\nA café\tEin Café\n",
     "b.tsv": '"Say “hi”, then go"\tSag „hi“; dann geh\nA café\tEin Café\n',
 }
 
@@ -107,7 +109,7 @@ def test_the_compliance_kit_gives_its_pairs(shared):
             TMX.replace('"de"', '"es"').replace("DE-de", "es") % "UTF-8",
             r"The languages there are .*es \(2\)",
         ),
-        ("a.tmx", (TMX % "UTF-8")[:-40], "a.tmx:6: this is not well-formed"),
+        ("a.tmx", (TMX % "UTF-8")[:-40], "a.tmx:7: this is not well-formed"),
         ("a.tmx", '<!DOCTYPE t [<!ENTITY e SYSTEM "a.tmx">]><tmx><tu>&e;</tu></tmx>', "entity e"),
         ("a.tmx", (TMX % "UTF-8").replace("&#233;", "&eacute;"), "a.tmx:6: the entity &eacute;"),
         ("a.csv", "a,b\nc,d,e\nf,g\n", "a.csv:2: the row has more than 2 cells"),

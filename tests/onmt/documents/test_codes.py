@@ -44,8 +44,19 @@ def test_a_long_sentence_is_split_at_its_pauses_and_nothing_is_cut():
 @pytest.mark.parametrize(
     "code",
     [
-        *("%s", "%1$s", "%(name)s", "%.2f", "%lu", "%d%%", "%1", "%PRODUCTNAME", "$(ARG1)"),
-        *("{0}", "{name}", "{n:>3}", "{{ user }}", "${home}", "<file>", "&nbsp;", "max_open_files"),
+        *("%s", "%1$s", "%(name)s", "%.2f", "%lu", "%Zd", "%d%%", "%1", "%PRODUCTNAME", "$(ARG1)"),
+        *(
+            "{0}",
+            "{name}",
+            "{n: >3}",
+            "{x:{w}}",
+            "% d",
+            "{{ user }}",
+            "${home}",
+            "<file>",
+            "&nbsp;",
+            "max_open_files",
+        ),
         *("https://example.org/a_b?c=d&e", "me@example.org"),
     ],
 )
@@ -148,6 +159,8 @@ TBX = """<martif><text><body><termEntry>
         ("a.csv", "cat,Katze\r\n\r\nand,und\r\n"),
         ("a.csv", "\ufeffTerms\nNote;German;English\nan animal;Katze;cat\n"),
         ("a.csv", "id,sourceLang,sourceString,targetString\n1,en,cat,Katze\n"),
+        ("a.csv", "ID,Deutsch,English term\n1,Katze,cat\n"),
+        ("a.csv", "so, so;na, ja\ncat;Katze\nwell, no;nun, nein\n"),
         ("a.txt", "# A comment\ncat\tKatze\ta note, with a comma\n"),
         ("a.tbx", TBX),
     ],

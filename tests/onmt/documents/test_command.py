@@ -22,6 +22,12 @@ def test_a_term_is_forced_in_the_search_and_tags_follow_attention(trained):
     assert not found.warnings  # So the search wrote it.
 
 
+def test_a_file_for_another_language_is_reported(trained):
+    catalog = 'msgid ""\nmsgstr "Language: fr\\n"\n\nmsgid "a"\nmsgstr ""\n'
+    found = onmt.Translator("run").translate_document(catalog, format="po", target_language="de")
+    assert found.warnings == ["the file is for fr, but was translated into de"]
+
+
 def test_a_folder_is_translated_file_by_file(trained):
     Path("in/sub").mkdir(parents=True)
     files = {"a.txt": "a b\n", "sub/b.md": "# c *d*", "c.xlf": "<xliff>", "d.png": ""}
@@ -77,3 +83,11 @@ def test_a_public_model_keeps_tags_terms_and_what_it_cannot_spell(imported):  # 
         found.text
         == "<p>Ich habe das <b>rote</b> Fahrzeug in Łódź gekauft. Es hat {count} Türen.</p>"
     )
+    entries = "Font si_ze", "Invalid file_name", "Error in krb5_recvauth"
+    catalog = "".join(f'msgid "{x}"\nmsgstr ""\n\n' for x in entries)
+    label, *others = re.findall(
+        'msgstr "(.+)"', translator.translate_document(catalog, format="po").text
+    )
+    assert label.replace("_", "", 1) == "Schriftgröße" != label
+    assert "file_name" in others[0] and "krb5_recvauth" in others[1]
+    assert "10² " in translator.translate_document("The area is 10² metres.").text

@@ -188,6 +188,54 @@ def test_docx():
     )
 
 
+@pytest.mark.parametrize(
+    ("kind", "source", "expected"),
+    [
+        ("markdown", "---\n# c\nside-bar: a b\n---\na b", "---\n# c\nside-bar: a b\n---\nB A"),
+        ("markdown", "a [^1] b\n\n[^1]: c d\n[^2]: e f", "B [^1] A\n\n[^1]: D C\n[^2]: F E"),
+        (
+            "markdown",
+            "> [!NOTE]\n> a $\\pi$\n\n:::tip\nb c\n:::",
+            "> [!NOTE]\n> $\\pi$ A\n\n:::tip\nC B\n:::",
+        ),
+        ("markdown", "a http://a.b/c_(d)e {{ a | b }}", "{{ a | b }} http://a.b/c_(d)e A"),
+        ("markdown", "> Go on.  \r\n> Come in.", "> ON. GO  \r\n> IN. COME"),
+        (
+            "html",
+            "<?php if ($a->b) { ?>a <%= x %> b{% if a > b %}",
+            "<?php if ($a->b) { ?>B <%= x %> A{% if a > b %}",
+        ),
+        ("srt", "0:0:1 --> 0:0:2\nof\ncourse\n", "0:0:1 --> 0:0:2\nCOURSE OF\n"),
+        ("text", "<ul><li>a b</li><li>c d</li></ul>", "<ul><li>B A</li><li>D C</li></ul>"),
+        (
+            "text",
+            "{n, plural, one {# a b} other {c {x}}}",
+            "{n, plural, one {B A #} other {{x} C}}",
+        ),
+    ],
+)
+def test_common_extensions_of_a_format_stay(kind, source, expected):
+    assert Mimic(reversing)(source, kind) == expected
+
+
+def test_a_catalog_keeps_its_numeric_escapes_and_line_endings():
+    source = (
+        'msgid "\\033[1ma\\x41"\r\nmsgstr "\\a\\\\033"\r\n\r\nmsgid "\\033[1m b c"\r\nmsgstr ""\r\n'
+    )
+    found = Mimic(reversing)(source, "po")
+    assert 'msgid "\\033[1maA"\r\nmsgstr "\\007\\\\033"\r\n' in found
+    assert 'msgstr "C B \\033[1m"' in found
+
+
+def test_each_marked_segment_of_xliff_is_translated_alone():
+    marks = '<mrk mtype="seg" mid="1">{}</mrk> <mrk mtype="seg" mid="2">{}</mrk>'.format
+    source = f"<source/><seg-source>{marks('a b:', 'c d')}</seg-source>"
+    unit = f"<xliff><trans-unit>{source}%s</trans-unit></xliff>"
+    assert f">{marks('B: A', 'D C')}</target>" in Mimic(reversing)(unit % "", "xliff")
+    partly = unit % f"<target>{marks('kept', '')}</target>"
+    assert f">{marks('kept', 'D C')}</target>" in Mimic(reversing)(partly, "xliff")
+
+
 def structure(html):
     return sorted(
         (str(x.tag), *x.attrib.items()) for x in lxml.html.fromstring(f"<div>{html}</div>").iter()
@@ -292,6 +340,8 @@ BOMB = '<!DOCTYPE x [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]><xliff id="&b;">&b;
         ("a.po", b'msgid "a"\nmsgstr ""\nnonsense', "a.po:3: "),
         ("a.srt", SRT.replace("05,000 -->", "05,000 ->").encode(), "a.srt:7: expected times"),
         ("a.docx", b"text", "not a DOCX"),
+        ("a.xml", b"<?xml version='1.0'?><a/>", "not for a whole XML document"),
+        ("a.html", b"a<br>" * 10_001, "limit of 10,000 codes"),
         ("a.pdf", b"", "the format pdf is not one of"),
     ],
     ids=lambda x: x if isinstance(x, str) else "",

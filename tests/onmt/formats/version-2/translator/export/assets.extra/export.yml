@@ -1,6 +1,7 @@
 float16: false
 int8: false
 params:
+  beam_early_stopping: false
   beam_width: 2
   decoding_noise: null
   decoding_subword_token: null
@@ -14,6 +15,7 @@ params:
   replace_unknown_target: false
   sampling_temperature: 1.0
   sampling_topk: 1
+source_language: null
 sources:
 - follows: null
   prefix: source_
@@ -29,4 +31,5 @@ target:
   prefix: target_
   suffix: ''
   tokenizer: OpenNMTTokenizer
+target_language: null
 task: translation
