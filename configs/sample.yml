@@ -15,6 +15,8 @@ data:
   eval_features_file: src-val.txt
   eval_labels_file: tgt-val.txt
   tagging_scheme: null                  # For a tagger, bioes adds precision, recall and F1.
+  source_language: null                 # For a multilingual model, such as en.
+  target_language: null
   source_words_vocabulary: src-vocab.txt
   target_words_vocabulary: tgt-vocab.txt
   source_tokenization: null             # Such as {mode: none, sp_model_path: subwords.model}.
@@ -54,6 +56,8 @@ params:
 
   beam_width: 1                         # 1 is greedy.
   length_penalty: 0
+  length_penalty_offset: 5              # 0 divides by a power of the length itself.
+  beam_early_stopping: false
   num_hypotheses: null                  # Overrides infer.n_best; 0 is the whole beam.
   maximum_iterations: 250
   minimum_decoding_length: 0
@@ -75,6 +79,7 @@ train:
   sample_buffer_size: 500000            # 0 keeps the file's order; all else shuffles it whole.
   train_steps: null                     # The last step; null is endless.
   max_epochs: null
+  max_minutes: null
   single_pass: false
   save_checkpoints_steps: null          # Set at most one of these two; the default is 600 s.
   save_checkpoints_secs: null

@@ -1,5 +1,6 @@
 """Adapts a model to your translation memory, and shows what it gained on held-out pairs."""
 
+import contextlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,9 +42,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     from onmt.adaptation.adapting import adapt
     from runtime import errors
 
-    with console(expected=(errors.OpError,)):
+    with console(expected=(errors.OpError,)), contextlib.ExitStack() as levels:
         for name in ("runner", "checkpoints", "config"):  # work/train.yml has the settings.
-            logging.getLogger(f"onmt.{name}").setLevel(logging.WARNING)
+            logger = logging.getLogger(f"onmt.{name}")
+            levels.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.WARNING)
         print(adapt(**vars(args)))
         print(f"The sentences are side by side in {Path(args.output_dir, 'comparison.html')}.")
 

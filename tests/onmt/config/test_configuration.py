@@ -245,7 +245,8 @@ def test_the_sample_has_every_key_and_can_train(project):
     settings = load_config(sample)
     for section in dataclasses.fields(Config)[1:]:
         keys = {x.name for x in dataclasses.fields(section.type) if "inert" not in x.metadata}
-        assert {x for x in settings[section.name] if not x.startswith(("source", "target"))} == keys
+        of_inputters = {x for x in settings[section.name] if x.startswith(("source", "target"))}
+        assert set(settings[section.name]) - (of_inputters - keys) == keys
     write("c.yml", "train: {train_steps: 1}")
     words = "train_and_eval", "--model", "model.py", "--config", sample, "data.yml", "c.yml"
     assert "WARNING" not in project.bare(*words).log
