@@ -143,6 +143,9 @@ class Labels(Vocabulary):
         self._by_id = self.tokens
         self._ids = {label: index for index, label in enumerate(tokens)}
 
+    def with_tokens(self, tokens: Sequence[str], path: str | Path) -> "Labels":
+        return Labels(tokens, path)
+
 
 def read_exact_lines(path: str | Path) -> list[str]:
     """Reads the lines of a vocabulary in any format, without what an editor may have added.

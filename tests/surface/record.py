@@ -94,11 +94,11 @@ def _keys(prefix, section):
 def _routes():
     from onmt.serving import limits, metrics, rest, rpc
 
-    service = mock.Mock(limits=limits.Limits())
-    for route in rest.make_application(service).router.routes():
+    models = mock.Mock(first=mock.Mock(limits=limits.Limits()))
+    for route in rest.make_application(models).router.routes():
         yield f"{route.method} {route.resource.canonical}", []
     with mock.patch.object(rpc, "grpc") as grpc:
-        rpc.make_server(service)
+        rpc.make_server(models)
     for name, methods in (x[0] for x in grpc.method_handlers_generic_handler.call_args_list):
         yield from ((f"gRPC {name}/{method}", []) for method in methods)
     text = metrics.Metrics().text().decode()

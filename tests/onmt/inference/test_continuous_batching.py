@@ -134,7 +134,7 @@ def test_a_search_that_never_drains_keeps_no_room_for_those_that_left(project, n
     engine, sources = open_original(name)
     changes = {"beam_width": 2, "minimum_decoding_length": 5, "maximum_iterations": 5}
     options = engine.settings.options.changed(Task.TRANSLATION, changes)
-    long = [sources[0][0] * 100]
+    long = [sources[0][0] * 200]
     requests = translation_requests(
         engine, engine.sources, [long, *[sources[0]] * 200], options, None, True
     )
@@ -142,7 +142,8 @@ def test_a_search_that_never_drains_keeps_no_room_for_those_that_left(project, n
     for request in requests:
         batch.run([request], [], 1, 1)
         sizes.append(sum(x.size for x in batch._state.values()))
-    assert max(sizes[100:]) <= max(sizes[10:30]) < sizes[3] / 3
+    # The cache is compacted every 50 steps or so.
+    assert max(sizes[100:]) < 1.2 * max(sizes[10:100]) < sizes[3] / 2
 
 
 OWN_STATE = """

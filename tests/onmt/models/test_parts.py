@@ -65,7 +65,8 @@ def test_the_table_has_every_part():
     offered = [getattr(package, name) for package in packages for name in package.__all__]
     bases = rt.layers.Module, onmt.layers.Reducer
     parts = {x for x in offered if isinstance(x, type) and issubclass(x, bases)}
-    assert parts - used == {onmt.layers.Dense}  # Which has a test below.
+    # The original has neither. The first has a test below, and the second is compared with T5's.
+    assert parts - used == {onmt.layers.Dense, onmt.layers.RelativePositionBias}
 
 
 @pytest.mark.slow

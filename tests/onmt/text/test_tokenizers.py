@@ -144,15 +144,14 @@ def test_noise_knows_the_words_of_the_models_own_subwords(subwords):
 def test_a_resumed_training_does_not_forget_its_tokenization(subwords):
     subwords.train(data=DATA)
     untold = {key: path for key, path in DATA.items() if "vocabulary" in key}
-    assert "unknown" not in subwords.train(steps=3, data=untold).log
-    tuned = subwords.train("--checkpoint_path", "run", model_dir="tuned", data=untold)
-    assert "unknown" not in tuned.log
-    assert (
-        "unknown"
-        in subwords.train(
-            "--checkpoint_path", "run", model_dir="raw", data=untold | {"source_tokenization": None}
-        ).log
-    )
+    subwords.train(steps=3, data=untold)
+
+    def tuned(name, data):
+        subwords.train("--checkpoint_path", "run", "--seed", 1, model_dir=name, data=data)
+        return subwords.scores(name)
+
+    raw = untold | {"source_tokenization": None}
+    assert tuned("untold", untold) == tuned("told", DATA) != tuned("raw", raw)
     stored = {
         f"{x}_tokenization": f"run/assets/{x}_tokenizer_config.yml" for x in ("source", "target")
     }
