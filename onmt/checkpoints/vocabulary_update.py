@@ -145,7 +145,7 @@ def _updated(old: Vocabulary, path: str | None, merges: bool, reader: TextInputt
         )
     if merges:
         return old.with_tokens(list(dict.fromkeys(old.tokens + new.tokens)), path)
-    if type(new) is not type(old):
+    if isinstance(new, ImportedVocabulary) != isinstance(old, ImportedVocabulary):
         raise UserError("An imported vocabulary keeps its ids. Add to it, with --mode merge.")
     return new
 

@@ -92,10 +92,8 @@ class SegmentTranslator:
         done: list[Sentence] = []
         while waiting:
             self._search([x for x in waiting if x.tokens], is_first=True)
-            again = [x for x in waiting if _is_cut_off(x) and len(x.tokens) > _MIN_SPLIT_TOKENS]
-            done += (
-                x for x in waiting if not (_is_cut_off(x) and len(x.tokens) > _MIN_SPLIT_TOKENS)
-            )
+            again = list(filter(self._needs_split, waiting))
+            done += (x for x in waiting if not self._needs_split(x))
             waiting = [
                 y for x in again for y in self._sentences(x.source, x.span, len(x.tokens) - 1)
             ]
@@ -105,18 +103,25 @@ class SegmentTranslator:
             by_source[sentence.source].append(sentence)
         return [self._assemble(source, own) for source, own in by_source.items()]
 
+    def _needs_split(self, sentence: Sentence) -> bool:
+        length = len(sentence.tokens) - len(self._engine.source_tokenizer.first_tokens())
+        return _is_cut_off(sentence) and length > _MIN_SPLIT_TOKENS
+
     def _sentences(self, source: Source, span: Span, limit: int) -> list[Sentence]:
         """The span as one sentence, or in parts of at most so many tokens."""
         start, end = span
         text = single_spaced(source.text[start:end]) if source.has_words(span) else ""
         tokens = self._engine.source_tokenizer.tokenize(text)
-        if len(tokens) > limit and len(parts := halves(source.text, span, source.stand_ins)) > 1:
-            return [x for part in parts for x in self._sentences(source, part, limit)]
         stand_ins = [x for x in source.stand_ins if start <= x.start < end]
         found = self._glossary.find(source.text, start, end) if self._glossary and tokens else []
         terms = [
             x for x in found if not any(x.start < y.end and y.start < x.end for y in stand_ins)
         ]
+        if (
+            len(tokens) > limit
+            and len(parts := halves(source.text, span, [*stand_ins, *terms])) > 1
+        ):
+            return [x for part in parts for x in self._sentences(source, part, limit)]
         needs_words = bool(stand_ins or terms) or source.has_codes_within(span)
         return [Sentence(source, span, [*stand_ins, *terms], needs_words, tokens)]
 

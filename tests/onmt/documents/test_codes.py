@@ -134,6 +134,11 @@ def test_terms_match_whole_words_in_any_case_and_the_longest_first():
     assert [x.translations for x in found] == [["IPAD"]]
 
 
+def test_a_long_sentence_is_never_split_inside_a_term():
+    mimic = Mimic(shouting, max_tokens=6)
+    assert "Netzteil" in mimic("a b c power supply d e f", "text", {"power supply": "Netzteil"})
+
+
 def test_a_sentence_that_has_its_terms_is_not_searched_again():
     mimic = Mimic(shouting, Glossary([("black cat", "Rappe"), ("black cat", "black cat s")]))
     assert mimic("a black cat s tail") == "A BLACK CAT S TAIL"

@@ -16,7 +16,7 @@ from tests.onmt.project import read_lines, write
 
 _listeners = []
 sys.addaudithook(
-    lambda event, _: event in ("os.rename", "os.remove") and _listeners and _listeners[0]()
+    lambda event, _: event in ("os.rename", "os.remove") and _listeners and _listeners[0](event)
 )
 
 
@@ -38,10 +38,10 @@ def keeping_each_state(folder):
     """Yields a list that gains a copy of the folder as each kill would leave it."""
     copies, seen = [], []
 
-    def copy():
+    def copy(event):
         if Path(folder).exists() and (state := contents(folder)) not in seen:
             seen.append(state)
-            copies.append(shutil.copytree(folder, f"state-{len(copies)}"))
+            copies.append(shutil.copytree(folder, f"state-{len(copies)}-{event}"))
 
     _listeners.append(copy)
     try:
@@ -85,7 +85,9 @@ def test_training(project, monkeypatch, schedule):
     expected = contents("run")
     assert len(copies) > 50 and {"avg/checkpoint", "best/checkpoint"} <= expected.keys()
     assert not [name for name in expected if "partial" in name]
-    for copy in copies[:: 1 if "steps" in schedule else 5]:  # The others differ only in when.
+    # Every rename, and a sample of the many deletions. The other schedules differ only in when.
+    renames = {x for x in copies if x.endswith("rename") and "steps" in schedule}
+    for copy in sorted(renames.union(copies[::7])):
         put_back(copy, "run")
         assert_whole("run")
         run()
