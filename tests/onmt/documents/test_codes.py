@@ -135,8 +135,8 @@ def test_terms_match_whole_words_in_any_case_and_the_longest_first():
 
 
 def test_a_long_sentence_is_never_split_inside_a_term():
-    mimic = Mimic(shouting, max_tokens=6)
-    assert "Netzteil" in mimic("a b c power supply d e f", "text", {"power supply": "Netzteil"})
+    mimic = Mimic(shouting, Glossary({"power supply": "externes Netzteil"}), max_tokens=6)
+    assert mimic("a b c power supply d e f") == "A B C externes Netzteil D E F"
 
 
 def test_a_sentence_that_has_its_terms_is_not_searched_again():
