@@ -11,7 +11,7 @@ from onmt.adaptation.comparison import Comparison, compare, page
 from onmt.adaptation.preparation import corpus_settings, prepare_data
 from onmt.checkpoints.architecture import stored_section
 from onmt.checkpoints.averaging import interpolate
-from onmt.checkpoints.binding import bind, load_model
+from onmt.checkpoints.binding import load_model, trained_model
 from onmt.checkpoints.directory import BEST, ModelDirectory, open_checkpoint
 from onmt.config.documents import read_yaml, to_yaml
 from onmt.config.merging import load_config
@@ -124,10 +124,8 @@ def _state(path: Path) -> str:
 
 
 def _languages(original: Path, source: str | None, target: str | None) -> tuple[str, str]:
-    directory = ModelDirectory(open_checkpoint(original).prefix.parent)
-    model, given = directory.load_model(), {"source_language": source, "target_language": target}
-    data = directory.settings().get("data", {}) | {k: x for k, x in given.items() if x}
-    bind(model, data, directory)
+    given = {"source_language": source, "target_language": target}
+    model = trained_model(open_checkpoint(original), {k: x for k, x in given.items() if x})
     if model.task is not Task.TRANSLATION or len(model.examples.leaves) != 2:
         raise UserError(f"{original} is not a translation model of one source.")
     source, target = model.examples.languages

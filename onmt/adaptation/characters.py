@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from onmt.checkpoints.binding import bind
+from onmt.checkpoints.binding import trained_model
 from onmt.checkpoints.checkpoint import Checkpoint
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.checkpoints.vocabulary_update import add_tokens
@@ -21,8 +21,7 @@ def add_missing_characters(
     checkpoint: Checkpoint, files: Sequence[Path], output: Path
 ) -> list[str]:
     """Writes the wider model to `output`, if any is missing. `files` are a source and a target."""
-    directory = ModelDirectory(checkpoint.prefix.parent)
-    bind(model := directory.load_model(), directory.settings().get("data", {}), directory)
+    directory, model = ModelDirectory(checkpoint.prefix.parent), trained_model(checkpoint)
     embedders = model.examples.embedders
     counts: dict[Embedder, Counter[str]] = {x.owner: Counter() for x in embedders}
     for inputter, path in zip(embedders, files, strict=True):

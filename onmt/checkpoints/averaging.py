@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import runtime as rt
-from onmt.checkpoints.binding import bind
+from onmt.checkpoints.binding import trained_model
 from onmt.checkpoints.checkpoint import RECORD_TENSOR, Checkpoint, require_finite, weight_names
 from onmt.checkpoints.directory import ModelDirectory, open_checkpoint, reading
 from onmt.checkpoints.rewriting import rewrite, tensors_of
@@ -57,8 +57,7 @@ def _means(checkpoints: Sequence[Checkpoint]) -> Iterator[tuple[str, np.ndarray]
 
 def interpolate(tuned: Checkpoint, original: Checkpoint, share: float, output_dir: Path) -> Path:
     """Writes the inference weights of `tuned`, mixed with a `share` of the original ones."""
-    directory = ModelDirectory(tuned.prefix.parent)
-    bind(model := directory.load_model(), directory.settings().get("data", {}), directory)
+    model = trained_model(tuned)
 
     def tensors() -> Iterator[tuple[str, np.ndarray]]:
         pairs = zip(tuned.weights(model), original.weights(model), strict=True)

@@ -11,6 +11,7 @@ from onmt.checkpoints.architecture import (
     model_from_file,
     stored_section,
 )
+from onmt.checkpoints.checkpoint import Checkpoint
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.compat.checkpoints import recorded_vocabularies
 from onmt.compat.subclasses import uncalled_overrides
@@ -93,3 +94,11 @@ def bind(
         model.initialize(data)
     if trained:
         trained.prefer_own_vocabularies(model)
+
+
+def trained_model(checkpoint: Checkpoint, data: Mapping[str, Any] | None = None) -> Model:
+    """The model of a checkpoint's directory, initialized from its stored `data` and then this."""
+    directory = ModelDirectory(checkpoint.prefix.parent)
+    model = directory.load_model()
+    bind(model, {**directory.settings().get("data", {}), **(data or {})}, directory)
+    return model
