@@ -69,9 +69,15 @@ class Dask:
             for name in ("distributed", "distributed.client", "tornado"):
                 logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         self._api: Any = distributed
+        self._connect_seconds = connect_seconds
         self._protocol, self._security = "tls" if tls else "tcp", self._make_security(tls)
 
     def client(self, host: str, port: int) -> Any:
+        """Raises OSError at once if nothing listens there.
+
+        Dask itself would back off for seconds between attempts, and so miss a short job.
+        """
+        socket.create_connection((host, port), self._connect_seconds).close()
         address = self._address(host, port)
         return self._api.Client(address, security=self._security, direct_to_workers=True)
 

@@ -160,8 +160,7 @@ def test_a_peer_that_never_starts_is_named(project, network, spawn):
     cluster.start("chief 0", words).ends("/job:ps/task:0 at 10.9.0.2:2223 has not started")
     server = cluster.start("ps 0", words, "--cluster_timeout", 60)
     server.expect("Waiting for the chief")
-    # The server's pauses between its attempts to connect grow to several seconds.
-    chief = cluster.start("chief 0", words, "--cluster_timeout", 15)
+    chief = cluster.start("chief 0", words, "--cluster_timeout", 4)
     assert "Starting without /job:worker/task:0" in chief.ends()
     server.ends()
 
