@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy
 from setuptools import Extension, setup
 
 SOURCES = Path("runtime/backends/cpu/csrc")
@@ -10,6 +11,7 @@ native = Extension(
     "runtime.backends.cpu.native",
     sources=sorted(map(str, SOURCES.glob("*.c"))),
     depends=sorted(map(str, SOURCES.rglob("*.h"))),
+    include_dirs=[numpy.get_include()],
     extra_compile_args=[
         "-O3",
         "-g0",

@@ -32,6 +32,7 @@ from onmt.inference.engine import InferenceEngine
 from onmt.inference.files import PathLike, open_results, protected_files, to_score, to_translate
 from onmt.inference.options import DecodingOptions
 from onmt.inference.printing import print_scores, print_translations
+from onmt.inference.shortlists import Shortlist, ShortlistOption
 from onmt.inference.signatures import ServingGraph
 from onmt.models import Model
 from onmt.text.lines import refuse_to_overwrite
@@ -178,17 +179,21 @@ class Runner:
         *,
         export_format: str = "saved_model",
         quantize: bool = False,
+        shortlist: ShortlistOption | None = None,
     ) -> str:
         """Returns the new folder, in `export_dir_base` or else in the model's `export/manual`.
 
         With `quantize`, the export stores its weight matrices in int8, and runs in int8 by default.
+        Likewise it stores and uses a `shortlist`, which is as `Translator` takes it.
         """
         _, prefixes, config = self._load(checkpoint_path)
         if len(prefixes) > 1 or export_format not in FORMATS:
             raise UserError(f"An export takes one checkpoint, and is {' or '.join(FORMATS)}.")
         base = export_dir_base or Path(config.model_dir or prefixes[0].parent, "export", "manual")
         checkpoint = open_checkpoint(prefixes[0])
-        return str(export(self._model, checkpoint, config, Path(base), export_format, quantize))
+        return str(
+            export(self._model, checkpoint, config, Path(base), export_format, quantize, shortlist)
+        )
 
     def average_checkpoints(self, output_dir: PathLike, max_count: int = 8) -> str:
         """Writes the mean of `model_dir`'s last checkpoints to `output_dir`, and returns that."""
@@ -204,6 +209,7 @@ class Runner:
         log_time: bool = False,
         *,
         prefix_file: PathLike | None = None,
+        shortlist: ShortlistOption | None = None,
         **options: Any,
     ) -> None:
         """Translates files.
@@ -215,10 +221,11 @@ class Runner:
             checkpoint_path: The weights to use.
             log_time: Whether to log the speed.
             prefix_file: Each line is the forced start of that line's translation.
+            shortlist: As `Translator` takes it.
             **options: Decoding options over those of `params`, as `Translator.translate` takes.
         """
         model, prefixes, config = self._load(checkpoint_path)
-        paths, starts = listed(features_file), listed(prefix_file or None)
+        paths, others = listed(features_file), listed(prefix_file or None)
         decoding, aligns = (
             DecodingOptions.of(model.task, config, **options),
             config.infer.with_alignments,
@@ -235,9 +242,12 @@ class Runner:
             graph = ServingGraph(model, decoding, scores=False)
             restore(session, model, prefixes)
             engine = InferenceEngine.of(session, graph)
+            if shortlist is not None:
+                engine.shortlist = Shortlist.from_lexicon(shortlist, engine.vocabularies())
+                others.append(shortlist[0] if isinstance(shortlist, tuple) else shortlist)
             engine.warm_up(decoding, bool(aligns))
             with open_results(
-                predictions_file, model, config.data, paths + starts, prefixes
+                predictions_file, model, config.data, paths + others, prefixes
             ) as output:
                 print_translations(engine, corpora, config.infer, seed, output, log_time)
 

@@ -20,6 +20,7 @@ from onmt.inference.preprocessing import call_options, translation_requests
 from onmt.inference.requests import Request, ScoreRequest
 from onmt.inference.results import Hypothesis, Score, Translation
 from onmt.inference.scheduler import results_in_order
+from onmt.inference.shortlists import ShortlistOption
 from onmt.models.model import Task
 
 __all__ = ["DocumentTranslation", "Glossary", "Hypothesis", "Score", "Translation", "Translator"]
@@ -42,6 +43,8 @@ class Translator:
         threads: The cores to compute on; 0 is all.
         timeout: The seconds that a sentence may take once its batch has started. Past them, the
             call raises `runtime.errors.DeadlineExceededError`.
+        shortlist: A lexicon, which limits each sentence to its likely tokens, for speed. It is a
+            path, or `(path, frequent, best)`. By default, the one that an export holds, if any.
 
     Raises:
         UserError: If the model cannot be opened. The message names the cause.
@@ -55,13 +58,14 @@ class Translator:
         compute_type: str | None = None,
         threads: int = 0,
         timeout: float | None = None,
+        shortlist: ShortlistOption | None = None,
     ) -> None:
         milliseconds = math.ceil(1000 * (timeout or 0))
         config = rt.ConfigProto(
             intra_op_parallelism_threads=threads, operation_timeout_in_ms=milliseconds
         )
         paths = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path))
-        self._engine = load_engine(paths, config, compute_type, device)
+        self._engine = load_engine(paths, config, compute_type, device, shortlist)
         self.task, self.sources = self._engine.settings.task, self._engine.sources
 
     @property

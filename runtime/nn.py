@@ -18,7 +18,7 @@ from runtime.ops.activations import (
     sparse_softmax_cross_entropy_with_logits,
     xw_plus_b,
 )
-from runtime.ops.attention import attention, cached_attention
+from runtime.ops.attention import attention, cached_attention, shared_attention
 from runtime.ops.functions import gelu, sigmoid, softplus, tanh
 from runtime.ops.gating import exact_gelu, swish
 from runtime.ops.linear import linear
@@ -28,6 +28,7 @@ from runtime.ops.padding import padded_concat
 from runtime.ops.random import dropout, dropout_add, relu_dropout, stateless_uniform
 from runtime.ops.recurrent import gru_reset, gru_update, highway, lstm_gates
 from runtime.ops.search import log_softmax_top_k, top_k
+from runtime.ops.shortlists import gathered_linear
 from runtime.ops.softmax import masked_softmax, softmax
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "elu",
     "embedding_lookup",
     "exact_gelu",
+    "gathered_linear",
     "gelu",
     "gru_reset",
     "gru_update",
@@ -61,6 +63,7 @@ __all__ = [
     "relu6",
     "relu_dropout",
     "rms_norm",
+    "shared_attention",
     "sigmoid",
     "sigmoid_cross_entropy_with_logits",
     "softmax",

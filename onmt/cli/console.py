@@ -69,6 +69,25 @@ def add_device_flag(parser: Any) -> None:
     )
 
 
+class _Shortlist(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, flag: Any = None) -> None:
+        path, *counts = values
+        if len(counts) not in (0, 2) or not all(x.isdecimal() for x in counts):
+            parser.error(f"{flag} takes FILE, or FILE FREQUENT BEST, not {' '.join(values)}")
+        namespace.shortlist = (path, *map(int, counts)) if counts else path
+
+
+def add_shortlist_flag(parser: Any) -> None:
+    parser.add_argument(
+        "--shortlist",
+        nargs="+",
+        action=_Shortlist,
+        metavar=("FILE", "FREQUENT BEST"),
+        help="a lexicon (lex.s2t): search only among the FREQUENT first tokens, and the BEST for "
+        "each source token (default: 100 100)",
+    )
+
+
 @contextlib.contextmanager
 def console(log_level: str = "INFO", expected: tuple[type[Exception], ...] = ()) -> Iterator[None]:
     """Sends results to stdout as UTF-8 and logs to stderr, and ends a failure with its message."""

@@ -6,7 +6,13 @@ import sys
 from collections.abc import Sequence
 
 from onmt import __version__
-from onmt.cli.console import Parser, add_device_flag, add_language_flags, at_least
+from onmt.cli.console import (
+    Parser,
+    add_device_flag,
+    add_language_flags,
+    add_shortlist_flag,
+    at_least,
+)
 from onmt.cli.decoding_flags import add_decoding_flags, given_options
 
 _TRAINING_RUNS = ["train_and_eval", "train"]
@@ -18,6 +24,7 @@ _RUNS_OF_FLAGS = {
     "export_dir_base": ["export"],
     "export_format": ["export"],
     "prefix_file": ["infer"],
+    "shortlist": ["infer", "export"],
     "log_prediction_time": ["infer"],
     **dict.fromkeys(["horovod", "chief_host", "worker_hosts", "ps_hosts"], _TRAINING_RUNS),
 }
@@ -62,7 +69,8 @@ def _parser() -> Parser:
         "--model_type",
         metavar="NAME",
         help="NMTSmall, NMTMedium, NMTBig, Transformer, TransformerAAN, TransformerTiny, "
-        "TransformerBig, TransformerFP16, TransformerBigFP16, ListenAttendSpell or SeqTagger",
+        "TransformerStudent, TransformerBig, TransformerFP16, TransformerBigFP16, "
+        "ListenAttendSpell or SeqTagger",
     )
     add("--model", metavar="FILE", help="a Python file that defines `model`; it is run")
     model.add_argument(
@@ -92,6 +100,8 @@ def _parser() -> Parser:
     add("--log_prediction_time", action="store_true", help="log the speed of infer")
 
     add_decoding_flags(parser.add_argument_group("decoding options of infer (default: `params`)"))
+
+    add_shortlist_flag(parser.add_argument_group("infer and export"))
 
     add = parser.add_argument_group("export").add_argument
     add("--export_dir_base", metavar="DIR", help="default: export/manual in the model directory")

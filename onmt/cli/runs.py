@@ -87,12 +87,19 @@ def run(args: Namespace, words: Sequence[str]) -> None:
                     path,
                     args.log_prediction_time,
                     prefix_file=args.prefix_file,
+                    shortlist=args.shortlist,
                     **given_options(args),
                 )
             case "export":
                 kind, quantize = args.export_format or "saved_model", args.compute_type == "int8"
                 print(
-                    runner.export(path, args.export_dir_base, export_format=kind, quantize=quantize)
+                    runner.export(
+                        path,
+                        args.export_dir_base,
+                        export_format=kind,
+                        quantize=quantize,
+                        shortlist=args.shortlist,
+                    )
                 )
             case "score":
                 runner.score(args.features_file, args.predictions_file, path)

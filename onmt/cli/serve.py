@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from onmt.cli.console import Parser, add_device_flag, at_least, console
+from onmt.cli.console import Parser, add_device_flag, add_shortlist_flag, at_least, console
 from onmt.errors import UserError
 from onmt.serving.limits import Limits
 from onmt.text.lines import read_lines
@@ -58,6 +58,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         help="sites whose scripts may call the server, such as https://example.org; or *",
     )
     add_device_flag(parser)
+    add_shortlist_flag(parser)
     add(
         "--compute_type",
         choices=["float32", "bfloat16", "int8", "tf32", "float16"],
@@ -133,7 +134,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             bases = read_model_config(args.model_config_file)
 
         def open_engine(path: Path) -> InferenceEngine:
-            return load_engine([path], config, args.compute_type, args.device)
+            return load_engine([path], config, args.compute_type, args.device, args.shortlist)
 
         metrics = Metrics()
         models = Models(

@@ -9,7 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from onmt.cli.console import MODEL_HELP, Parser, add_device_flag, add_language_flags, console
+from onmt.cli.console import (
+    MODEL_HELP,
+    Parser,
+    add_device_flag,
+    add_language_flags,
+    add_shortlist_flag,
+    console,
+)
 from onmt.errors import UserError
 from onmt.text.file_kinds import DOCUMENT_SUFFIXES
 
@@ -29,6 +36,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--beam_width", type=int, metavar="N", help="default: the model's")
     add("--compute_type", choices=["float32", "bfloat16", "int8"], help="int8 is the fastest")
     add_device_flag(parser)
+    add_shortlist_flag(parser)
     args = parser.parse_args(argv)
     if Path(args.input).is_dir() and not args.output:
         parser.error("a folder needs --output")
@@ -72,7 +80,9 @@ def _translator(args: argparse.Namespace, stack: contextlib.ExitStack) -> Any:
             source_language=args.source_language,
             target_language=args.target_language,
         )
-    return Translator(model, device=args.device, compute_type=args.compute_type)
+    return Translator(
+        model, device=args.device, compute_type=args.compute_type, shortlist=args.shortlist
+    )
 
 
 def _translate(

@@ -1,11 +1,12 @@
-"""Standard input, read in pieces so that a typed line is answered at once."""
+"""Text that is read in pieces, so that a typed line or a large file is answered at once."""
 
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from onmt.data.text_file import as_lengths
 from onmt.errors import UserError
-from onmt.text.lines import decode_line
+from onmt.text.lines import decode_line, read_raw_lines
 from onmt.text.tokenizers import Tokenizer
 
 NAME = "<stdin>"
@@ -19,11 +20,11 @@ class ReceivedLines:
 
     checksum = 0  # Only training and evaluation files need one.
 
-    path = NAME
-
-    def __init__(self, raw_lines: list[bytes], start: int, tokenizer: Tokenizer) -> None:
-        self.start = start
-        lines = [decode_line(raw, NAME, i) for i, raw in enumerate(raw_lines, start + 1)]
+    def __init__(
+        self, raw_lines: list[bytes], start: int, tokenizer: Tokenizer, path: str | Path = NAME
+    ) -> None:
+        self.start, self.path = start, path
+        lines = [decode_line(raw, path, i) for i, raw in enumerate(raw_lines, start + 1)]
         self._tokens = tokenizer.tokenize_all(lines)
         self.lengths = as_lengths(map(len, self._tokens))
 
@@ -32,6 +33,16 @@ class ReceivedLines:
 
     def words(self, lines: Iterable[int]) -> list[list[str]]:
         return [self._tokens[line] for line in lines]
+
+
+def read_in_pieces(path: str | Path, tokenizer: Tokenizer) -> Iterator[ReceivedLines]:
+    count, size, lines = 0, 0, []
+    for raw in read_raw_lines(path):
+        lines.append(raw)
+        if (size := size + len(raw)) >= _READ_BYTES:
+            yield ReceivedLines(lines, count, tokenizer, path)
+            count, size, lines = count + len(lines), 0, []
+    yield ReceivedLines(lines, count, tokenizer, path)
 
 
 def read_standard_input(tokenizer: Tokenizer) -> Iterator[ReceivedLines]:

@@ -9,7 +9,6 @@ from onmt.decoders.joining import join_memories, join_padded
 from onmt.decoders.recurrent import RecurrentDecoder, as_one_hypothesis
 from onmt.layers.cell_stack import CellClass, CellStack
 from onmt.layers.cells import LayerNormLSTMCell, output_of
-from onmt.layers.multi_head import spans_of_hypotheses
 from onmt.layers.sequences import Sequences
 
 
@@ -73,7 +72,8 @@ class RNMTPlusDecoder(RecurrentDecoder):
         (first, *later), rate = self.cells.layers, self.cells.dropout if training else 0
         cells = [first(projected, state.per_hypothesis[0])]
         x, (k, v) = output_of(cells), state.append_only
-        spans = spans_of_hypotheses(x), state.per_sentence
+        hypotheses = Sequences(x, rt.fill([rt.size_of(x, 0)], rt.size_of(x, 1)))
+        spans = hypotheses.spans(), state.per_sentence
         context = self.output(rt.nn.attention(self.q(x), k, v, *spans, self.num_heads, False, rate))
         for layer, cell in enumerate(later, 1):
             cells.append(

@@ -15,7 +15,6 @@ from onmt.layers.multi_head import (
     SelfAttention,
     SourceAttention,
     Ssru,
-    spans_of_hypotheses,
 )
 from onmt.layers.position import SINUSOIDAL, PositionEncoder, own_copy
 from onmt.layers.sequences import Sequences, swap_batch_and_time
@@ -184,9 +183,9 @@ class SelfAttentionDecoder(Decoder):
         count = sentences * hypotheses
         if isinstance(self.layers[0].self_attention, SelfAttention):
             rows, cache = _with_room(rows, cache, count)
-        own, tables = list(own), list(cache.target)
-        new_rows = rt.reshape(cache.size + rt.range(count), [sentences, hypotheses, 1])
-        cursor = Cursor(shared.positions + 1, rt.concat([new_rows, rows], 2))
+            new_rows = rt.reshape(cache.size + rt.range(count), [sentences, hypotheses, 1])
+            rows, cache = rt.concat([new_rows, rows], 2), cache._replace(size=cache.size + count)
+        own, tables, cursor = list(own), list(cache.target), Cursor(shared.positions + 1, rows)
 
         def self_attend(i: int, x: rt.Tensor) -> rt.Tensor:
             x, own[i], tables[i] = self.layers[i].self_attention.step(x, cursor, own[i], tables[i])
@@ -195,14 +194,14 @@ class SelfAttentionDecoder(Decoder):
         # Positions run along axis 1, and here each sentence has its own.
         x = self.config.place(swap_batch_and_time(inputs), cursor.positions, self.embedding_norm)
         x = swap_batch_and_time(x)
-        outputs, queries = self._stack(x, spans_of_hypotheses(x), self_attend, state, False)
+        outputs, queries = self._stack(x, None, self_attend, state, False)
         decoded = Decoded.without_attention(outputs)
         if queries is not None:
             decoded = Decoded(outputs, self._weights(queries, state))
         return decoded, DecoderState(
             shared._replace(positions=cursor.positions),
             _PerHypothesis(cursor.rows, own),
-            cache._replace(size=cache.size + count, target=tables),
+            cache._replace(target=tables),
         )
 
     def join(self, running: DecoderState, new: DecoderState) -> DecoderState:
@@ -223,7 +222,7 @@ class SelfAttentionDecoder(Decoder):
     def _stack(
         self,
         x: rt.Tensor,
-        spans: rt.Tensor,
+        spans: rt.Tensor | None,
         self_attend: Callable[[int, rt.Tensor], rt.Tensor],
         state: DecoderState,
         training: bool,

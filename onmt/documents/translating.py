@@ -158,7 +158,12 @@ class SegmentTranslator:
             num_hypotheses=width if sentence.terms else options.num_hypotheses,
             maximum_iterations=3 * len(sentence.tokens) + 30 + len(prefix),
         )
-        return TranslationRequest([sentence.tokens], options, prefix, with_attention, 0, index)
+        forms = (x for term in sentence.terms for x in term.translations)
+        texts = (x for form in forms for x in (form, form[:1].upper() + form[1:]))
+        allowed = [token for text in texts for token in tokenizer.tokenize(text)]
+        return TranslationRequest(
+            [sentence.tokens], options, prefix, with_attention, 0, index, allowed
+        )
 
     def _checked(self, sentence: Sentence, hypothesis: Hypothesis) -> Checked:
         stand_ins = [x for x in sentence.terms if isinstance(x, StandIn)]

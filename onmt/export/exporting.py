@@ -15,14 +15,22 @@ from onmt.checkpoints.checkpoint import Checkpoint
 from onmt.checkpoints.directory import ModelDirectory, reading
 from onmt.config.schema import Config
 from onmt.converters.ctranslate2 import write_ctranslate2
+from onmt.errors import UserError
 from onmt.export.settings import write_settings
 from onmt.inference.exports import versions
 from onmt.inference.inputs import Table
 from onmt.inference.options import DecodingOptions
+from onmt.inference.shortlists import (
+    NOT_TAKEN,
+    SHORTLIST_FILE,
+    Shortlist,
+    ShortlistOption,
+    Vocabularies,
+)
 from onmt.inference.signatures import ServingGraph
 from onmt.models import Model
 from onmt.text.vocabulary import ImportedVocabulary, Vocabulary
-from runtime.io.files import clear_partial, locking, publishing
+from runtime.io.files import clear_partial, locking, publishing, write_file
 
 logger = logging.getLogger(__name__)
 
@@ -36,8 +44,11 @@ def export(
     base: Path,
     export_format: str = "saved_model",
     quantize: bool = False,
+    shortlist: ShortlistOption | None = None,
 ) -> Path:
     """Exports a checkpoint without a session. A SavedModel is written one weight at a time."""
+    if shortlist is not None and export_format != "saved_model":
+        raise UserError(f"An export for {export_format} cannot hold a shortlist.")
     with (
         rt.Graph().as_default(),
         _new_version(base) as (partial, directory),
@@ -45,6 +56,7 @@ def export(
     ):
         rt.set_random_seed(0)  # A call's own seed decides its samples.
         graph = ServingGraph(model, DecodingOptions.of(model.task, config))
+        stored = None if shortlist is None else _shortlist(graph, shortlist).to_bytes()
         weights = checkpoint.weights(model)
         if export_format == "ctranslate2":
             write_ctranslate2(partial, model, dict(weights), quantize)
@@ -56,8 +68,18 @@ def export(
             rt.saved_model.save(partial, graph.signatures, values, assets, quantize=quantize)
         settings = dataclasses.replace(graph.settings, is_quantized=quantize)
         write_settings(partial, model, settings, ModelDirectory(checkpoint.prefix.parent).credits())
+        if stored:
+            write_file(partial / SHORTLIST_FILE, stored)
     logger.info("Export written to: %s", directory)
     return directory
+
+
+def _shortlist(graph: ServingGraph, option: ShortlistOption) -> Shortlist:
+    if not graph.vocabularies:
+        raise UserError(NOT_TAKEN)
+    source, target, essential = graph.vocabularies
+    tokens = source.vocabulary.tokens, target.vocabulary.tokens
+    return Shortlist.from_lexicon(option, Vocabularies.of(*tokens, essential))
 
 
 def _assets(tables: list[Table]) -> dict[rt.Variable, tuple[str, bytes]]:

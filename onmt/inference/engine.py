@@ -10,6 +10,7 @@ from onmt.inference.exports import ExportSettings
 from onmt.inference.options import DecodingOptions
 from onmt.inference.requests import Request, ScoreRequest, TranslationRequest
 from onmt.inference.results import Decoded, Score, Translation, empty_translation, postprocess
+from onmt.inference.shortlists import NOT_TAKEN, Shortlist, Vocabularies
 from onmt.inference.signatures import (
     ATTENTION_STATE,
     NEW,
@@ -65,6 +66,7 @@ class InferenceEngine:
         self.session, self.signatures, self.settings = session, signatures, settings
         whole = signatures.get(DEFAULT_SIGNATURE) or signatures["score"]
         self.sources = Sources(settings.sources, whole.inputs, settings.target_tokenizer)
+        self.shortlist: Shortlist | None = None
 
     @classmethod
     def of(cls, session: rt.Session, graph: ServingGraph) -> "InferenceEngine":
@@ -82,6 +84,14 @@ class InferenceEngine:
     @property
     def takes_prefix(self) -> bool:
         return "prefix_tokens" in self.signatures["search"].inputs
+
+    def vocabularies(self) -> Vocabularies:
+        """Those that a `shortlist` must refer to."""
+        if "vocabularies" not in self.signatures:
+            raise UserError(NOT_TAKEN)
+        (source, target, essential), _ = self.run("vocabularies", {}, Vocabularies._fields)
+        source, target = (map(bytes.decode, x.tolist()) for x in (source, target))
+        return Vocabularies.of(source, target, essential.tolist())
 
     def check(self, options: DecodingOptions, has_prefix: bool) -> None:
         """Refuses what this model cannot do."""
@@ -152,7 +162,7 @@ class InferenceEngine:
         return arrays, dict(zip(next_state, values, strict=True))
 
     def search_inputs(self, requests: Sequence[TranslationRequest]) -> dict[str, Any]:
-        """The padded sources and prefixes, and the seeds."""
+        """The padded sources, prefixes and shortlists, and the seeds."""
         inputs = self.sources.feeds([x.source for x in requests])
         seeds, known = [hash((x.seed, x.index)) for x in requests], self.signatures["search"].inputs
         # An export of format 1 has one seed for a batch.
@@ -160,6 +170,9 @@ class InferenceEngine:
         if "prefix_tokens" in known:
             prefixes = [x.prefix for x in requests]
             inputs |= {"prefix_tokens": padded(prefixes), "prefix_length": list(map(len, prefixes))}
+        if self.shortlist:
+            sentences = [(x.source[0], [*x.prefix, *x.allowed]) for x in requests]
+            inputs["shortlists"] = self.shortlist.ids(sentences)
         return inputs
 
     def _whole_search(self, requests: Sequence[TranslationRequest]) -> list[Translation]:

@@ -1,6 +1,7 @@
 """The files that `infer` and `score` read and write."""
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TextIO
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.config.schema import Data
 from onmt.data.corpus import Corpus
-from onmt.data.stream import read_standard_input
+from onmt.data.stream import read_in_pieces, read_standard_input
 from onmt.errors import UserError
 from onmt.models.model import Model, Task
 from onmt.text.lines import open_output
@@ -21,7 +22,7 @@ PathLike = str | Path
 def to_translate(
     model: Model, paths: Sequence[PathLike], prefix_file: PathLike | None
 ) -> Iterable[Corpus]:
-    """A corpus for each group of the sources' files, or for each piece of standard input."""
+    """A corpus for each group of the sources' files, or for each piece of a single text."""
     examples, columns = model.examples, model.examples.columns()
     groups = examples.source_files(paths, "--features_file")
     if prefix_file:
@@ -32,6 +33,11 @@ def to_translate(
         return [examples.open([*paths, prefix_file])]
     if list(paths) == ["-"] and columns[0].tokenizer:
         return (Corpus.whole([x], columns) for x in read_standard_input(columns[0].tokenizer))
+    if len(paths) == 1 and columns[0].tokenizer:
+        pieces = (
+            Corpus.whole([x], columns) for x in read_in_pieces(paths[0], columns[0].tokenizer)
+        )
+        return itertools.chain([next(pieces)], pieces)  # A fault in the first precedes any output.
     return [examples.open(_named(group)) for group in groups]
 
 

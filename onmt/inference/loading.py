@@ -15,24 +15,37 @@ from onmt.errors import UserError
 from onmt.inference.engine import InferenceEngine
 from onmt.inference.exports import SETTINGS_FILE, read_settings, versions
 from onmt.inference.options import DecodingOptions
+from onmt.inference.shortlists import SHORTLIST_FILE, Shortlist, ShortlistOption
 from onmt.inference.signatures import ServingGraph
 from runtime import saved_model
 
 
 def load_engine(
-    paths: Sequence[Path], config: Any, compute_type: str | None, device: str | None
+    paths: Sequence[Path],
+    config: Any,
+    compute_type: str | None,
+    device: str | None,
+    shortlist: ShortlistOption | None = None,
 ) -> InferenceEngine:
     """Opens one export, or checkpoints, of which several make an ensemble.
 
     A folder of exports stands for its newest, and a model directory for its latest checkpoint.
+    `shortlist` replaces any that an export holds.
     """
     exports = list(filter(None, map(export_at, paths)))
     if not paths or (exports and len(paths) > 1):
         raise UserError("An ensemble is a list of model directories or checkpoints, not exports.")
     try:
         if exports:
-            return _load_export(exports[0], config, compute_type, device)
-        return _load_checkpoints(list(map(find_checkpoint, paths)), config, compute_type, device)
+            engine = _load_export(exports[0], config, compute_type, device)
+        else:
+            prefixes = list(map(find_checkpoint, paths))
+            engine = _load_checkpoints(prefixes, config, compute_type, device)
+        if shortlist is not None:
+            engine.shortlist = Shortlist.from_lexicon(shortlist, engine.vocabularies())
+        elif exports and (stored := exports[0] / SHORTLIST_FILE).exists():
+            engine.shortlist = Shortlist.from_file(stored, engine.vocabularies())
+        return engine
     except rt.errors.OpError as error:
         raise UserError(f"{error}.") from None
 

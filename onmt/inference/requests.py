@@ -1,5 +1,6 @@
 """What the engine is asked for one sentence."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ class TranslationRequest:
     # Samples and noise depend on these two alone. `index` is the sentence's place in its input.
     seed: int
     index: int
+    allowed: Sequence[str] = ()  # Target tokens that a shortlist must have, such as a term's.
 
     @property
     def width(self) -> int:

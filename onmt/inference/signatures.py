@@ -8,8 +8,10 @@ from typing import Any
 import runtime as rt
 from onmt.errors import UserError
 from onmt.inference.exports import ExportSettings
-from onmt.inference.inputs import SignatureInputs, as_sequences
+from onmt.inference.inputs import SignatureInputs, Table, as_sequences
 from onmt.inference.options import DecodingOptions
+from onmt.inference.shortlists import Vocabularies
+from onmt.inputters import WordEmbedder
 from onmt.layers.sequences import Sequences
 from onmt.models import SequenceToSequence
 from onmt.models.generator import Generator
@@ -54,6 +56,7 @@ class ServingGraph:
       the same outputs for every kind of model.
     - `start`, `join` and `advance` are the parts of that same search, for continuous batching.
     - `score` takes targets.
+    - `vocabularies` has the tokens that a shortlist refers to, if the searches take `shortlists`.
     """
 
     def __init__(
@@ -76,6 +79,15 @@ class ServingGraph:
         options, beam = _search_of(defaults, rt.size_of(source[0].values, 0))
         prefix_inputs, prefix = self._prefix()
         inputs = self._inputs.tensors | options | prefix_inputs
+        if vocabularies := self.vocabularies:
+            nothing = rt.zeros([rt.size_of(source[0].values, 0), 0], rt.int32)
+            inputs["shortlists"] = _option("shortlists", nothing, [None, None])
+            beam = dataclasses.replace(beam, shortlists=inputs["shortlists"])
+            tables = (rt.identity(table.tokens) for table in vocabularies[:2])
+            tensors = zip(
+                Vocabularies._fields, [*tables, rt.constant(vocabularies[2])], strict=True
+            )
+            self.signatures["vocabularies"] = Signature({}, dict(tensors))
         self._attended: dict[str, rt.Tensor] = {}
         if model.reports_attention and isinstance(model, SequenceToSequence):
             self._attended["alignment_length"] = model.encode(source)[0][0].lengths
@@ -93,6 +105,16 @@ class ServingGraph:
         outputs = default_outputs(model.task, _fixed(outputs, defaults.num_hypotheses))
         named = {key: rt.identity(x, f"outputs/{key}") for key, x in outputs.items()}
         self.signatures[DEFAULT_SIGNATURE] = Signature(self._inputs.tensors, named)
+
+    @property
+    def vocabularies(self) -> tuple[Table, Table, list[int]] | None:
+        """What `shortlists.Vocabularies` is made of. None if the model takes no shortlist."""
+        model, first = self._model, self._model.examples.source_leaves[0]
+        if not (isinstance(model, SequenceToSequence) and isinstance(first, WordEmbedder)):
+            return None
+        essential = [model.target.vocabulary.special_ids.end, model.target.vocabulary.unknown_id]
+        tables = self._inputs.tables[first.vocabulary_file_key], self._target
+        return (*tables, essential) if model.takes_shortlists() else None
 
     def _prefix(self) -> tuple[dict[str, rt.Tensor], Sequences | None]:
         if self._model.task is not Task.TRANSLATION:

@@ -3,7 +3,6 @@
 Whole sequences are packed rows [positions, depth], without padding. `layout` has their lengths.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import runtime as rt
@@ -18,11 +17,6 @@ class Cursor(NamedTuple):
     positions: rt.Tensor  # [sentences], from 1.
     # [sentences, hypotheses, time]: each one's rows of the KV cache, newest first, padded with -1.
     rows: rt.Tensor
-
-
-def spans_of_hypotheses(x: rt.Tensor) -> rt.Tensor:
-    """For [sentences, hypotheses, depth]: the rows that attend to each sentence's source."""
-    return Sequences(x, rt.fill([rt.size_of(x, 0)], rt.size_of(x, 1))).spans()
 
 
 class SelfAttention(Sublayer):
@@ -146,13 +140,24 @@ class SourceAttention(Sublayer):
         return rt.split(self.kv(memory.unpadded()), [self.config.attention_units] * 2, -1)
 
     def __call__(
-        self, x: rt.Tensor, projected: list[rt.Tensor], spans: Sequence[rt.Tensor], training: bool
+        self,
+        x: rt.Tensor,
+        projected: list[rt.Tensor],
+        spans: tuple[rt.Tensor | None, rt.Tensor],
+        training: bool,
     ) -> tuple[rt.Tensor, rt.Tensor]:
-        """Returns the outputs and the queries. `spans` has the spans of x, then of the keys."""
+        """Returns the outputs and the queries.
+
+        `spans` has the spans of x, or None for a step's [sentences, hypotheses, depth]; and then
+        those of the keys.
+        """
         q, (k, v), (own, source) = self.q(self.enter(x)), projected, spans
         rate = self.config.attention_dropout if training else 0
         heads, scaled = self.config.heads, self.config.scale_attention
-        context = rt.nn.attention(q, k, v, own, source, heads, dropout=rate, scaled=scaled)
+        if own is None:
+            context = rt.nn.shared_attention(q, k, v, source, heads, scaled=scaled)
+        else:
+            context = rt.nn.attention(q, k, v, own, source, heads, dropout=rate, scaled=scaled)
         return self.leave(x, context, training, self.output), q
 
     def reported_heads(self, x: rt.Tensor) -> rt.Tensor:

@@ -33,9 +33,25 @@ class OutputLayer(rt.layers.Module):
         """The number of classes."""
         return self._classes() if callable(self._classes) else self._classes
 
-    def logits(self, x: rt.Tensor) -> rt.Tensor:
-        """Projects x, [..., depth], to logits [..., classes]."""
-        return rt.nn.linear(x, *self._weights(x), transposed=True)
+    def logits(self, x: rt.Tensor, shortlists: rt.Tensor | None = None) -> rt.Tensor:
+        """Projects x, [..., depth], to logits [..., classes].
+
+        With `shortlists` of classes, [sentences, count], x is [sentences, hypotheses, depth], and
+        only those classes get logits. A count of 0 stands for all classes.
+        """
+        kernel, bias = self._weights(x)
+
+        def of_all() -> rt.Tensor:
+            return rt.nn.linear(x, kernel, bias, transposed=True)
+
+        if shortlists is None:
+            return of_all()
+        logits: rt.Tensor = rt.cond(
+            rt.size_of(shortlists, 1) > 0,
+            lambda: rt.nn.gathered_linear(x, kernel, bias, shortlists),
+            of_all,
+        )
+        return logits
 
     def cross_entropies(self, x: rt.Tensor, labels: rt.Tensor) -> rt.Tensor:
         """Computes each label's negative log-probability, for scoring. It has no gradient.

@@ -43,6 +43,7 @@ __all__ = [
     "TransformerBig",
     "TransformerBigFP16",
     "TransformerFP16",
+    "TransformerStudent",
     "TransformerTiny",
 ]
 
@@ -337,3 +338,33 @@ class TransformerTiny(_Transformer):
         }
         tuned = {"params": params, "train": train, "eval": {"steps": 500}}
         return merge(super().auto_config(num_devices), tuned)
+
+
+class TransformerStudent(_Transformer):
+    """The shape of the Bergamot project's students, for fast decoding (Bogoychev et al., 2020).
+
+    It has 6 encoder layers and 2 SSRU decoder layers of 256 units, and is meant to be trained on a
+    larger model's translations. Its output layer is tied to the target embeddings. It takes the
+    arguments of `Transformer`, as keywords.
+    """
+
+    defaults = TransformerConfig(
+        num_layers=[6, 2],
+        num_units=256,
+        ffn_inner_dim=1536,
+        attention_dropout=0.0,
+        relu_dropout=0.0,
+        decoder_self_attention_type="ssru",
+        share_embeddings="target",
+    )
+
+    def auto_config(self, num_devices: int = 1) -> dict[str, Any]:
+        params = {
+            "optimizer": "AdamOptimizer",
+            "optimizer_params": {"beta2": 0.98},
+            "learning_rate": 1.0,
+            "decay_params": {"warmup_steps": 1000},
+            "beam_width": 1,
+        }
+        train = {"batch_size": 4096, "bucket_width": None, "effective_batch_size": None}
+        return merge(super().auto_config(num_devices), {"params": params, "train": train})

@@ -31,9 +31,12 @@ class Ensemble(SequenceToSequence):
     def start(self, source: Source, training: bool = False) -> DecoderState:
         return _by_member(member.start(source) for member in self.members)
 
-    def step(self, words: rt.Tensor, state: DecoderState) -> tuple[Prediction, DecoderState]:
+    def step(
+        self, words: rt.Tensor, state: DecoderState, shortlists: rt.Tensor | None = None
+    ) -> tuple[Prediction, DecoderState]:
         pairs = zip(self.members, _of_members(state), strict=True)
-        steps = [member.step(words, own) for member, own in pairs]
+        lists = [] if shortlists is None else [shortlists]
+        steps = [member.step(words, own, *lists) for member, own in pairs]
         predictions, state = (
             [prediction for prediction, _ in steps],
             _by_member(own for _, own in steps),
@@ -48,6 +51,9 @@ class Ensemble(SequenceToSequence):
 
     def can_join(self) -> bool:
         return all(member.can_join() for member in self.members)
+
+    def takes_shortlists(self) -> bool:
+        return all(member.takes_shortlists() for member in self.members)
 
     def losses(self, source: Source, target: Sequences) -> Losses:
         losses, attention = zip(

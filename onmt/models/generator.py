@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 from typing import NamedTuple
 
 import runtime as rt
@@ -18,7 +19,7 @@ from onmt.search.state import Hypotheses
 
 
 class Prediction(NamedTuple):
-    logits: rt.Tensor  # [sentences, hypotheses, vocabulary size]
+    logits: rt.Tensor  # [sentences, hypotheses, vocabulary size or shortlist]
     attention: rt.Tensor  # [sentences, hypotheses, source time]
 
 
@@ -60,18 +61,22 @@ class Generator(Model):
         """
         raise NotImplementedError
 
-    def step(self, words: rt.Tensor, state: DecoderState) -> tuple[Prediction, DecoderState]:
+    def step(
+        self, words: rt.Tensor, state: DecoderState, shortlists: rt.Tensor | None = None
+    ) -> tuple[Prediction, DecoderState]:
         """Runs one decoding step.
 
         Args:
             words: The id of each hypothesis's last token, [sentences, hypotheses].
             state: The decoder's state.
+            shortlists: The only ids to give logits for, as `OutputLayer.logits` takes them.
 
         Returns:
             The next token's logits and attention, and the next state.
         """
         decoded, state = self.decoder.step(self.target_inputter.embed(words, False), state)
-        return Prediction(self.output_layer.logits(decoded.outputs), decoded.attention), state
+        logits = self.output_layer.logits(decoded.outputs, shortlists)
+        return Prediction(logits, decoded.attention), state
 
     def join(self, running: DecoderState, new: DecoderState) -> DecoderState:
         """As `Decoder.join`."""
@@ -86,6 +91,10 @@ class Generator(Model):
         return _inherits_join(self, "start", "step", "search") and _inherits_join(
             self.decoder, "start", "step", "recur"
         )
+
+    def takes_shortlists(self) -> bool:
+        """It does not if a user's subclass has a `step` without that argument."""
+        return "shortlists" in inspect.signature(self.step).parameters
 
     def prefix_of(self, source: Source, prefix: Sequences | None) -> Prefix | None:
         """Returns the tokens that each hypothesis is forced to start with, if any."""

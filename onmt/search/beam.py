@@ -23,8 +23,9 @@ from onmt.search.state import (
 )
 from onmt.text.vocabulary import SpecialIds
 
-# From the last tokens [sentences, hypotheses]: the next ones' logits, and the attention.
-Step = Callable[[rt.Tensor, DecoderState], tuple[tuple[rt.Tensor, rt.Tensor], DecoderState]]
+# From the last tokens [sentences, hypotheses], a decoder's state and any shortlists: the next
+# tokens' logits, and the attention.
+Step = Callable[..., tuple[tuple[rt.Tensor, rt.Tensor], DecoderState]]
 Result = TypeVar("Result")
 
 NO_LIMIT = 2**31 - 1
@@ -72,6 +73,8 @@ class BeamSearch:
         special_ids: Those of the target's vocabulary.
         length_offset: That offset: 5 in GNMT (Wu et al., 2016), and 0 in Marian and transformers.
         stops_early: Whether a sentence is done once K have ended, even if a live one ranks higher.
+        shortlists: The ids that each sentence may use, [sentences, count], padded with -1. A step
+            gets them as a third argument, and gives their logits alone. A count of 0 allows all.
     """
 
     width: Integer
@@ -85,6 +88,7 @@ class BeamSearch:
     special_ids: SpecialIds = dataclasses.field(default_factory=SpecialIds)
     length_offset: Real = 5.0
     stops_early: bool | rt.Tensor = False
+    shortlists: rt.Tensor | None = None
 
     def __call__(
         self, step: Step, state: DecoderState, batch: Integer, prefix: Prefix | None = None
@@ -125,7 +129,9 @@ class BeamSearch:
         nothing = beams(self.width, -1, -math.inf)
         finished = Finished(first_key + rt.range(batch), nothing, nothing.scores)
         live = beams(1, first, 0.0)  # The first step of a beam runs one, since K would be alike.
-        state = SearchState(lengths, live, finished, self._options(batch), tuple(applied), decoder)
+        lists = rt.zeros([batch, 0], rt.int32) if self.shortlists is None else self.shortlists
+        options = self._options(batch)
+        state = SearchState(lengths, live, finished, options, tuple(applied), lists, decoder)
         if self.sampler:
             state = state.widened(rt.where(self._samples(), self.width, 1), 0.0)
         return state.with_open_shapes()
@@ -192,7 +198,8 @@ class BeamSearch:
         self, step: Step, state: SearchState, are_active: Sequence[rt.Tensor]
     ) -> tuple[SearchState, rt.Tensor]:
         """The state with one more token, and whether each sentence is now done."""
-        (logits, weights), decoder = step(state.live.tokens[:, :, 0], state.decoder)
+        lists = [] if self.shortlists is None else [state.shortlists]
+        (logits, weights), decoder = step(state.live.tokens[:, :, 0], state.decoder, *lists)
         candidates = self._candidates(logits, state, are_active)
         best = _either(
             self._samples(),
@@ -229,14 +236,18 @@ class BeamSearch:
         decoder = decoder._replace(per_hypothesis=pick(decoder.per_hypothesis, kept.parents))
         has_room = rt.equal(finished.ranks[:, -1], -math.inf)
         may_improve = (scores[:, 0] / penalties > finished.ranks[:, 0]) & ~options.stops_early
-        state = SearchState(lengths, extended(kept), finished, options, state.rules, decoder)
+        state = state._replace(
+            lengths=lengths, live=extended(kept), finished=finished, decoder=decoder
+        )
         return state, is_last | ~(has_room | may_improve)
 
     def _candidates(
         self, logits: rt.Tensor, state: SearchState, are_active: Sequence[rt.Tensor]
     ) -> Candidates:
         """Enough of the best tokens that, after the rules, those that the search needs remain."""
-        context = rules.Context(state.live.tokens, state.lengths, logits, self.special_ids.end)
+        context = rules.Context(
+            state.live.tokens, state.lengths, logits, self.special_ids.end, state.shortlists
+        )
         pairs, banned = list(zip(state.rules, are_active, strict=True)), self.special_ids.control
         spare: Integer = len(banned)
         for rule, is_active in pairs:
@@ -249,6 +260,11 @@ class BeamSearch:
             lambda: Candidates.best(logits, count + spare),
             lambda: Candidates.all(logits),
         )
+        if self.shortlists is not None:
+            lists, places = state.shortlists, candidates
+            candidates = rt.cond(
+                rt.size_of(lists, 1) > 0, lambda: places.from_shortlists(lists), lambda: places
+            )
         if banned:
             masks = (rt.equal(candidates.words, token) for token in banned)
             candidates = candidates.without(functools.reduce(operator.or_, masks))

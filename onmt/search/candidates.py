@@ -28,8 +28,14 @@ class Candidates(NamedTuple):
 
     @classmethod
     def all(cls, logits: rt.Tensor) -> "Candidates":
-        tokens = rt.broadcast_to(rt.range(logits.depth), rt.shape(logits))
+        tokens = rt.broadcast_to(rt.range(rt.size_of(logits, -1)), rt.shape(logits))
         return cls(logits - log_normalizer(logits), tokens)
+
+    def from_shortlists(self, shortlists: rt.Tensor) -> "Candidates":
+        """Turns places in each sentence's shortlist, which is padded with -1, into tokens."""
+        places = rt.reshape(self.words, [rt.size_of(shortlists, 0), -1])
+        tokens = rt.reshape(rt.batch_gather(shortlists, places), rt.shape(self.words))
+        return Candidates(self.log_probs, rt.maximum(tokens, 0)).without(tokens < 0)
 
     def without(self, is_banned: rt.Tensor) -> "Candidates":
         return self._replace(log_probs=rt.where(is_banned, -math.inf, self.log_probs))

@@ -12,8 +12,20 @@ class Context(NamedTuple):
 
     history: rt.Tensor  # [sentences, hypotheses, time]: newest token first, padded with -1.
     lengths: rt.Tensor  # [sentences]: the tokens so far, not counting a prompt's.
-    logits: rt.Tensor  # [sentences, hypotheses, vocabulary]
+    logits: rt.Tensor  # [sentences, hypotheses, vocabulary or shortlist]
     end_id: int
+    shortlists: rt.Tensor  # [sentences, count]: the tokens of the logits, unless count is 0.
+
+    def log_probs_of(self, tokens: rt.Tensor) -> rt.Tensor:
+        """Of each sentence's token [sentences, 1, 1], which must be in its shortlist."""
+
+        def find() -> rt.Tensor:
+            is_it = rt.cast(rt.equal(self.shortlists[:, None], tokens), rt.int32)
+            return rt.argmax(is_it, 2, output_type=rt.int32)[..., None]
+
+        places = rt.cond(rt.size_of(self.shortlists, 1) > 0, find, lambda: tokens)
+        places = rt.broadcast_to(places, rt.shape(self.logits[..., :1]))
+        return take_last_axis(self.logits, places) - log_normalizer(self.logits)
 
 
 class Rule(Protocol):
@@ -56,7 +68,7 @@ class RepetitionPenalty(NamedTuple):
         return rt.size_of(context.history, 2)
 
     def __call__(self, candidates: Candidates, context: Context) -> Candidates:
-        is_repeated = _is_among(candidates.words, context.history, context.logits.depth)
+        is_repeated = _is_among(candidates.words, context.history)
         factors = rt.where(is_repeated, self.penalties[:, None, None], 1.0)
         return candidates._replace(log_probs=candidates.log_probs * factors)
 
@@ -81,7 +93,7 @@ class NoRepeatNgram(NamedTuple):
         before, newest = rt.gather(padded, places, axis=2), rt.gather(padded, offsets, axis=2)
         matches = rt.equal(before, newest[:, :, None]) | (offsets >= sizes[..., None] - 1)
         banned = rt.where(rt.reduce_all(matches, 3) & (sizes > 0), history, -1)
-        return candidates.without(_is_among(candidates.words, banned, context.logits.depth))
+        return candidates.without(_is_among(candidates.words, banned))
 
 
 class ForcedPrefix(NamedTuple):
@@ -98,13 +110,12 @@ class ForcedPrefix(NamedTuple):
         return 0
 
     def __call__(self, candidates: Candidates, context: Context) -> Candidates:
-        is_forced, logits = context.lengths < self.lengths, context.logits
+        is_forced = context.lengths < self.lengths
 
         def force() -> Candidates:
             tokens = _token_at(self.ids, rt.where(is_forced, context.lengths, 0))
-            chosen = take_last_axis(logits, rt.broadcast_to(tokens, rt.shape(logits[..., :1])))
             is_free = (context.lengths < self.free)[:, None, None]
-            log_probs = rt.where(is_free, 0.0, chosen - log_normalizer(logits))
+            log_probs = rt.where(is_free, 0.0, context.log_probs_of(tokens))
             return _only(candidates, is_forced, tokens, log_probs)
 
         forced: Candidates = rt.cond(rt.reduce_any(is_forced), force, lambda: candidates)
@@ -146,12 +157,13 @@ def _only(
     )
 
 
-def _is_among(tokens: rt.Tensor, members: rt.Tensor, vocabulary_size: int) -> rt.Tensor:
+def _is_among(tokens: rt.Tensor, members: rt.Tensor) -> rt.Tensor:
     """For each hypothesis, which of `tokens` are in its `members`, whose padding is -1.
 
     A table costs less than comparing all pairs would, when the whole vocabulary is sampled.
     """
     sentences, hypotheses = rt.size_of(tokens, 0), rt.size_of(tokens, 1)
+    vocabulary_size = rt.maximum(rt.reduce_max(tokens), rt.reduce_max(members)) + 1
     rows = rt.reshape(rt.range(sentences * hypotheses), [sentences, hypotheses, 1])
     starts = rows * (vocabulary_size + 1) + 1
     places = rt.reshape(starts + members, [-1])

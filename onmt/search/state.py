@@ -82,6 +82,7 @@ class SearchState(NamedTuple):
     finished: Finished
     options: SentenceOptions
     rules: tuple[Rule, ...]
+    shortlists: rt.Tensor  # [sentences, count], padded with -1. The count is 0 if there are none.
     decoder: DecoderState
 
     def select(self, rows: rt.Tensor) -> "SearchState":
@@ -117,7 +118,9 @@ class SearchState(NamedTuple):
         )
         finished = finished._replace(beams=finished.beams.newest(time))
         decoder = join_decoders(first.decoder, second.decoder)
-        return SearchState(lengths, live.newest(time), finished, options, rules, decoder)
+        lists = rt.nn.padded_concat([first.shortlists, second.shortlists], 0, -1)
+        lists = lists[:, : rt.reduce_sum(rt.cast(rt.reduce_any(lists >= 0, 0), rt.int32))]
+        return SearchState(lengths, live.newest(time), finished, options, rules, lists, decoder)
 
     def with_open_shapes(self) -> "SearchState":
         """The same values, whose sizes (but not depths) may change in a loop or by a feed."""

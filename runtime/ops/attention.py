@@ -182,6 +182,24 @@ class CachedAttention(MultiHead):
         return self.join(weights @ self.split(v[rows]))[..., 0, :]
 
 
+class SharedAttention(MultiHead):
+    def infer(self, q: Tensor, k: Tensor, v: Tensor, spans: Tensor) -> Spec:
+        sequences, _, _ = q.dims
+        spans.shape.merge_with([sequences, 2])
+        return self.check(q, k, v, spans)
+
+    @property
+    def as_attention(self) -> Attention:
+        return Attention(self.heads, False, 0.0, scaled=self.scaled)
+
+    def query_spans(self, xp: Any, q: Array) -> Array:
+        sequences, count, _ = q.shape
+        return xp.stack([xp.arange(sequences) * count, xp.full((sequences,), count, xp.int64)], 1)
+
+    def compute(self, xp: Any, q: Array, k: Array, v: Array, spans: Array) -> Array:
+        return self.as_attention.compute(xp, q, k, v, self.query_spans(xp, q), spans, None)
+
+
 def attention(
     q: Tensor,
     k: Tensor,
@@ -247,3 +265,13 @@ def cached_attention(
         The context vectors, [..., depth].
     """
     return CachedAttention(heads, scaled=scaled)(q, k, v, rows, *([] if bias is None else [bias]))
+
+
+def shared_attention(
+    q: Tensor, k: Tensor, v: Tensor, key_spans: Tensor, heads: int, *, scaled: bool = True
+) -> Tensor:
+    """`attention` for a decoding step, in which a sentence's hypotheses share its source's keys.
+
+    `q` is [sentences, hypotheses, depth], and so is the result. It has no gradient.
+    """
+    return SharedAttention(heads, scaled=scaled)(q, k, v, key_spans)

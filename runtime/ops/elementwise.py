@@ -106,7 +106,7 @@ class FloorDiv(Elementwise):
     function, kinds = "floor_divide", REALS
 
     def compute(self, xp: Any, a: Array, b: Array) -> Array:
-        if xp is np and b.dtype.kind != "f" and not b.all():
+        if xp is np and b.dtype.kind != "f" and np.count_nonzero(b) < b.size:
             raise ZeroDivisionError("Integer division by zero")
         return super().compute(xp, a, b)
 

@@ -115,7 +115,7 @@ class BatchMatMul(OpDef):
 
 def as_rows(x: Array) -> Array:
     """Reshapes [..., depth] to [rows, depth]."""
-    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def linear(

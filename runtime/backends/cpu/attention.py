@@ -5,7 +5,13 @@ import numpy as np
 from runtime.backends.cpu.backend import Binding, as_strided_rows, contiguous, empty, overrides
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
-from runtime.ops.attention import Attention, AttentionGrad, CachedAttention, SpannedMultiHead
+from runtime.ops.attention import (
+    Attention,
+    AttentionGrad,
+    CachedAttention,
+    SharedAttention,
+    SpannedMultiHead,
+)
 from runtime.ops.caches import AppendRows
 
 # A new KV cache buffer has room for at least this many appends of the current size.
@@ -42,10 +48,23 @@ def _cached_attention(op: CachedAttention, binding: Binding) -> Kernel:
         bias = None if bias is None else contiguous(bias)
         table, out = np.ascontiguousarray(rows, np.int64), empty(q.shape)
         q, k, v = map(as_strided_rows, (q, k, v))
-        binding.native.attend_cache(q, k, v, table, op.heads, op.scale(q.shape[1]), bias, out)
+        binding.native.attend_cache(q, k, v, table, None, op.heads, op.scale(q.shape[1]), bias, out)
         return out
 
     return cached_attention
+
+
+@overrides(SharedAttention)
+def _shared_attention(op: SharedAttention, binding: Binding) -> Kernel:
+    def shared_attention(q: Array, k: Array, v: Array, spans: Array) -> Array:
+        if len(q) != len(spans):
+            raise ValueError(f"{len(q)} sequences have {len(spans)} spans")
+        spans, out = np.ascontiguousarray(spans, np.int64), empty(q.shape)
+        q, k, v = map(as_strided_rows, (q, k, v))
+        binding.native.attend_cache(q, k, v, None, spans, op.heads, op.scale(q.shape[1]), None, out)
+        return out
+
+    return shared_attention
 
 
 class _Growing(np.ndarray):

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from runtime.backends.cpu import native
+from runtime.backends.cpu.shortcuts import with_shortcut
 from runtime.backends.reference import Backend, Kernel, Usage
 from runtime.graph import dtypes
 from runtime.graph.opdef import Array, OpDef
 from runtime.ops.linear import as_rows
 from runtime.passes.program import Node
-
-_FLOAT32 = np.dtype(np.float32)
 
 
 class Binding(NamedTuple):
@@ -49,9 +47,7 @@ def overrides(*ops: type[OpDef]) -> Callable[[Maker], Maker]:
     return register
 
 
-def empty(shape: tuple[int, ...], dtype: Any = _FLOAT32) -> Array:
-    """An aligned array whose memory returns to the pool with its last reference."""
-    return np.ndarray(shape, dtype, native.allocate(math.prod(shape) * np.dtype(dtype).itemsize))
+empty = native.empty
 
 
 def pooled_copy(x: Array) -> Array:
@@ -82,8 +78,8 @@ class CpuBackend(Backend):
         self.name, self.compute_type = instruction_set, compute_type
         self.native = native.Kernels(instruction_set, threads)
 
-    def empty(self, shape: tuple[int, ...], dtype: Any = _FLOAT32) -> Array:
-        return np.empty(shape, dtype) if dtype == np.object_ else empty(shape, dtype)
+    def empty(self, shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
+        return empty(shape, dtype)
 
     def trim_memory(self) -> None:
         native.trim_memory()
@@ -100,4 +96,4 @@ class CpuBackend(Backend):
                 node.definition,
                 Binding(self.native, node, preceding, usage, self.compute_type),
             )
-        return kernel or super().kernel(node, preceding, usage)
+        return with_shortcut(node, kernel or super().kernel(node, preceding, usage))

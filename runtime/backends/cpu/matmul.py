@@ -1,19 +1,22 @@
 """Kernels built on the packed GEMM."""
 
+import functools
 import math
 
 import numpy as np
 
 from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides, partial_sums
 from runtime.backends.cpu.native import Kernels
-from runtime.backends.cpu.packed import Packed, pack_weights
+from runtime.backends.cpu.packed import Packed, pack_weights, quantized_inputs, quantized_weights
 from runtime.backends.reference import Kernel
 from runtime.graph import dtypes
+from runtime.graph.matrices import QuantizedMatrix
 from runtime.graph.opdef import Array
 from runtime.graph.shapes import TensorShape
 from runtime.ops.indexing import Gather
 from runtime.ops.linear import BatchMatMul, Linear, OuterSum, as_rows
 from runtime.ops.losses import CrossEntropies, CrossEntropyLoss, chunks
+from runtime.ops.shortlists import GatheredLinear
 from runtime.ops.state import Cell, ReadVariable
 from runtime.passes.program import Auxiliary, Node, Value
 
@@ -37,15 +40,18 @@ def _packer(binding: Binding, transposed: bool) -> Kernel:
     return lambda weights: pack_weights(native, weights, transposed, compute_type)
 
 
-def _packed(binding: Binding, matrix: Value, transposed: bool) -> Value:
-    """Adds a node that packs `matrix`. A variable is packed once for each of its versions.
+def _derived(binding: Binding, matrix: Value, key: Auxiliary, make: Kernel) -> Value:
+    """Adds a node that makes another form of `matrix`, once for each version of a variable.
 
     So a frozen layer is never packed again. One that the program updates has no cached copy.
     """
-    key, pack = Auxiliary("Pack", transposed), _packer(binding, transposed)
     if cell := _read_only_cell(binding, matrix):
-        return _add_node(binding, key, cell, lambda cell: cell.derive(key, pack))
-    return _add_node(binding, key, matrix, pack)
+        return _add_node(binding, key, cell, lambda cell: cell.derive(key, make))
+    return _add_node(binding, key, matrix, make)
+
+
+def _packed(binding: Binding, matrix: Value, transposed: bool) -> Value:
+    return _derived(binding, matrix, Auxiliary("Pack", transposed), _packer(binding, transposed))
 
 
 @overrides(Gather)
@@ -80,11 +86,39 @@ def _linear(op: Linear, binding: Binding) -> Kernel:
     inputs[1] = _packed(binding, inputs[1], op.transposed)
 
     def linear(x: Array, kernel: Packed, *extras: Array) -> Array:
-        bias, addend = op.extras(tuple(map(contiguous, extras)))
+        bias = contiguous(extras[0]) if op.has_bias else None
+        addend = contiguous(extras[-1]) if op.has_addend else None
+        out = empty((*x.shape[:-1], kernel.units))
         rows = x if x.ndim == 2 else as_rows(contiguous(x))
-        return kernel.multiply(rows, empty((*x.shape[:-1], kernel.units)), bias, addend, op.relu)
+        return kernel.multiply(rows, out, bias, addend, op.relu)
 
     return linear
+
+
+@overrides(GatheredLinear)
+def _gathered_linear(op: GatheredLinear, binding: Binding) -> Kernel:
+    """It reads a matrix row by row, and so not packed. bfloat16 would gain nothing."""
+    native, inputs = binding.native, binding.node.inputs
+    if binding.compute_type == "int8":
+        quantize = functools.partial(quantized_weights, native, is_transposed=True)
+        inputs[1] = _derived(binding, inputs[1], Auxiliary("Quantize"), quantize)
+
+    def gathered_linear(
+        x: Array, kernel: Array | QuantizedMatrix, bias: Array, ids: Array
+    ) -> Array:
+        if len(x) != len(ids):
+            raise ValueError(f"{len(x)} groups of rows have {len(ids)} lists of ids")
+        out, rows = empty((*x.shape[:2], ids.shape[1])), as_rows(contiguous(x))
+        scales = statistics = None
+        if isinstance(kernel, QuantizedMatrix):
+            rows, scales = quantized_inputs(native, rows, kernel.channel_scales)
+            kernel, statistics = kernel.values.view(np.float32), kernel.statistics
+        native.multiply_gathered(
+            rows, contiguous(kernel), contiguous(bias), contiguous(ids), scales, statistics, out
+        )
+        return out
+
+    return gathered_linear
 
 
 def _multiply_batches(native: Kernels, a: Array, b: Array) -> Array:

@@ -4,6 +4,7 @@ Arrays are float32 and contiguous unless a method says otherwise; row indices an
 int64. Every size is checked, and the GIL is released while a kernel runs.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 _Array = Any
@@ -11,7 +12,10 @@ _Array = Any
 BLOCK_OF_ROWS: int
 
 def instruction_sets() -> list[str]: ...
-def allocate(size: int, /) -> Any: ...
+def empty(shape: tuple[int, ...], dtype: Any = ..., /) -> _Array:
+    """By default float32. A large one is aligned, and its memory returns to the pool."""
+
+def shortcut(name: str, setting: Any, general: Callable[..., Any], /) -> Callable[..., Any]: ...
 def trim_memory() -> None: ...
 def memory_in_use() -> tuple[int, int]: ...
 
@@ -21,7 +25,25 @@ class Kernels:
     def packed_size(self, format: int, depth: int, units: int, /) -> int: ...
     def pack(self, format: int, matrix: _Array, panels: _Array, /) -> None: ...
     def unpack_columns(
-        self, panels: _Array, units: int, indices: _Array, out: _Array, /
+        self,
+        panels: _Array,
+        units: int,
+        statistics: _Array,
+        channel_scales: _Array,
+        indices: _Array,
+        out: _Array,
+        /,
+    ) -> None: ...
+    def multiply_gathered(
+        self,
+        x: _Array,
+        matrix: _Array,
+        bias: _Array,
+        ids: _Array,
+        row_scales: _Array,
+        statistics: _Array,
+        out: _Array,
+        /,
     ) -> None: ...
     def multiply_batches(self, a: _Array, b: _Array, out: _Array, /) -> None: ...
     def lstm(
@@ -102,6 +124,7 @@ class Kernels:
         k: _Array,
         v: _Array,
         table: _Array,
+        spans: _Array,
         heads: int,
         scale: float,
         bias: _Array,

@@ -8,7 +8,6 @@ from runtime.backends.reference import COMPUTE_TYPES
 from runtime.graph.matrices import (
     QuantizedMatrix,
     StoredMatrix,
-    dequantize,
     padded_depth,
     row_blocks,
 )
@@ -33,15 +32,33 @@ def quantize(native: Kernels, matrix: StoredMatrix) -> QuantizedMatrix:
     return QuantizedMatrix(values, statistics, channel_scales)
 
 
+def quantized_weights(
+    native: Kernels, weights: Array | StoredMatrix, is_transposed: bool
+) -> QuantizedMatrix:
+    """Of a matrix that is [depth, units] or, if `is_transposed`, [units, depth]."""
+    if not isinstance(weights, StoredMatrix):
+        weights = StoredMatrix.of(weights)
+    if weights.quantized and weights.is_transposed == is_transposed:
+        return weights.quantized()
+    if not is_transposed:
+        weights = StoredMatrix.of(contiguous(weights.read().T))
+    return quantize(native, weights)
+
+
+def quantized_inputs(native: Kernels, x: Array, channel_scales: Array) -> tuple[Array, Array]:
+    """The words of the rows of a matrix, and each row's scale."""
+    words, scales = empty((len(x), padded_depth(x.shape[1]) // 4)), empty((len(x),))
+    native.to_int8(contiguous(x), channel_scales, words, scales, None)
+    return words, scales
+
+
 def pack_weights(
     native: Kernels, weights: Array | StoredMatrix, is_transposed: bool, compute_type: str
 ) -> "Packed":
-    """Packs a matrix that is [depth, units] or, if `is_transposed`, [units, depth]."""
+    """Takes a matrix as `quantized_weights` does."""
+    if compute_type == "int8":
+        return Packed(native, quantized_weights(native, weights, is_transposed), compute_type)
     if isinstance(weights, StoredMatrix):
-        if compute_type == "int8" and weights.quantized and weights.is_transposed == is_transposed:
-            return Packed(native, weights.quantized(), compute_type)
-        if compute_type == "int8" and is_transposed:
-            return Packed(native, quantize(native, weights), compute_type)
         weights = weights.read()
     return Packed(native, weights.T if is_transposed else weights, compute_type)
 
@@ -55,14 +72,13 @@ class Packed:
         self._native, self._format = native, COMPUTE_TYPES.index(compute_type)
         self._statistics = self._channel_scales = None
         if self._format == _INT8 and not isinstance(matrix, QuantizedMatrix):
-            matrix = quantize(native, StoredMatrix.of(contiguous(matrix.T)))
+            matrix = quantized_weights(native, matrix, False)
         if isinstance(matrix, QuantizedMatrix):
             values, self._statistics, self._channel_scales = matrix
             self.depth, self.units = len(matrix.channel_scales), len(values)
             matrix = values.view(np.float32).T  # The GEMM takes four values as one word.
         else:
             self.depth, self.units = matrix.shape
-        self._words = len(matrix)
         self._panels = empty((native.packed_size(self._format, *matrix.shape),))
         native.pack(self._format, matrix, self._panels)
 
@@ -74,9 +90,7 @@ class Packed:
             raise ValueError(f"cannot multiply shapes {x.shape} and {(self.depth, self.units)}")
         scales = None
         if self._format == _INT8:
-            words, scales = empty((len(x), self._words)), empty((len(x),))
-            self._native.to_int8(contiguous(x), self._channel_scales, words, scales, None)
-            x = words
+            x, scales = quantized_inputs(self._native, x, self._channel_scales)
         panels, statistics = self._panels, self._statistics
         self._native.multiply(
             self._format, x, panels, self.units, bias, addend, relu, scales, statistics, out
@@ -85,9 +99,8 @@ class Packed:
 
     def columns(self, indices: Array) -> Array:
         """Reads columns back, so that an embedding needs no other copy. Not for bfloat16."""
-        flat = np.ascontiguousarray(indices, np.int64).reshape(-1)
-        rows = empty((len(flat), self._words))
-        self._native.unpack_columns(self._panels, self.units, flat, rows)
-        if self._statistics is not None and self._channel_scales is not None:
-            rows = dequantize(rows.view(np.int8), self._statistics[0, flat], self._channel_scales)
-        return rows.reshape(*indices.shape, self.depth)
+        rows, scales = empty((*indices.shape, self.depth)), (self._statistics, self._channel_scales)
+        self._native.unpack_columns(
+            self._panels, self.units, *scales, np.ascontiguousarray(indices, np.int64), rows
+        )
+        return rows

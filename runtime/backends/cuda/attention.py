@@ -13,6 +13,7 @@ from runtime.ops.attention import (
     AttentionGrad,
     CachedAttention,
     MultiHead,
+    SharedAttention,
     SpannedMultiHead,
 )
 from runtime.ops.linear import as_rows
@@ -77,6 +78,13 @@ def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
         return [*outs, dbias] if biases else outs
 
     return attention
+
+
+@overrides(SharedAttention, is_needed=True)
+def _shared_attention(op: SharedAttention, binding: Binding) -> Kernel:
+    attention, xp = _attention(op.as_attention, binding), binding.device.xp
+    no_key = xp.zeros((), np.int64)
+    return lambda q, k, v, spans: attention(q, k, v, op.query_spans(xp, q), spans, no_key)
 
 
 @overrides(CachedAttention, takes=_fits_registers, is_needed=True)

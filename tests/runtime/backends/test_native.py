@@ -189,15 +189,29 @@ def attend(kernels, query_spans, key_spans, heads=2, bias=None):
         lambda k: attend(k, [[0, 1], [0, 2]], [[0, 2], [0, 2]]),
         lambda k: attend(k, [[0, 2]], [[0, 1], [1, 1]]),
         lambda k: attend(k, [[0, 2]], [[0, 2]], heads=3),
-        lambda k: k.attend_cache(*normal(3, 1, 4), np.int64([[1]]), 2, 1.0, None, empty((4,))),
+        lambda k: k.attend_cache(
+            *normal(3, 1, 4), np.int64([[1]]), None, 2, 1.0, None, empty((4,))
+        ),
+        lambda k: k.attend_cache(
+            *normal(3, 1, 4), None, np.int64([[1, 1]]), 2, 1.0, None, empty((4,))
+        ),
+        lambda k: k.attend_cache(
+            *normal(3, 1, 4), None, np.int64([[0, 1]] * 2), 2, 1.0, None, empty((4,))
+        ),
+        lambda k: k.multiply_gathered(
+            *normal(2, 2, 4), normal(2), np.int32([[2]]), None, None, empty((2,))
+        ),
+        lambda k: k.multiply_gathered(
+            *normal(2, 2, 4), normal(3), np.int32([[2]]), None, None, empty((2,))
+        ),
         lambda k: k.copy_rows(normal(2, 3), None, empty((2, 4)), 2),
         lambda k: k.copy_rows(normal(2, 3), None, empty((3, 3)), 0),
         lambda k: k.copy_rows(normal(2, 3), np.int64([2]), empty((1, 3)), 0),
         lambda k: k.layer_norm(normal(2, 4), normal(3), normal(4), 0.1, empty((8,))),
         lambda k: k.packed_size(0, 2**62, 100),
-        lambda k: k.unpack_columns(empty((3,)), 4, np.int64([0]), empty((1, 4))),
+        lambda k: k.unpack_columns(empty((3,)), 4, None, None, np.int64([0]), empty((1, 4))),
         lambda k: k.unpack_columns(
-            empty((k.packed_size(0, 4, 4),)), 4, np.int64([4]), empty((1, 4))
+            empty((k.packed_size(0, 4, 4),)), 4, None, None, np.int64([4]), empty((1, 4))
         ),
     ],
 )
@@ -208,7 +222,7 @@ def test_wrong_buffers_are_refused(call):
 
 def test_the_pool_aligns_reuses_and_stays_bounded():
     address = empty((100_000,)).ctypes.data
-    assert address % 64 == empty((3,)).ctypes.data % 64 == 0
+    assert address % 64 == empty((300,)).ctypes.data % 64 == 0
     assert empty((99_999,)).ctypes.data == address
     before = sum(native.memory_in_use())
     for megabytes in (900, 400, 190, 90, 40, 2000):  # Never touched, so they take no real memory.
@@ -216,7 +230,7 @@ def test_the_pool_aligns_reuses_and_stays_bounded():
         del held
         assert sum(native.memory_in_use()) <= before + (900 << 20)
     with pytest.raises(MemoryError):
-        native.allocate(2**60)
+        empty((2**60,))
 
 
 def test_buffers_never_overlap_and_their_gaps_join():

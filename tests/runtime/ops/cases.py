@@ -319,6 +319,14 @@ CASES = {
         [normal(3, 4), normal(21, 4), normal(21), ints(20, 0, 7)],
         False,
     ),
+    "gathered linear": Case(
+        lambda x, w, b, ids: rt.maximum(rt.nn.gathered_linear(x, w, b, ids), -99),
+        lambda x, w, b, ids: np.where(
+            ids[:, None] < 0, -99, np.take_along_axis(x @ w.T + b, ids[:, None], 2)
+        ),
+        [normal(2, 3, 19), normal(50, 19), normal(50), ints(range(49, 10, -1), range(-9, 30))],
+        False,
+    ),
     "loss": Case(
         lambda *x: rt.nn.cross_entropy_loss(*x, smoothing=0.1),
         smoothed_loss,
@@ -358,6 +366,14 @@ CASES = {
             ints([0, 1], [1, 0], [1, 2]),
             ints([4, 3], [0, 1], [2, 4]),
         ],
+        False,
+    ),
+    "shared attention": Case(
+        lambda *x: rt.nn.shared_attention(*x, heads=2),
+        lambda q, k, v, spans: attention(np.vstack(q), k, v, [[0, 3], [3, 3]], spans).reshape(
+            q.shape
+        ),
+        [normal(2, 3, 6), *normal(2, 22, 6), ints([3, 19], [0, 2])],
         False,
     ),
     "causal attention": Case(

@@ -1,8 +1,6 @@
 // The checks that keep every kernel inside its buffers.
 #include "arguments.h"
 
-#include <string.h>
-
 void require(Arguments *a, bool condition, const char *complaint) {
     if (!condition && !a->failed) {
         PyErr_SetString(PyExc_ValueError, complaint);
@@ -17,46 +15,37 @@ Index size_product(Arguments *a, Index x, Index y) {
     return a->failed ? 0 : product;
 }
 
-// `formats` lists the struct codes that may stand for the type.
-static Py_buffer *take(Arguments *a, PyObject *object, int flags, const char *formats,
-                       Index bytes) {
-    require(a, a->count < MAX_BUFFERS, "a kernel takes more arrays than MAX_BUFFERS");
-    Py_buffer *view = &a->views[a->count];
-    if (a->failed || (a->failed = PyObject_GetBuffer(object, view, flags | PyBUF_FORMAT) < 0))
-        return NULL;
-    a->count++;
-    const char *format = view->format + (view->format[0] == '=' || view->format[0] == '@');
-    require(a, view->itemsize == bytes && strlen(format) == 1 && strchr(formats, *format),
+// `bytes` is the size of a signed integer, or 0 for float32.
+static bool take(Arguments *a, PyObject *object, Index bytes, View *view) {
+    require(a,
+            !a->failed && view_of(object, view) &&
+                (bytes ? holds_integers(view, bytes) : view->type == NPY_FLOAT),
             "an array has the wrong type");
-    require(a, (uintptr_t)view->buf % bytes == 0, "an array's elements are not aligned");
-    return a->failed ? NULL : view;
+    require(a, !a->failed && view->flags & NPY_ARRAY_ALIGNED,
+            "an array's elements are not aligned");
+    return !a->failed;
 }
 
-static Array take_array(Arguments *a, PyObject *object, Index size, int access, const char *formats,
-                        Index bytes) {
-    if (access & OPTIONAL && object == Py_None)
+static Array take_array(Arguments *a, PyObject *object, Index size, int access, Index bytes) {
+    View x;
+    if ((access & OPTIONAL && object == Py_None) || !take(a, object, bytes, &x))
         return (Array){0};
-    int flags = PyBUF_C_CONTIGUOUS | (access & WRITE ? PyBUF_WRITABLE : 0);
-    Py_buffer *view = take(a, object, flags, formats, bytes);
-    if (!view)
+    require(a, x.flags & NPY_ARRAY_C_CONTIGUOUS, "an array is not C-contiguous");
+    require(a, !(access & WRITE) || x.flags & NPY_ARRAY_WRITEABLE, "an array is read-only");
+    if (!a->failed && (a->failed = size != ANY_SIZE && x.size != size))
+        PyErr_Format(PyExc_ValueError, "an array has %zd elements where %zd are needed", x.size,
+                     size);
+    if (a->failed)
         return (Array){0};
-    if (size != ANY_SIZE && view->len / bytes != size) {
-        PyErr_Format(PyExc_ValueError, "an array has %zd elements where %zd are needed",
-                     view->len / bytes, size);
-        a->failed = true;
-        return (Array){0};
-    }
-    int rank = view->ndim;
-    return (Array){view->buf, view->len / bytes, rank ? view->shape[0] : 1,
-                   rank ? view->shape[rank - 1] : 1};
+    return (Array){x.data, x.size, x.rank ? x.shape[0] : 1, x.rank ? x.shape[x.rank - 1] : 1};
 }
 
 Array take_floats(Arguments *a, PyObject *object, Index size, int access) {
-    return take_array(a, object, size, access, "f", sizeof(float));
+    return take_array(a, object, size, access, 0);
 }
 
 Array take_int32s(Arguments *a, PyObject *object, Index size, int access) {
-    return take_array(a, object, size, access, "il", sizeof(int32_t));
+    return take_array(a, object, size, access, sizeof(int32_t));
 }
 
 Array take_indices(Arguments *a, PyObject *object, Index size, Index limit) {
@@ -64,7 +53,7 @@ Array take_indices(Arguments *a, PyObject *object, Index size, Index limit) {
 }
 
 Array take_indices_from(Arguments *a, PyObject *object, Index size, Index lowest, Index limit) {
-    Array indices = take_array(a, object, size, READ, "lq", sizeof(int64_t));
+    Array indices = take_array(a, object, size, READ, sizeof(int64_t));
     for (Index i = 0; i < indices.size && !a->failed; i++) {
         int64_t index = ((const int64_t *)indices.data)[i];
         if ((a->failed = index < lowest || index >= limit))
@@ -77,22 +66,19 @@ Array take_indices_from(Arguments *a, PyObject *object, Index size, Index lowest
 Matrix take_matrix(Arguments *a, PyObject *object, Index *count, Index *stride) {
     const int first = count ? 1 : 0;
     const Index bytes = sizeof(float);
-    Py_buffer *view = take(a, object, PyBUF_STRIDES, "f", bytes);
-    require(a, view && view->ndim == first + 2, "a matrix has the wrong rank");
-    for (int axis = 0; !a->failed && axis < view->ndim; axis++)
-        require(a, view->strides[axis] % bytes == 0, "an array's elements are not aligned");
+    View x;
+    if (take(a, object, 0, &x))
+        require(a, x.rank == first + 2, "a matrix has the wrong rank");
     if (a->failed)
         return (Matrix){0};
     if (count) {
-        *count = view->shape[0];
-        *stride = view->strides[0] / bytes;
+        *count = x.shape[0];
+        *stride = x.strides[0] / bytes;
     }
-    const Py_ssize_t *shape = view->shape + first, *strides = view->strides + first;
-    return (Matrix){view->buf, shape[0], shape[1], strides[0] / bytes, strides[1] / bytes};
+    const npy_intp *shape = x.shape + first, *strides = x.strides + first;
+    if (x.flags & NPY_ARRAY_C_CONTIGUOUS) // An axis of size 1 may have any stride.
+        return (Matrix){(float *)x.data, shape[0], shape[1], shape[1], 1};
+    return (Matrix){(float *)x.data, shape[0], shape[1], strides[0] / bytes, strides[1] / bytes};
 }
 
-PyObject *finish(Arguments *a) {
-    while (a->count)
-        PyBuffer_Release(&a->views[--a->count]);
-    return a->failed ? NULL : Py_NewRef(Py_None);
-}
+PyObject *finish(Arguments *a) { return a->failed ? NULL : Py_NewRef(Py_None); }

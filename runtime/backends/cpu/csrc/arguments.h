@@ -1,17 +1,13 @@
-// Turns Python's buffers into checked pointers. After the first failure each function does nothing
+// Turns NumPy's arrays into checked pointers. After the first failure each function does nothing
 // and returns an empty result, so a binding takes all its arguments and then tests once.
 #pragma once
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-
+#include "arrays.h"
 #include "kernels.h"
 
-enum { MAX_BUFFERS = 16, ANY_SIZE = -1 };
-enum { READ = 0, WRITE = 1, OPTIONAL = 2 }; // An optional buffer may be None, which gives NULL.
+enum { ANY_SIZE = -1 };
+enum { READ = 0, WRITE = 1, OPTIONAL = 2 }; // An optional array may be None, which gives NULL.
 
 typedef struct {
-    Py_buffer views[MAX_BUFFERS];
-    int count;
     bool failed;
 } Arguments;
 
@@ -35,5 +31,5 @@ Matrix take_matrix(Arguments *, PyObject *, Index *count, Index *stride);
 Index size_product(Arguments *, Index a, Index b);
 void require(Arguments *, bool condition, const char *complaint);
 
-// Releases the buffers. Returns None, or NULL if anything failed.
+// Returns None, or NULL if anything failed.
 PyObject *finish(Arguments *);

@@ -8,7 +8,7 @@
 #define PARSE(...)                                                                                 \
     if (!PyArg_ParseTuple(args, __VA_ARGS__))                                                      \
         return NULL;                                                                               \
-    Arguments a = {.count = 0}
+    Arguments a = {.failed = false}
 
 // Runs a statement without the GIL, unless an argument was refused.
 #define RUN(...)                                                                                   \
@@ -57,13 +57,22 @@ METHOD(pack) {
     return finish(&a);
 }
 
+static Index int8_words(Arguments *a, Index depth) {
+    require(a, depth <= MAX_INT8_DEPTH, "int8 takes a depth of at most 262144");
+    return 2 * divide_up(depth, ROTATION); // The words come in pairs.
+}
+
 METHOD(unpack_columns) {
-    PyObject *panels, *indices, *out;
+    PyObject *panels, *statistics, *channel_scales, *indices, *out;
     Unpack u = {0};
-    PARSE("OnOO", &panels, &u.units, &indices, &out);
+    PARSE("OnOOOO", &panels, &u.units, &statistics, &channel_scales, &indices, &out);
     const Array rows = take_floats(&a, out, ANY_SIZE, WRITE);
-    u.out = rows.data, u.words = rows.last_axis, u.count = rows.first_axis;
-    require(&a, size_product(&a, u.count, u.words) == rows.size, "a matrix has the wrong rank");
+    u.out = rows.data, u.words = u.depth = rows.last_axis, u.count = row_count(rows);
+    if (statistics != Py_None) {
+        u.words = int8_words(&a, u.depth);
+        u.scales = take_floats(&a, statistics, size_product(&a, 2, u.units), READ).data;
+        u.channel_scales = take_floats(&a, channel_scales, u.depth, READ).data;
+    }
     u.panels = take_floats(&a, panels, panels_size(&a, self, FLOAT32, u.words, u.units), READ).data;
     u.indices = take_indices(&a, indices, u.count, u.units).data;
     RUN_KERNEL(unpack_columns, u);
@@ -100,13 +109,41 @@ METHOD(to_int8) {
     const Index rows = input.first_axis, depth = input.last_axis;
     require(&a, size_product(&a, rows, depth) == input.size, "a matrix has the wrong rank");
     Quantization q = {.x = {input.data, rows, depth, depth, 1}};
-    require(&a, depth <= MAX_INT8_DEPTH, "int8 takes a depth of at most 262144");
     q.multipliers = take_floats(&a, multipliers, depth, READ).data;
-    // The words come in pairs.
-    q.words = take_floats(&a, words, rows * 2 * divide_up(depth, 8), WRITE).data;
+    q.words = take_floats(&a, words, size_product(&a, rows, int8_words(&a, depth)), WRITE).data;
     q.scales = take_floats(&a, scales, rows, WRITE).data;
     q.sums = take_floats(&a, sums, rows, WRITE | OPTIONAL).data;
     RUN_KERNEL(to_int8, q);
+    return finish(&a);
+}
+
+METHOD(multiply_gathered) {
+    PyObject *x, *matrix, *bias, *ids, *row_scales, *statistics, *out;
+    PARSE("OOOOOOO", &x, &matrix, &bias, &ids, &row_scales, &statistics, &out);
+    const Array input = take_floats(&a, x, ANY_SIZE, READ),
+                lists = take_int32s(&a, ids, ANY_SIZE, READ);
+    const Array biases = take_floats(&a, bias, ANY_SIZE, READ);
+    const Index units = biases.size, rows = row_count(input);
+    GatheredGemm p = {.groups = row_count(lists),
+                      .count = lists.last_axis,
+                      .words = input.last_axis,
+                      .x = input.data,
+                      .bias = biases.data,
+                      .ids = lists.data};
+    require(&a, !p.groups || rows % p.groups == 0, "each group needs as many rows");
+    p.rows = p.groups ? rows / p.groups : 0;
+    p.matrix = take_floats(&a, matrix, size_product(&a, units, p.words), READ).data;
+    for (Index i = 0; i < lists.size && !a.failed; i++)
+        if ((a.failed = p.ids[i] >= units))
+            PyErr_Format(PyExc_IndexError, "index %d is not in [0, %zd)", (int)p.ids[i], units);
+    if (statistics != Py_None) {
+        require(&a, p.words <= 8192, "a shortlist in int8 takes a depth of at most 32768");
+        p.row_scales = take_floats(&a, row_scales, rows, READ).data;
+        p.scales = take_floats(&a, statistics, size_product(&a, 2, units), READ).data;
+        p.sums = a.failed ? NULL : p.scales + units;
+    }
+    p.out = take_floats(&a, out, size_product(&a, p.groups * p.rows, p.count), WRITE).data;
+    RUN_KERNEL(multiply_gathered, p);
     return finish(&a);
 }
 
@@ -210,19 +247,30 @@ METHOD(attend) {
     return finish(&a);
 }
 
+// It takes either a table or spans, and None for the other.
 METHOD(attend_cache) {
-    PyObject *qkv[3], *table, *bias, *out;
+    PyObject *qkv[3], *table, *spans, *bias, *out;
     Index heads;
     float scale;
-    PARSE("OOOOnfOO", qkv, qkv + 1, qkv + 2, &table, &heads, &scale, &bias, &out);
+    PARSE("OOOOOnfOO", qkv, qkv + 1, qkv + 2, &table, &spans, &heads, &scale, &bias, &out);
     const Heads h = take_heads(&a, qkv, heads);
-    Array rows = take_indices_from(&a, table, ANY_SIZE, -1, h.keys);
-    CachedAttention t = {h.queries, rows.last_axis,
-                         heads,     h.head_depth,
-                         h.q,       h.k,
-                         h.v,       rows.data,
-                         NULL,      take_scoring(&a, scale, bias, heads)};
-    require(&a, rows.size == size_product(&a, t.queries, t.keys), "the table does not fit");
+    CachedAttention t = {.queries = h.queries,
+                         .heads = heads,
+                         .head_depth = h.head_depth,
+                         .q = h.q,
+                         .k = h.k,
+                         .v = h.v,
+                         .scoring = take_scoring(&a, scale, bias, heads),
+                         .sequences = ANY_SIZE};
+    if (table == Py_None) {
+        t.spans = take_spans(&a, spans, &t.sequences, h.keys, false, &t.keys);
+        require(&a, !t.queries || (t.sequences && t.queries % t.sequences == 0),
+                "the spans do not fit");
+    } else {
+        const Array rows = take_indices_from(&a, table, ANY_SIZE, -1, h.keys);
+        t.table = rows.data, t.keys = rows.last_axis;
+        require(&a, rows.size == size_product(&a, t.queries, t.keys), "the table does not fit");
+    }
     require(&a, t.keys <= MAX_KEYS, "attention takes at most 16384 keys");
     t.out = take_floats(&a, out, size_product(&a, h.queries, h.depth), WRITE).data;
     RUN_KERNEL(attend_cache, t);
@@ -512,29 +560,17 @@ METHOD(adam) {
 #define ENTRY(name) {#name, (PyCFunction)name, METH_VARARGS, NULL}
 
 PyMethodDef kernel_methods[] = {
-    ENTRY(packed_size),
-    ENTRY(pack),
-    ENTRY(multiply),
-    ENTRY(multiply_batches),
-    ENTRY(to_int8),
-    ENTRY(attend),
-    ENTRY(attend_cache),
-    ENTRY(layer_norm),
-    ENTRY(layer_norm_gradient),
-    ENTRY(relu_gradient),
-    ENTRY(lstm),
-    ENTRY(lstm_gradient),
-    ENTRY(pointwise),
-    ENTRY(cross_entropy),
-    ENTRY(log_softmax_top_k),
-    ENTRY(dropout),
-    ENTRY(uniform),
-    ENTRY(sum_of_squares),
-    ENTRY(sum_rows),
-    ENTRY(copy_rows),
-    ENTRY(add_scaled),
-    ENTRY(add_rows),
-    ENTRY(adam),
-    ENTRY(unpack_columns),
-    {0},
+    ENTRY(packed_size),      ENTRY(pack),
+    ENTRY(multiply),         ENTRY(multiply_gathered),
+    ENTRY(multiply_batches), ENTRY(to_int8),
+    ENTRY(attend),           ENTRY(attend_cache),
+    ENTRY(layer_norm),       ENTRY(layer_norm_gradient),
+    ENTRY(relu_gradient),    ENTRY(lstm),
+    ENTRY(lstm_gradient),    ENTRY(pointwise),
+    ENTRY(cross_entropy),    ENTRY(log_softmax_top_k),
+    ENTRY(dropout),          ENTRY(uniform),
+    ENTRY(sum_of_squares),   ENTRY(sum_rows),
+    ENTRY(copy_rows),        ENTRY(add_scaled),
+    ENTRY(add_rows),         ENTRY(adam),
+    ENTRY(unpack_columns),   {0},
 };

@@ -24,10 +24,11 @@ typedef struct {
     float *panels;
 } Pack;
 
-// Row i of `out` gets the words of column indices[i] of a packed matrix.
+// Row i of `out` gets column indices[i] of a packed matrix, as `depth` floats. Only int8 has
+// scales.
 typedef struct {
-    const float *panels;
-    Index words, units, count;
+    const float *panels, *scales, *channel_scales;
+    Index depth, words, units, count;
     const int64_t *indices;
     float *out;
 } Unpack;
@@ -53,6 +54,15 @@ typedef struct {
     bool relu;
     float *out;
 } Gemm;
+
+// out[g, r, j] = x[g, r]·matrix[ids[g, j]] + bias[ids[g, j]], or -inf for a negative id. Both
+// operands have rows of `words` words. Only int8 has scales and sums.
+typedef struct {
+    Index groups, rows, count, words;
+    const float *x, *matrix, *bias, *row_scales, *scales, *sums;
+    const int32_t *ids;
+    float *out;
+} GatheredGemm;
 
 // out[i] = a[i]·b[i], for small matrices that are each used once.
 typedef struct {
@@ -98,13 +108,16 @@ typedef struct {
     float *dbias; // For each sequence, its share of the gradient of the bias.
 } Attention;
 
-// Key j of query i is row table[i, j] of k and v.
+// Key j of query i is row table[i, j] of k and v. Without a table, the queries come in `sequences`
+// equal groups, each of which sees its span of the keys.
 typedef struct {
     Index queries, keys, heads, head_depth;
     Rows q, k, v;
     const int64_t *table;
     float *out;
     Scoring scoring; // Key j lies j positions before its query.
+    const Span *spans;
+    Index sequences;
 } CachedAttention;
 
 // The gradient's kernel sums [dgamma; dbeta] over each BLOCK_OF_ROWS rows into a row of `partials`.
@@ -190,6 +203,17 @@ typedef struct {
     int32_t *indices;
 } TopK;
 
+// Inserts an entry at or before `last` in a list that is sorted best first, after any equal to it.
+static inline void insert_sorted(float *values, int32_t *indices, Index last, float value,
+                                 Index index) {
+    for (; last && values[last - 1] < value; last--) {
+        values[last] = values[last - 1];
+        indices[last] = indices[last - 1];
+    }
+    values[last] = value;
+    indices[last] = (int32_t)index;
+}
+
 // With u uniform in [0, 1), uniform gives u * scale + offset, and dropout gives
 // (u >= offset) * x * scale + addend, of the positive part of x if `relu`.
 typedef struct {
@@ -242,6 +266,7 @@ typedef struct {
     void (*unpack_columns)(int threads, const Unpack *);
     void (*multiply[FORMAT_COUNT])(int threads, const Gemm *);
     void (*to_int8)(int threads, const Quantization *);
+    void (*multiply_gathered)(int threads, const GatheredGemm *);
     void (*multiply_batches)(int threads, const BatchedGemm *);
     void (*attend)(int threads, const Attention *);
     void (*attend_gradient)(int threads, const Attention *);

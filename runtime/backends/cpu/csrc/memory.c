@@ -4,8 +4,6 @@
 // The GIL guards all state here.
 #include "memory.h"
 
-#include "threads.h"
-
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -18,11 +16,12 @@
 
 enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20, REGION_BYTES = 1 << 30, REGIONS_IN_A_LIMIT = 32 };
 
-// Smaller buffers come from malloc. Under AddressSanitizer all do, so that it checks their bounds.
+// Smaller buffers come from malloc, and the smallest from NumPy's own cache. Under AddressSanitizer
+// all come from malloc, so that it checks their bounds.
 #ifdef __SANITIZE_ADDRESS__
-static const size_t POOLED_BYTES = SIZE_MAX;
+static const size_t POOLED_BYTES = SIZE_MAX, ALIGNED_BYTES = 0;
 #else
-static const size_t POOLED_BYTES = 16 << 10;
+static const size_t POOLED_BYTES = 16 << 10, ALIGNED_BYTES = 1 << 10;
 #endif
 
 typedef struct Piece {
@@ -157,13 +156,8 @@ static void release(Piece *piece) {
 typedef struct {
     PyObject ob_base;
     void *block;
-    Py_ssize_t size;
     Piece *piece; // NULL for a small buffer.
 } Buffer;
-
-static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
-    return PyBuffer_FillInfo(view, self, ((Buffer *)self)->block, ((Buffer *)self)->size, 0, flags);
-}
 
 static void drop_buffer(PyObject *self) {
     const Buffer *buffer = (Buffer *)self;
@@ -178,20 +172,13 @@ PyTypeObject BufferType = {
     .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "runtime.backends.cpu.native.Buffer",
     .tp_basicsize = sizeof(Buffer),
     .tp_dealloc = drop_buffer,
-    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = get_buffer},
     .tp_flags = Py_TPFLAGS_DEFAULT,
 };
 
-PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *argument) {
-    Py_ssize_t size = PyNumber_AsSsize_t(argument, PyExc_MemoryError);
-    if (size < 0)
-        return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "a size is negative");
-    if (size > PY_SSIZE_T_MAX / 4)
-        return PyErr_NoMemory();
+static PyObject *allocate(Index size) {
     Buffer *buffer = PyObject_New(Buffer, &BufferType);
     if (!buffer)
         return NULL;
-    buffer->size = size;
     buffer->block = buffer->piece = NULL;
     if ((size_t)size < POOLED_BYTES) {
         if (posix_memalign(&buffer->block, ALIGNMENT, size ? size : 1))
@@ -203,6 +190,56 @@ PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *argument) {
         return (PyObject *)buffer;
     Py_DECREF(buffer);
     return PyErr_NoMemory();
+}
+
+// Takes over the reference to `type`.
+static PyObject *array_of(int rank, const npy_intp *shape, PyArray_Descr *type) {
+    Index bytes = PyDataType_ELSIZE(type);
+    bool is_huge = false, is_negative = false;
+    for (int axis = 0; axis < rank; axis++) {
+        is_huge |= __builtin_mul_overflow(bytes, shape[axis], &bytes);
+        is_negative |= shape[axis] < 0;
+    }
+    PyObject *buffer = NULL;
+    if (is_negative)
+        PyErr_SetString(PyExc_ValueError, "a size is negative");
+    else if (is_huge || bytes > PY_SSIZE_T_MAX / 4)
+        PyErr_NoMemory();
+    else if ((size_t)bytes < ALIGNED_BYTES || PyDataType_REFCHK(type))
+        return PyArray_NewFromDescr(&PyArray_Type, type, rank, shape, NULL, NULL, 0, NULL);
+    else
+        buffer = allocate(bytes);
+    if (!buffer) {
+        Py_DECREF(type);
+        return NULL;
+    }
+    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, type, rank, shape, NULL,
+                                           ((Buffer *)buffer)->block, NPY_ARRAY_CARRAY, NULL);
+    if (!array)
+        Py_DECREF(buffer);
+    else if (PyArray_SetBaseObject((PyArrayObject *)array, buffer) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+PyObject *new_array(int rank, const npy_intp *shape, int type) {
+    return array_of(rank, shape, PyArray_DescrFromType(type));
+}
+
+PyObject *empty(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    npy_intp shape[NPY_MAXDIMS];
+    if (count < 1 || count > 2 || !PyTuple_Check(args[0]) || PyTuple_Size(args[0]) > NPY_MAXDIMS)
+        return PyErr_Format(PyExc_TypeError, "empty takes a tuple of sizes, and perhaps a dtype");
+    const int rank = (int)PyTuple_Size(args[0]);
+    for (int axis = 0; axis < rank; axis++) {
+        shape[axis] = PyNumber_AsSsize_t(PyTuple_GetItem(args[0], axis), PyExc_MemoryError);
+        if (shape[axis] == -1 && PyErr_Occurred())
+            return NULL;
+    }
+    PyArray_Descr *type;
+    if (count == 1)
+        return new_array(rank, shape, NPY_FLOAT);
+    return PyArray_DescrConverter(args[1], &type) ? array_of(rank, shape, type) : NULL;
 }
 
 PyObject *memory_in_use(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {

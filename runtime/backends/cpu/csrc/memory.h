@@ -1,10 +1,11 @@
 // Aligned buffers for arrays, kept for reuse when Python drops them.
 #pragma once
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "arrays.h"
 
 extern PyTypeObject BufferType;
 
-PyObject *allocate(PyObject *module, PyObject *size);
+// An uninitialized, contiguous array of one of NumPy's type numbers.
+PyObject *new_array(int rank, const npy_intp *shape, int type);
+PyObject *empty(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *memory_in_use(PyObject *module, PyObject *unused);
 PyObject *trim_memory(PyObject *module, PyObject *unused);

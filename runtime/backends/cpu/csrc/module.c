@@ -1,6 +1,8 @@
 // The extension module, and the choice of an instruction set at run time.
+#define IMPORTS_NUMPY
 #include "bindings.h"
 #include "memory.h"
+#include "shortcuts.h"
 
 #include <string.h>
 #include <structmember.h>
@@ -82,7 +84,8 @@ static PyTypeObject KernelsType = {
 
 static PyMethodDef functions[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS, "Those that can run here, fastest first."},
-    {"allocate", allocate, METH_O, "A buffer of so many bytes, from the pool."},
+    {"empty", (PyCFunction)(void (*)(void))empty, METH_FASTCALL, "An array from the pool."},
+    {"shortcut", shortcut, METH_VARARGS, "A kernel that takes small arrays itself."},
     {"trim_memory", trim_memory, METH_NOARGS, "Gives idle memory back to the system."},
     {"memory_in_use", memory_in_use, METH_NOARGS, "The pool's bytes: (in buffers, idle)."},
     {0},
@@ -92,6 +95,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "native", .m_s
                                  .m_methods = functions};
 
 PyMODINIT_FUNC PyInit_native(void) {
+    if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0)
+        return NULL;
     find_usable_tables();
     if (!start_scratch())
         return PyErr_NoMemory();

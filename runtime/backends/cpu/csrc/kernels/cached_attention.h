@@ -11,14 +11,19 @@ static void attend_queries(const void *job, Index pair, Index end) {
     float *restrict weights = thread_scratch();
     for (; pair < end; pair++) {
         const Index query = pair / t.heads, column = pair % t.heads * t.head_depth;
-        const int64_t *table = t.table + query * t.keys;
-        Index keys = 0;
-        while (keys < t.keys && table[keys] >= 0) // The rest is padding.
-            keys++;
-        const RowList k = {t.k.data + column, t.k.stride, table, keys, t.head_depth};
-        const RowList v = {t.v.data + column, t.v.stride, table, keys, t.head_depth};
-        prefetch_rows(k);
-        prefetch_rows(v);
+        const int64_t *table = t.spans ? NULL : t.table + query * t.keys;
+        Span span = t.spans ? t.spans[query / (t.queries / t.sequences)] : (Span){0};
+        while (table && span.length < t.keys && table[span.length] >= 0) // The rest is padding.
+            span.length++;
+        const Index keys = span.length;
+        const RowList k = {t.k.data + span.start * t.k.stride + column, t.k.stride, table, keys,
+                           t.head_depth};
+        const RowList v = {t.v.data + span.start * t.v.stride + column, t.v.stride, table, keys,
+                           t.head_depth};
+        if (table || query % (t.queries / t.sequences) == 0) {
+            prefetch_rows(k);
+            prefetch_rows(v);
+        }
         dot_each(t.q.data + query * t.q.stride + column, k, weights);
         const Index bias_row = pair % t.heads * (2 * reach + 1) + reach;
         for (Index j = 0; t.scoring.data && j < keys; j++)

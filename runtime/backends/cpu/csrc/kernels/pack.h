@@ -70,20 +70,3 @@ static inline void pack(int threads, const Pack *p) {
     Index slices = divide_up(depth_in_words(p->matrix.rows, p->format), SLICE_DEPTH);
     parallel_for(threads, slices * divide_up(p->matrix.columns, PACK_COLUMNS), 1, pack_piece, p);
 }
-
-static void unpack_some(const void *job, Index i, Index end) {
-    const Unpack u = *(const Unpack *)job;
-    for (; i < end; i++) {
-        const Index lane = u.indices[i] % PANEL_COLUMNS, column = u.indices[i] - lane;
-        for (Index row = 0; row < u.words; row += SLICE_DEPTH) {
-            const Index depth = min_index(SLICE_DEPTH, u.words - row);
-            const float *source = u.panels + panel_offset(u.units, row, column, depth) + lane;
-            for (Index k = 0; k < depth; k++)
-                memcpy(u.out + i * u.words + row + k, source + k * PANEL_COLUMNS, sizeof(float));
-        }
-    }
-}
-
-static inline void unpack_columns(int threads, const Unpack *u) {
-    parallel_for(threads, u->count, row_grain(4 * u->words), unpack_some, u);
-}

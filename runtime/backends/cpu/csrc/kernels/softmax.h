@@ -63,16 +63,6 @@ static void cross_entropy(int threads, const CrossEntropy *c) {
     parallel_for(threads, c->rows, grain, cross_entropy_rows, c);
 }
 
-// Inserts an entry at or before `last` in a list that is sorted best first, after any equal to it.
-INLINE void insert_sorted(float *values, int32_t *indices, Index last, float value, Index index) {
-    for (; last && values[last - 1] < value; last--) {
-        values[last] = values[last - 1];
-        indices[last] = indices[last - 1];
-    }
-    values[last] = value;
-    indices[last] = (int32_t)index;
-}
-
 enum { TOP_K_BLOCK = 128 };
 
 static void top_k_rows(const void *job, Index row, Index end) {

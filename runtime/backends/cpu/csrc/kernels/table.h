@@ -9,6 +9,7 @@
 #include "attention.h"
 #include "batched_gemm.h"
 #include "cached_attention.h"
+#include "gathered_gemm.h"
 #include "int8.h"
 #include "layer_norm.h"
 #include "lstm.h"
@@ -18,6 +19,7 @@
 #include "random.h"
 #include "softmax.h"
 #include "sums.h"
+#include "unpack.h"
 
 const KernelTable KERNEL_TABLE = {
     .panel_columns = PANEL_COLUMNS,
@@ -25,6 +27,7 @@ const KernelTable KERNEL_TABLE = {
     .unpack_columns = unpack_columns,
     .multiply = {multiply_float32, multiply_bfloat16, multiply_int8},
     .to_int8 = to_int8,
+    .multiply_gathered = multiply_gathered,
     .multiply_batches = multiply_batches,
     .attend = attend,
     .attend_gradient = attend_gradient,

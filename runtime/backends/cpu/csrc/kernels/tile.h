@@ -43,17 +43,21 @@ INLINE Halves byte_products(Vector x, Vector w) {
 #endif
 }
 
+// Adds up each two neighbours.
+INLINE Mask widen(Halves halves) {
+#ifdef WIDEN
+    return (Mask)WIDEN(halves);
+#else
+    return ((Mask)((Bits)halves << 16) >> 16) + ((Mask)halves >> 16);
+#endif
+}
+
 // Takes two words of each side. Their products stay in 16 bits for as long as int8.h allows.
 INLINE Mask add_int8_dots(Mask sum, Vector x0, Vector w0, Vector x1, Vector w1) {
 #ifdef ADD_INT8_DOT
     return ADD_INT8_DOT(ADD_INT8_DOT(sum, x0, w0), x1, w1);
 #else
-    Halves halves = byte_products(x0, w0) + byte_products(x1, w1);
-#ifdef WIDEN
-    return sum + (Mask)WIDEN(halves);
-#else
-    return sum + ((Mask)((Bits)halves << 16) >> 16) + ((Mask)halves >> 16);
-#endif
+    return sum + widen(byte_products(x0, w0) + byte_products(x1, w1));
 #endif
 }
 

@@ -1,0 +1,130 @@
+"""Lexical shortlists: the few target tokens that a sentence's translation is searched among."""
+
+import array
+import io
+import os
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onmt.errors import UserError
+from onmt.text.lexicon import read_lexicon
+
+SHORTLIST_FILE = Path("assets.extra", "shortlist.npz")
+FREQUENT, BEST = 100, 100  # Marian's defaults.
+NOT_TAKEN = "A shortlist is for a model that translates tokens, and not for an export of format 1."
+# A lexicon's path, or that with the numbers of frequent and of best tokens.
+ShortlistOption = str | os.PathLike[str] | tuple[str | os.PathLike[str], int, int]
+
+
+class Vocabularies(NamedTuple):
+    """The ids of a model's first source and of its target, by token."""
+
+    source: dict[str, int]
+    target: dict[str, int]
+    essential: Sequence[int]  # The target's </s> and <unk>.
+
+    @classmethod
+    def of(cls, source: Iterable[str], target: Iterable[str], essential: Any) -> "Vocabularies":
+        source_ids, target_ids = ({x: i for i, x in enumerate(own)} for own in (source, target))
+        return cls(source_ids, target_ids, essential)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The last ids are the largest, even where a token is listed twice."""
+        source, target = (max(x.values(), default=-1) + 1 for x in (self.source, self.target))
+        return source, target
+
+
+class Shortlist(NamedTuple):
+    """Source token i allows `targets[starts[i] : starts[i + 1]]`. All allow `frequent`."""
+
+    vocabularies: Vocabularies
+    frequent: np.ndarray
+    starts: np.ndarray
+    targets: np.ndarray
+
+    def ids(self, sentences: Sequence[tuple[Sequence[str], Sequence[str]]]) -> np.ndarray:
+        """Each sentence's target ids, in order and padded with -1.
+
+        A sentence is its source tokens, which it may copy, and further target tokens to allow.
+        """
+        source_ids, target_ids, essential = self.vocabularies
+        lists = []
+        for source, allowed in sentences:
+            own = [*essential, *(target_ids[x] for x in (*source, *allowed) if x in target_ids)]
+            known = (source_ids[x] for x in source if x in source_ids)
+            best = (self.targets[self.starts[i] : self.starts[i + 1]] for i in known)
+            ids = np.sort(np.concatenate([self.frequent, own, *best], dtype=np.int32))
+            lists.append(ids[np.diff(ids, prepend=-1) > 0])
+        result = np.full((len(lists), max(map(len, lists))), -1, np.int32)
+        for row, ids in zip(result, lists, strict=True):
+            row[: len(ids)] = ids
+        return result
+
+    def to_bytes(self) -> bytes:
+        file = io.BytesIO()
+        np.savez(file, frequent=self.frequent, starts=self.starts, targets=self.targets)
+        return file.getvalue()
+
+    @classmethod
+    def from_file(cls, path: Path, vocabularies: Vocabularies) -> "Shortlist":
+        """Reads what `to_bytes` gave."""
+        sources, targets = vocabularies.sizes
+        try:
+            with np.load(path) as stored:
+                arrays = [stored[name] for name in cls._fields[1:]]
+            if any(x.dtype != np.int32 or x.ndim != 1 or (x < 0).any() for x in arrays):
+                raise ValueError
+            frequent, starts, ids = arrays
+            if len(starts) != sources + 1 or (np.append(frequent, ids) >= targets).any():
+                raise ValueError
+        except (EOFError, KeyError, OSError, TypeError, ValueError, zipfile.BadZipFile):
+            raise UserError(f"{path} is damaged. Export the model again.") from None
+        return cls(vocabularies, frequent, starts, ids)
+
+    @classmethod
+    def from_lexicon(cls, option: ShortlistOption, vocabularies: Vocabularies) -> "Shortlist":
+        path, frequent, best = _parsed(option)
+        source_count, target_count = vocabularies.sizes
+        sources, targets, probabilities = _read_ids(path, vocabularies)
+        order = np.lexsort((targets, -probabilities, sources))
+        sources, targets = sources[order], targets[order]
+        is_best = np.arange(len(sources)) - np.searchsorted(sources, sources) < best
+        starts = np.searchsorted(sources[is_best], np.arange(source_count + 1)).astype(np.int32)
+        first = np.arange(min(frequent, target_count), dtype=np.int32)
+        return cls(vocabularies, first, starts, targets[is_best])
+
+
+def _parsed(option: Any) -> tuple[str, int, int]:
+    match (option, FREQUENT, BEST) if isinstance(option, str | os.PathLike) else option:
+        case [str() | os.PathLike() as path, int(frequent), int(best)] if min(frequent, best) >= 0:
+            return os.fspath(path), frequent, best
+    raise UserError(
+        "shortlist must be a lexicon's path, or that with two counts: of the frequent tokens, and "
+        f"of the best ones for each source token. It is {option!r:.60}."
+    )
+
+
+def _read_ids(path: str, vocabularies: Vocabularies) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The source ids, target ids and probabilities of the entries that the model has tokens for."""
+    columns = array.array("i"), array.array("i"), array.array("d")
+    add_source, add_target, add_probability = (x.append for x in columns)
+    source_id, target_id = vocabularies.source.get, vocabularies.target.get
+    for target, source, probability in read_lexicon(path):
+        add_source(source_id(source, -1))
+        add_target(target_id(target, -1))
+        add_probability(probability)
+    sources, targets, probabilities = map(np.asarray, columns)
+    if not len(sources):
+        raise UserError(f"The lexicon {path} is empty.")
+    is_known = (sources >= 0) & (targets >= 0)
+    if (share := is_known.mean()) < 0.5:
+        raise UserError(
+            f"{path} is a lexicon for another vocabulary, or for the opposite direction: the model "
+            f"has the tokens of {share:.0%} of its entries. Make one with onmt-build-shortlist."
+        )
+    return sources[is_known], targets[is_known], probabilities[is_known]

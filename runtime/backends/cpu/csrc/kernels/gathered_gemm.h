@@ -1,0 +1,64 @@
+// Multiplies a few rows of x by chosen rows of a matrix, as for a shortlist of the vocabulary.
+//
+// Each chosen row is read where it lies, once for all the rows of x that chose it.
+#pragma once
+#include "rows.h"
+#include "tile.h"
+
+enum { GATHERED_BLOCK = 32 };
+
+// As `dot_each`, on words of int8. It gives the integer sums.
+static void dot_each_int8(const float *x, RowList rows, int32_t *out) {
+    for (Index j = 0; j < rows.count; j += 4) {
+        const float *row[4];
+        UNROLL for (int i = 0; i < 4; i++) row[i] = row_at(rows, min_index(j + i, rows.count - 1));
+        Mask sums[4] = {0};
+        FOR_VECTORS(k, n, 0, rows.depth, {
+            const Vector values = load(x + k, n);
+            UNROLL for (int i = 0; i < 4; i++) sums[i] +=
+                widen(byte_products(values, load(row[i] + k, n)));
+        });
+        UNROLL for (int i = 0; i < 4; i++) {
+            int32_t sum = 0;
+            for (int lane = 0; lane < LANES; lane++)
+                sum += sums[i][lane];
+            out[j + i] = sum;
+        }
+    }
+}
+
+static void multiply_gathered_blocks(const void *job, Index block, Index end) {
+    const GatheredGemm p = *(const GatheredGemm *)job;
+    for (const Index blocks = divide_up(p.count, GATHERED_BLOCK); block < end; block++) {
+        const Index group = block / blocks, first = block % blocks * GATHERED_BLOCK;
+        const Index count = min_index(GATHERED_BLOCK, p.count - first);
+        const int32_t *ids = p.ids + group * p.count + first;
+        int64_t chosen[GATHERED_BLOCK];
+        RowList rows = {p.matrix, p.words, chosen, 0, p.words};
+        for (Index j = 0; j < count; j++)
+            if (ids[j] >= 0)
+                chosen[rows.count++] = ids[j];
+        prefetch_rows(rows);
+        for (Index r = group * p.rows; r < (group + 1) * p.rows; r++) {
+            float dots[GATHERED_BLOCK];
+            if (p.row_scales) {
+                int32_t sums[GATHERED_BLOCK];
+                dot_each_int8(p.x + r * p.words, rows, sums);
+                for (Index j = 0; j < rows.count; j++) {
+                    const uint32_t offset = (uint32_t)(int32_t)p.sums[chosen[j]] * INT8_OFFSET;
+                    dots[j] = (int32_t)(sums[j] - offset) * (p.scales[chosen[j]] * p.row_scales[r]);
+                }
+            } else {
+                dot_each(p.x + r * p.words, rows, dots);
+            }
+            float *out = p.out + r * p.count + first;
+            for (Index j = 0, next = 0; j < count; j++)
+                out[j] = ids[j] < 0 ? -INFINITY : dots[next++] + p.bias[ids[j]];
+        }
+    }
+}
+
+static void multiply_gathered(int threads, const GatheredGemm *p) {
+    parallel_for(threads, p->groups * divide_up(p->count, GATHERED_BLOCK),
+                 row_grain(GATHERED_BLOCK * p->words / 2), multiply_gathered_blocks, p);
+}

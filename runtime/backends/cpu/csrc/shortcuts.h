@@ -1,0 +1,4 @@
+#pragma once
+#include "arrays.h"
+
+PyObject *shortcut(PyObject *module, PyObject *args);
