@@ -111,7 +111,7 @@ def _parsed(option: Any) -> tuple[str, int, int]:
 
 def _read_ids(path: str, vocabularies: Vocabularies) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The source ids, target ids and probabilities of the entries that the model has tokens for."""
-    columns = array.array("i"), array.array("i"), array.array("d")
+    columns: list[array.array[Any]] = [array.array(kind) for kind in "iid"]
     add_source, add_target, add_probability = (x.append for x in columns)
     source_id, target_id = vocabularies.source.get, vocabularies.target.get
     for target, source, probability in read_lexicon(path):

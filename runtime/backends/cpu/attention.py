@@ -1,14 +1,17 @@
 """Multi-head attention, and the KV cache."""
 
+import functools
+
 import numpy as np
 
-from runtime.backends.cpu.backend import Binding, as_strided_rows, contiguous, empty, overrides
+from runtime.backends.cpu.backend import Binding, empty, overrides
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
 from runtime.ops.attention import (
     Attention,
     AttentionGrad,
     CachedAttention,
+    MultiHead,
     SharedAttention,
     SpannedMultiHead,
 )
@@ -25,12 +28,10 @@ def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
     def attention(
         q: Array, k: Array, v: Array, queries: Array, keys: Array, key: Array, *others: Array
     ) -> Array:
-        biases = list(map(contiguous, others))
+        biases = list(others)
         dy = biases.pop(0) if is_gradient else None
-        spans = np.ascontiguousarray(queries, np.int64), np.ascontiguousarray(keys, np.int64)
-        rows = as_strided_rows(q), as_strided_rows(k), as_strided_rows(v)
         scoring = op.scale(q.shape[-1]), biases[0] if biases else None
-        inputs = *rows, *spans, op.heads, *scoring, op.causal, op.dropout, int(key)
+        inputs = q, k, v, queries, keys, op.heads, *scoring, op.causal, op.dropout, int(key)
         if dy is None:
             binding.native.attend(*inputs, None, out := empty(q.shape))
             return out
@@ -42,29 +43,13 @@ def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
     return attention
 
 
-@overrides(CachedAttention)
-def _cached_attention(op: CachedAttention, binding: Binding) -> Kernel:
-    def cached_attention(q: Array, k: Array, v: Array, rows: Array, bias: Array = None) -> Array:
-        bias = None if bias is None else contiguous(bias)
-        table, out = np.ascontiguousarray(rows, np.int64), empty(q.shape)
-        q, k, v = map(as_strided_rows, (q, k, v))
-        binding.native.attend_cache(q, k, v, table, None, op.heads, op.scale(q.shape[1]), bias, out)
-        return out
-
-    return cached_attention
-
-
-@overrides(SharedAttention)
-def _shared_attention(op: SharedAttention, binding: Binding) -> Kernel:
-    def shared_attention(q: Array, k: Array, v: Array, spans: Array) -> Array:
-        if len(q) != len(spans):
-            raise ValueError(f"{len(q)} sequences have {len(spans)} spans")
-        spans, out = np.ascontiguousarray(spans, np.int64), empty(q.shape)
-        q, k, v = map(as_strided_rows, (q, k, v))
-        binding.native.attend_cache(q, k, v, None, spans, op.heads, op.scale(q.shape[1]), None, out)
-        return out
-
-    return shared_attention
+@overrides(CachedAttention, SharedAttention)
+def _attention_of_a_step(op: MultiHead, binding: Binding) -> Kernel:
+    scale, has_spans = (
+        op.scale(binding.node.source.inputs[0].depth),
+        isinstance(op, SharedAttention),
+    )
+    return functools.partial(binding.native.attend_cache, op.heads, scale, has_spans)
 
 
 class _Growing(np.ndarray):

@@ -1,11 +1,12 @@
 """Fused kernels, which do several operations in one pass over memory."""
 
+import functools
+import math
+
 import numpy as np
 
 from runtime.backends.cpu.backend import (
     Binding,
-    as_strided_rows,
-    contiguous,
     empty,
     overrides,
     partial_sums,
@@ -30,7 +31,7 @@ from runtime.ops.recurrent import (
     LstmGatesGrad,
 )
 from runtime.ops.reductions import SumOfSquares
-from runtime.ops.search import LogSoftmaxTopK, kept_count
+from runtime.ops.search import LogSoftmaxTopK
 from runtime.ops.softmax import Softmax
 
 
@@ -38,7 +39,7 @@ from runtime.ops.softmax import Softmax
 def _lstm_gates(op: LstmGates, binding: Binding) -> Kernel:
     def lstm_gates(gates: Array, c: Array) -> tuple[Array, Array]:
         new_c, new_h = empty(c.shape), empty(c.shape)
-        binding.native.lstm(contiguous(gates), contiguous(c), op.forget_bias, new_c, new_h)
+        binding.native.lstm(gates, c, op.forget_bias, new_c, new_h)
         return new_c, new_h
 
     return lstm_gates
@@ -48,7 +49,6 @@ def _lstm_gates(op: LstmGates, binding: Binding) -> Kernel:
 def _lstm_gates_grad(op: LstmGatesGrad, binding: Binding) -> Kernel:
     def lstm_gates_grad(gates: Array, c: Array, dc: Array, dh: Array) -> tuple[Array, Array]:
         dgates, dold_c = empty(gates.shape), empty(c.shape)
-        gates, c, dc, dh = map(contiguous, (gates, c, dc, dh))
         binding.native.lstm_gradient(gates, c, op.forget_bias, dc, dh, dgates, dold_c)
         return dgates, dold_c
 
@@ -58,25 +58,16 @@ def _lstm_gates_grad(op: LstmGatesGrad, binding: Binding) -> Kernel:
 @overrides(Tanh, Sigmoid, Gelu, GeluGrad, ExactGelu, ExactGeluGrad, Swish, SwishGrad)
 @overrides(GruReset, GruResetGrad, GruUpdate, GruUpdateGrad, Highway, HighwayGrad)
 def _pointwise(op: OpDef, binding: Binding) -> Kernel | None:
-    name, count = op.type, len(binding.node.outputs)
     if not all(x.shape.ndims for x in binding.node.inputs):
         return None
-
-    def pointwise(*operands: Array) -> Array:
-        results = tuple(empty(operands[0].shape) for _ in range(count))
-        binding.native.pointwise(name, tuple(map(as_strided_rows, operands)), results)
-        return results if count > 1 else results[0]
-
-    return pointwise
+    return functools.partial(binding.native.pointwise, op.type)
 
 
 @overrides(Dropout)
 def _dropout(op: Dropout, binding: Binding) -> Kernel:
     def dropout(x: Array, key: Array, addend: Array = None) -> Array:
-        out, addend = empty(x.shape), None if addend is None else contiguous(addend)
-        binding.native.dropout(
-            contiguous(x), addend, op.relu, int(key), op.rate, 1 / (1 - op.rate), out
-        )
+        out = empty(x.shape)
+        binding.native.dropout(x, addend, op.relu, int(key), op.rate, 1 / (1 - op.rate), out)
         return out
 
     return dropout
@@ -86,7 +77,7 @@ def _dropout(op: Dropout, binding: Binding) -> Kernel:
 def _relu_grad(op: ReluGrad, binding: Binding) -> Kernel:
     def relu_grad(y: Array, dy: Array) -> Array:
         out = empty(y.shape)
-        binding.native.relu_gradient(contiguous(y), contiguous(dy), op.scale, out)
+        binding.native.relu_gradient(y, dy, op.scale, out)
         return out
 
     return relu_grad
@@ -94,12 +85,7 @@ def _relu_grad(op: ReluGrad, binding: Binding) -> Kernel:
 
 @overrides(LayerNorm, RmsNorm)
 def _layer_norm(op: Normalizing, binding: Binding) -> Kernel:
-    def layer_norm(x: Array, gamma: Array, beta: Array = None) -> Array:
-        out, beta = empty(x.shape), None if beta is None else contiguous(beta)
-        binding.native.layer_norm(contiguous(x), contiguous(gamma), beta, op.epsilon, out)
-        return out
-
-    return layer_norm
+    return functools.partial(binding.native.layer_norm, op.epsilon)
 
 
 @overrides(LayerNormGrad, RmsNormGrad)
@@ -107,10 +93,9 @@ def _layer_norm_grad(op: Normalizing, binding: Binding) -> Kernel:
     is_centered = isinstance(op, LayerNormGrad)
 
     def layer_norm_grad(x: Array, gamma: Array, dy: Array) -> tuple[Array, ...]:
-        x, gamma, dy = map(contiguous, (x, gamma, dy))
-        dx, sums = empty(x.shape), empty((2, len(gamma)))
-        partials = partial_sums(len(as_rows(x)), sums.size)
-        binding.native.layer_norm_gradient(x, gamma, dy, op.epsilon, is_centered, dx, partials)
+        sums = empty((2, len(gamma)))
+        partials = partial_sums(math.prod(x.shape[:-1]), sums.size)
+        dx = binding.native.layer_norm_gradient(x, gamma, dy, op.epsilon, is_centered, partials)
         binding.native.sum_rows(partials, None, sums)
         dgamma, dbeta = sums
         return (dx, dgamma, dbeta) if is_centered else (dx, dgamma)
@@ -142,15 +127,9 @@ def _random_uniform(op: RandomUniform, binding: Binding) -> Kernel:
 
 @overrides(SumOfSquares)
 def _sum_of_squares(op: SumOfSquares, binding: Binding) -> Kernel:
-    return lambda x: np.float32(binding.native.sum_of_squares(contiguous(x)))
+    return lambda x: np.float32(binding.native.sum_of_squares(x))
 
 
 @overrides(LogSoftmaxTopK)
 def _log_softmax_top_k(op: LogSoftmaxTopK, binding: Binding) -> Kernel:
-    def log_softmax_top_k(logits: Array, k: Array) -> tuple[Array, Array]:
-        shape = (*logits.shape[:-1], kept_count(k, logits))
-        values, indices = empty(shape), empty(shape, np.int32)
-        binding.native.log_softmax_top_k(as_rows(contiguous(logits)), shape[-1], values, indices)
-        return values, indices
-
-    return log_softmax_top_k
+    return binding.native.log_softmax_top_k

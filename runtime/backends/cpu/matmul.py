@@ -7,14 +7,13 @@ import numpy as np
 
 from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides, partial_sums
 from runtime.backends.cpu.native import Kernels
-from runtime.backends.cpu.packed import Packed, pack_weights, quantized_inputs, quantized_weights
+from runtime.backends.cpu.packed import Packed, pack_weights, quantized_weights
 from runtime.backends.reference import Kernel
 from runtime.graph import dtypes
-from runtime.graph.matrices import QuantizedMatrix
 from runtime.graph.opdef import Array
 from runtime.graph.shapes import TensorShape
 from runtime.ops.indexing import Gather
-from runtime.ops.linear import BatchMatMul, Linear, OuterSum, as_rows
+from runtime.ops.linear import BatchMatMul, Linear, OuterSum
 from runtime.ops.losses import CrossEntropies, CrossEntropyLoss, chunks
 from runtime.ops.shortlists import GatheredLinear
 from runtime.ops.state import Cell, ReadVariable
@@ -71,7 +70,7 @@ def _gather(op: Gather, binding: Binding) -> Kernel:
         out, width = empty(indices.shape + table.shape[1:]), math.prod(table.shape[1:])
         binding.native.copy_rows(
             contiguous(table).reshape(len(table), width),
-            np.ascontiguousarray(indices, np.int64),
+            indices,
             out.reshape(indices.size, width),
             0,
         )
@@ -84,41 +83,21 @@ def _gather(op: Gather, binding: Binding) -> Kernel:
 def _linear(op: Linear, binding: Binding) -> Kernel:
     inputs = binding.node.inputs
     inputs[1] = _packed(binding, inputs[1], op.transposed)
-
-    def linear(x: Array, kernel: Packed, *extras: Array) -> Array:
-        bias = contiguous(extras[0]) if op.has_bias else None
-        addend = contiguous(extras[-1]) if op.has_addend else None
-        out = empty((*x.shape[:-1], kernel.units))
-        rows = x if x.ndim == 2 else as_rows(contiguous(x))
-        return kernel.multiply(rows, out, bias, addend, op.relu)
-
-    return linear
+    return functools.partial(binding.native.multiply, op.has_bias, op.has_addend, op.relu, None)
 
 
 @overrides(GatheredLinear)
 def _gathered_linear(op: GatheredLinear, binding: Binding) -> Kernel:
     """It reads a matrix row by row, and so not packed. bfloat16 would gain nothing."""
-    native, inputs = binding.native, binding.node.inputs
+
+    def quantize(weights: Array) -> tuple[Array, ...]:
+        values, *scales = quantized_weights(binding.native, weights, True)
+        return values.view(np.float32), *scales
+
     if binding.compute_type == "int8":
-        quantize = functools.partial(quantized_weights, native, is_transposed=True)
+        inputs = binding.node.inputs
         inputs[1] = _derived(binding, inputs[1], Auxiliary("Quantize"), quantize)
-
-    def gathered_linear(
-        x: Array, kernel: Array | QuantizedMatrix, bias: Array, ids: Array
-    ) -> Array:
-        if len(x) != len(ids):
-            raise ValueError(f"{len(x)} groups of rows have {len(ids)} lists of ids")
-        out, rows = empty((*x.shape[:2], ids.shape[1])), as_rows(contiguous(x))
-        scales = statistics = None
-        if isinstance(kernel, QuantizedMatrix):
-            rows, scales = quantized_inputs(native, rows, kernel.channel_scales)
-            kernel, statistics = kernel.values.view(np.float32), kernel.statistics
-        native.multiply_gathered(
-            rows, contiguous(kernel), contiguous(bias), contiguous(ids), scales, statistics, out
-        )
-        return out
-
-    return gathered_linear
+    return binding.native.multiply_gathered
 
 
 def _multiply_batches(native: Kernels, a: Array, b: Array) -> Array:
@@ -152,7 +131,7 @@ def _outer_sum(op: OuterSum, binding: Binding) -> Kernel:
 
 
 def _logits(x: Array, kernel: Packed, bias: Array) -> Array:
-    return kernel.multiply(x, empty((len(x), kernel.units)), contiguous(bias))
+    return kernel.multiply(x, bias=bias)
 
 
 def _labels(labels: Array, x: Array) -> Array:

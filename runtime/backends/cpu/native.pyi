@@ -1,7 +1,9 @@
 """The C extension, whose sources are in `csrc`.
 
-Arrays are float32 and contiguous unless a method says otherwise; row indices and labels are
-int64. Every size is checked, and the GIL is released while a kernel runs.
+Arrays are float32, and those that a method writes must be contiguous. Row indices and labels are
+int32 or int64. Every size is checked, and the GIL is released while a kernel runs. The methods of
+a decoding step take their settings first and make their own results, so that a plan can call them
+through `functools.partial`, with no Python in between.
 """
 
 from collections.abc import Callable
@@ -24,27 +26,8 @@ class Kernels:
     def __init__(self, instruction_set: str, threads: int, /) -> None: ...
     def packed_size(self, format: int, depth: int, units: int, /) -> int: ...
     def pack(self, format: int, matrix: _Array, panels: _Array, /) -> None: ...
-    def unpack_columns(
-        self,
-        panels: _Array,
-        units: int,
-        statistics: _Array,
-        channel_scales: _Array,
-        indices: _Array,
-        out: _Array,
-        /,
-    ) -> None: ...
-    def multiply_gathered(
-        self,
-        x: _Array,
-        matrix: _Array,
-        bias: _Array,
-        ids: _Array,
-        row_scales: _Array,
-        statistics: _Array,
-        out: _Array,
-        /,
-    ) -> None: ...
+    def unpack_columns(self, packed: Any, indices: _Array, out: _Array, /) -> None: ...
+    def multiply_gathered(self, x: _Array, matrix: Any, bias: _Array, ids: _Array, /) -> _Array: ...
     def multiply_batches(self, a: _Array, b: _Array, out: _Array, /) -> None: ...
     def lstm(
         self, gates: _Array, c: _Array, forget_bias: float, new_c: _Array, new_h: _Array, /
@@ -60,9 +43,7 @@ class Kernels:
         dold_c: _Array,
         /,
     ) -> None: ...
-    def pointwise(
-        self, function: str, operands: tuple[_Array, ...], results: tuple[_Array, ...], /
-    ) -> None: ...
+    def pointwise(self, function: str, /, *operands: _Array) -> Any: ...
     def cross_entropy(
         self,
         logits: _Array,
@@ -75,9 +56,7 @@ class Kernels:
         partials: _Array = None,
         /,
     ) -> None: ...
-    def log_softmax_top_k(
-        self, logits: _Array, k: int, values: _Array, indices: _Array, /
-    ) -> None: ...
+    def log_softmax_top_k(self, logits: _Array, k: int, /) -> tuple[_Array, _Array]: ...
     def uniform(self, key: int, low: float, width: float, out: _Array, /) -> None: ...
     def sum_of_squares(self, x: _Array, /) -> float: ...
     def sum_rows(self, x: _Array, addend: _Array, out: _Array, /) -> None: ...
@@ -86,18 +65,15 @@ class Kernels:
     def add_rows(self, table: _Array, indices: _Array, rows: _Array, scale: float, /) -> None: ...
     def multiply(
         self,
-        format: int,
-        x: _Array,
-        panels: _Array,
-        units: int,
-        bias: _Array,
-        addend: _Array,
+        has_bias: bool,
+        has_addend: bool,
         relu: bool,
-        row_scales: _Array,
-        column_statistics: _Array,
-        out: _Array,
+        out: _Array | None,
+        x: _Array,
+        packed: Any,
         /,
-    ) -> None: ...
+        *extras: _Array,
+    ) -> _Array: ...
     def to_int8(
         self, x: _Array, multipliers: _Array, words: _Array, scales: _Array, sums: _Array, /
     ) -> None: ...
@@ -120,20 +96,19 @@ class Kernels:
     ) -> None: ...
     def attend_cache(
         self,
+        heads: int,
+        scale: float,
+        has_spans: bool,
         q: _Array,
         k: _Array,
         v: _Array,
         table: _Array,
-        spans: _Array,
-        heads: int,
-        scale: float,
-        bias: _Array,
-        out: _Array,
+        bias: _Array = None,
         /,
-    ) -> None: ...
+    ) -> _Array: ...
     def layer_norm(
-        self, x: _Array, gamma: _Array, beta: _Array, epsilon: float, out: _Array, /
-    ) -> None: ...
+        self, epsilon: float, x: _Array, gamma: _Array, beta: _Array = None, /
+    ) -> _Array: ...
     def layer_norm_gradient(
         self,
         x: _Array,
@@ -141,10 +116,9 @@ class Kernels:
         dy: _Array,
         epsilon: float,
         is_centered: bool,
-        dx: _Array,
         partials: _Array,
         /,
-    ) -> None: ...
+    ) -> _Array: ...
     def dropout(
         self,
         x: _Array,

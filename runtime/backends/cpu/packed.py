@@ -1,5 +1,7 @@
 """A weight matrix that is packed for the native GEMM, in float32, bfloat16 or int8."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from runtime.backends.cpu.backend import contiguous, empty
@@ -12,8 +14,6 @@ from runtime.graph.matrices import (
     row_blocks,
 )
 from runtime.graph.opdef import Array
-
-_INT8 = COMPUTE_TYPES.index("int8")
 
 
 def quantize(native: Kernels, matrix: StoredMatrix) -> QuantizedMatrix:
@@ -45,13 +45,6 @@ def quantized_weights(
     return quantize(native, weights)
 
 
-def quantized_inputs(native: Kernels, x: Array, channel_scales: Array) -> tuple[Array, Array]:
-    """The words of the rows of a matrix, and each row's scale."""
-    words, scales = empty((len(x), padded_depth(x.shape[1]) // 4)), empty((len(x),))
-    native.to_int8(contiguous(x), channel_scales, words, scales, None)
-    return words, scales
-
-
 def pack_weights(
     native: Kernels, weights: Array | StoredMatrix, is_transposed: bool, compute_type: str
 ) -> "Packed":
@@ -63,44 +56,56 @@ def pack_weights(
     return Packed(native, weights.T if is_transposed else weights, compute_type)
 
 
-class Packed:
+class Layout(NamedTuple):
+    """What the native kernels take of a packed matrix. Only int8 has the last two."""
+
+    format: int
+    depth: int
+    units: int
+    panels: Array
+    statistics: Array = None
+    channel_scales: Array = None
+
+
+class Packed(Layout):
     """A [depth, units] matrix, laid out in the order that the GEMM reads it."""
 
-    def __init__(
-        self, native: Kernels, matrix: Array | QuantizedMatrix, compute_type: str = "float32"
-    ) -> None:
-        self._native, self._format = native, COMPUTE_TYPES.index(compute_type)
-        self._statistics = self._channel_scales = None
-        if self._format == _INT8 and not isinstance(matrix, QuantizedMatrix):
+    _native: Kernels
+
+    def __new__(
+        cls, native: Kernels, matrix: Array | QuantizedMatrix, compute_type: str = "float32"
+    ) -> "Packed":
+        kind = COMPUTE_TYPES.index(compute_type)
+        scales: list[Array] = []
+        if compute_type == "int8" and not isinstance(matrix, QuantizedMatrix):
             matrix = quantized_weights(native, matrix, False)
         if isinstance(matrix, QuantizedMatrix):
-            values, self._statistics, self._channel_scales = matrix
-            self.depth, self.units = len(matrix.channel_scales), len(values)
+            values, *scales = matrix
+            depth, units = len(matrix.channel_scales), len(values)
             matrix = values.view(np.float32).T  # The GEMM takes four values as one word.
         else:
-            self.depth, self.units = matrix.shape
-        self._panels = empty((native.packed_size(self._format, *matrix.shape),))
-        native.pack(self._format, matrix, self._panels)
+            depth, units = matrix.shape
+        panels = empty((native.packed_size(kind, *matrix.shape),))
+        native.pack(kind, matrix, panels)
+        self = super().__new__(cls, kind, depth, units, panels, *scales)
+        self._native = native
+        return self
 
     def multiply(
-        self, x: Array, out: Array, bias: Array = None, addend: Array = None, relu: bool = False
+        self,
+        x: Array,
+        out: Array = None,
+        bias: Array = None,
+        addend: Array = None,
+        relu: bool = False,
     ) -> Array:
         """out = x·matrix + bias + addend. `x` may have any strides, and `addend` may be `out`."""
-        if x.shape[1] != self.depth:
-            raise ValueError(f"cannot multiply shapes {x.shape} and {(self.depth, self.units)}")
-        scales = None
-        if self._format == _INT8:
-            x, scales = quantized_inputs(self._native, x, self._channel_scales)
-        panels, statistics = self._panels, self._statistics
-        self._native.multiply(
-            self._format, x, panels, self.units, bias, addend, relu, scales, statistics, out
+        extras = [extra for extra in (bias, addend) if extra is not None]
+        return self._native.multiply(
+            bias is not None, addend is not None, relu, out, x, self, *extras
         )
-        return out
 
     def columns(self, indices: Array) -> Array:
         """Reads columns back, so that an embedding needs no other copy. Not for bfloat16."""
-        rows, scales = empty((*indices.shape, self.depth)), (self._statistics, self._channel_scales)
-        self._native.unpack_columns(
-            self._panels, self.units, *scales, np.ascontiguousarray(indices, np.int64), rows
-        )
+        self._native.unpack_columns(self, indices, rows := empty((*indices.shape, self.depth)))
         return rows

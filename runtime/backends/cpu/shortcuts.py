@@ -13,7 +13,7 @@ from runtime.backends.cpu import native
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import OpDef
 from runtime.ops.casting import Cast
-from runtime.ops.elementwise import Elementwise, Select
+from runtime.ops.elementwise import Elementwise, FloorDiv, Select
 from runtime.ops.filling import Range
 from runtime.ops.indexing import BatchGather, Gather
 from runtime.ops.joining import Concat
@@ -28,6 +28,7 @@ from runtime.passes.program import Node
 _FIXED: dict[type[OpDef], tuple[str, Any]] = {
     BatchGather: ("gather", 1),
     BroadcastTo: ("broadcast_to", None),
+    FloorDiv: ("division", np.floor_divide),
     Gather: ("gather", 0),
     Range: ("range", None),
     Reshape: ("reshape", None),

@@ -119,8 +119,9 @@ def test_an_ensemble(project):
     check_random_traffic(*open_original("shared-all", members=2), beam_width=2)
 
 
-def test_average_attention_and_learned_positions(project):
-    kinds = "decoder_self_attention_type='average', position_encoder=onmt.layers.PositionEmbedder()"
+@pytest.mark.parametrize("kind", ["average", "ssru"])
+def test_decoders_without_a_cache_and_learned_positions(project, kind):
+    kinds = f"decoder_self_attention_type='{kind}', position_encoder=onmt.layers.PositionEmbedder()"
     write("model.py", TRANSFORMER.replace("64,", f"64, {kinds}"))
     project.train(steps=30)
     engine = onmt.Translator("run")._engine

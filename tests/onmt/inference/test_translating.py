@@ -115,3 +115,11 @@ def test_lengths_9_1_5_1_come_out_in_order_when_bucketed(each_model):
     together = each_model.infer("".join(lines), infer={"batch_size": 2, "bucket_width": 2}).lines
     assert together == [each_model.infer(line).lines[0] for line in lines]
     assert len(set(together)) > 2
+
+
+def test_a_large_file_is_translated_as_it_is_read(trained, monkeypatch):
+    expected = trained.infer().out
+    monkeypatch.setattr("onmt.data.stream._READ_BYTES", 40)
+    assert trained.infer().out == expected
+    outcome = trained.infer(b"a b c\n" * 20 + b"\xff\n", fails=True)
+    assert outcome.lines == ["C B A"] * 14 and "input.txt:21: this is not UTF-8" in outcome.error

@@ -126,3 +126,12 @@ def test_a_vocabulary_brings_its_own_special_tokens(project):
             session.run(step)
         ids, lengths = session.run([found.ids, found.lengths])
     assert vocabulary.decode(ids[0, 0, : lengths[0, 0] + 1]) == ["B", "C", "A", "<eos>"]
+
+
+def test_a_student_with_an_ssru_decoder_learns_its_task(project):
+    model = {"type": "TransformerStudent", "num_layers": [2, 1], "num_units": 32, "dropout": 0}
+    model |= {"num_heads": 2, "ffn_inner_dim": 64}
+    train = {"train_steps": 600, "batch_size": 100, "bucket_width": None}
+    project.run("train", "--seed", 1, model=model, train=train, params={"learning_rate": 0.003})
+    pairs = zip(project.infer().lines, read_lines("tgt-test.txt"), strict=True)
+    assert sum(found == expected for found, expected in pairs) >= 25

@@ -461,3 +461,8 @@ def test_wrong_prefixes_seeds_and_noise_are_refused(trained, fields, message):
     with_attention = fields.pop("with_attention", False)
     with pytest.raises(Refusal, match=message):
         asyncio.run(service.translate(service.versions.current, ["a"], fields, with_attention))
+
+
+def test_a_shortlist(serve):
+    server = serve("--shortlist", write("lex", "A a 1\nA b 1\n"), 0, 1)
+    assert "B" not in server.texts(["a b"])[0]

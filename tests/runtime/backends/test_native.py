@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 native = pytest.importorskip("runtime.backends.cpu.native", exc_type=ImportError)
 
 from runtime.backends.cpu.backend import empty  # noqa: E402
-from runtime.backends.cpu.packed import Packed, quantize  # noqa: E402
+from runtime.backends.cpu.packed import Packed, quantize, quantized_weights  # noqa: E402
 from runtime.graph.matrices import StoredMatrix  # noqa: E402
 
 each_instruction_set = pytest.mark.parametrize("name", native.instruction_sets())
@@ -144,8 +144,7 @@ def test_activations_are_accurate_over_the_whole_range(name):
 def test_a_nan_is_never_hidden(name, position):
     kernels, logits = native.Kernels(name, 1), normal(1, 37)
     logits[0, position] = np.nan
-    values, indices, loss = empty((1, 3)), empty((1, 3), np.int32), empty((1,))
-    kernels.log_softmax_top_k(logits, 3, values, indices)
+    (values, indices), loss = kernels.log_softmax_top_k(logits, 3), empty((1,))
     kernels.cross_entropy(logits, np.int64([5]), loss, 1.0, 0.0, False, 0.0)
     assert np.isnan([*values[0], *loss]).all()
     assert set(indices[0]) <= set(range(37))
@@ -168,16 +167,18 @@ def attend(kernels, query_spans, key_spans, heads=2, bias=None):
     "call",
     [
         lambda k: k.pack(0, normal(4, 4), empty((3,))),
-        lambda k: k.multiply(
-            0, normal(2, 4), empty((k.packed_size(0, 4, 4),)), 4, *[None] * 5, empty((7,))
-        ),
-        lambda k: k.multiply(0, normal(2, 4), empty((0,)), -1, *[None] * 5, empty((0,))),
+        lambda k: Packed(k, normal(4, 4)).multiply(normal(2, 4), empty((7,))),
+        lambda k: Packed(k, normal(4, 4), "int8").multiply(normal(2, 3)),
+        lambda k: Packed(k, normal(4, 4)).multiply(normal(2, 4), bias=normal(3)),
+        lambda k: k.multiply(0, 0, 0, None, normal(2, 4), (0, 4, -1, empty((0,)), None, None)),
+        lambda k: k.pointwise("Tanh", normal(2), normal(2)),
+        lambda k: k.pointwise("GeluGrad", normal(2), normal(3)),
         lambda k: k.multiply_batches(normal(2, 1, 3), normal(2, 4, 1), empty((2,))),
         lambda k: k.lstm(normal(2, 7), normal(2, 2), 1.0, empty((4,)), empty((4,))),
         lambda k: k.dropout(np.zeros(3), None, False, 0, 0.5, 2.0, empty((3,))),
-        lambda k: k.dropout(normal(6)[::2], None, False, 0, 0.5, 2.0, empty((3,))),
+        lambda k: k.dropout(normal(3), None, False, 0, 0.5, 2.0, empty((6,))[::2]),
         lambda k: k.uniform(0, 0.0, 1.0, np.frombuffer(bytes(8), np.float32)),
-        lambda k: k.log_softmax_top_k(normal(1, 2), 3, empty((3,)), empty((3,), np.int32)),
+        lambda k: k.log_softmax_top_k(normal(1, 2), 0),
         lambda k: k.add_rows(normal(2, 2), np.int64([2]), normal(1, 2), 1.0),
         lambda k: k.adam(*normal(3, 2, 2), normal(1, 2), np.int64([-1]), False, 1, 1, 1, 1, 1),
         lambda k: k.to_int8(normal(2, 5), normal(5), empty((2, 1)), empty((2,)), None),
@@ -189,30 +190,21 @@ def attend(kernels, query_spans, key_spans, heads=2, bias=None):
         lambda k: attend(k, [[0, 1], [0, 2]], [[0, 2], [0, 2]]),
         lambda k: attend(k, [[0, 2]], [[0, 1], [1, 1]]),
         lambda k: attend(k, [[0, 2]], [[0, 2]], heads=3),
-        lambda k: k.attend_cache(
-            *normal(3, 1, 4), np.int64([[1]]), None, 2, 1.0, None, empty((4,))
-        ),
-        lambda k: k.attend_cache(
-            *normal(3, 1, 4), None, np.int64([[1, 1]]), 2, 1.0, None, empty((4,))
-        ),
-        lambda k: k.attend_cache(
-            *normal(3, 1, 4), None, np.int64([[0, 1]] * 2), 2, 1.0, None, empty((4,))
-        ),
-        lambda k: k.multiply_gathered(
-            *normal(2, 2, 4), normal(2), np.int32([[2]]), None, None, empty((2,))
-        ),
-        lambda k: k.multiply_gathered(
-            *normal(2, 2, 4), normal(3), np.int32([[2]]), None, None, empty((2,))
-        ),
+        lambda k: k.attend_cache(2, 1.0, False, *normal(3, 1, 4), np.int64([[1]])),
+        lambda k: k.attend_cache(2, 1.0, True, *normal(3, 1, 4), np.int32([[1, 1]])),
+        lambda k: k.attend_cache(2, 1.0, True, *normal(3, 1, 4), np.int32([[0, 1]] * 2)),
+        lambda k: k.multiply_gathered(normal(1, 2, 4), normal(2, 4), normal(2), np.int32([[2]])),
+        lambda k: k.multiply_gathered(normal(1, 2, 4), normal(2, 4), normal(3), np.int32([[2]])),
+        lambda k: k.multiply_gathered(normal(2, 2, 4), normal(2, 4), normal(2), np.int32([[1]])),
         lambda k: k.copy_rows(normal(2, 3), None, empty((2, 4)), 2),
         lambda k: k.copy_rows(normal(2, 3), None, empty((3, 3)), 0),
         lambda k: k.copy_rows(normal(2, 3), np.int64([2]), empty((1, 3)), 0),
-        lambda k: k.layer_norm(normal(2, 4), normal(3), normal(4), 0.1, empty((8,))),
+        lambda k: k.layer_norm(0.1, normal(2, 4), normal(3), normal(4)),
         lambda k: k.packed_size(0, 2**62, 100),
-        lambda k: k.unpack_columns(empty((3,)), 4, None, None, np.int64([0]), empty((1, 4))),
         lambda k: k.unpack_columns(
-            empty((k.packed_size(0, 4, 4),)), 4, None, None, np.int64([4]), empty((1, 4))
+            (0, 4, 4, empty((3,)), None, None), np.int64([0]), empty((1, 4))
         ),
+        lambda k: Packed(k, normal(4, 4)).columns(np.int64([4])),
     ],
 )
 def test_wrong_buffers_are_refused(call):
@@ -260,3 +252,22 @@ def test_a_forked_child_gets_threads_of_its_own():
     assert _product_sum() == 300**3
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(_product_sum).get(timeout=60) == 300**3
+
+
+@each_instruction_set
+@pytest.mark.parametrize("depth", [5, 64, 300])
+def test_chosen_rows_in_int8_give_the_columns_of_the_whole_product(name, depth):
+    kernels, x, bias = native.Kernels(name, 2), 50 * normal(3, 2, depth), normal(90)
+    values, *scales = weights = quantized_weights(kernels, np.sign(normal(90, depth)), True)
+    ids = np.random.default_rng(0).integers(90, size=(3, 70), dtype=np.int32)
+    whole = Packed(kernels, weights, "int8").multiply(x, bias=bias)
+    chosen = kernels.multiply_gathered(x, (values.view(np.float32), *scales), bias, ids)
+    np.testing.assert_allclose(chosen, np.take_along_axis(whole, ids[:, None], 2), 1e-6, 1e-6)
+
+
+@each_instruction_set
+@pytest.mark.parametrize("depth", [5, 64, 2100])
+def test_an_embedding_in_int8_is_read_back_exactly(name, depth):
+    kernels, ids = native.Kernels(name, 2), np.int32([[39, 0], [17, 17]])
+    weights = quantized_weights(kernels, normal(40, depth), True)
+    np.testing.assert_equal(Packed(kernels, weights, "int8").columns(ids), weights.to_floats()[ids])

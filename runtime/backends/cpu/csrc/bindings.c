@@ -8,7 +8,8 @@
 #define PARSE(...)                                                                                 \
     if (!PyArg_ParseTuple(args, __VA_ARGS__))                                                      \
         return NULL;                                                                               \
-    Arguments a = {.failed = false}
+    Arguments a;                                                                                   \
+    a.count = a.failed = 0
 
 // Runs a statement without the GIL, unless an argument was refused.
 #define RUN(...)                                                                                   \
@@ -62,44 +63,86 @@ static Index int8_words(Arguments *a, Index depth) {
     return 2 * divide_up(depth, ROTATION); // The words come in pairs.
 }
 
-METHOD(unpack_columns) {
-    PyObject *panels, *statistics, *channel_scales, *indices, *out;
-    Unpack u = {0};
-    PARSE("OnOOOO", &panels, &u.units, &statistics, &channel_scales, &indices, &out);
-    const Array rows = take_floats(&a, out, ANY_SIZE, WRITE);
-    u.out = rows.data, u.words = u.depth = rows.last_axis, u.count = row_count(rows);
-    if (statistics != Py_None) {
-        u.words = int8_words(&a, u.depth);
-        u.scales = take_floats(&a, statistics, size_product(&a, 2, u.units), READ).data;
-        u.channel_scales = take_floats(&a, channel_scales, u.depth, READ).data;
+// The fields of `packed.Layout`.
+typedef struct {
+    int format;
+    Index depth, words, units;
+    const float *panels, *statistics, *channel_scales;
+} Packed;
+
+static Packed take_packed(Arguments *a, const Kernels *self, PyObject *object) {
+    Packed w = {0};
+    PyObject *panels, *statistics, *channel_scales;
+    require(a, PyTuple_Check(object), "a packed matrix is a tuple");
+    if (a->failed || (a->failed = !PyArg_ParseTuple(object, "innOOO", &w.format, &w.depth, &w.units,
+                                                    &panels, &statistics, &channel_scales)))
+        return (Packed){0};
+    w.words = w.format == INT8 ? int8_words(a, w.depth) : w.depth;
+    w.panels = take_floats(a, panels, panels_size(a, self, w.format, w.words, w.units), READ).data;
+    if (w.format == INT8) {
+        w.statistics = take_floats(a, statistics, size_product(a, 2, w.units), READ).data;
+        w.channel_scales = take_floats(a, channel_scales, w.depth, READ).data;
     }
-    u.panels = take_floats(&a, panels, panels_size(&a, self, FLOAT32, u.words, u.units), READ).data;
-    u.indices = take_indices(&a, indices, u.count, u.units).data;
+    return a->failed ? (Packed){0} : w;
+}
+
+METHOD(unpack_columns) {
+    PyObject *packed, *indices, *out;
+    PARSE("OOO", &packed, &indices, &out);
+    const Packed w = take_packed(&a, self, packed);
+    const Array chosen = take_indices(&a, indices, ANY_SIZE, w.units);
+    require(&a, w.format != BFLOAT16, "bfloat16 cannot be unpacked");
+    Unpack u = {w.panels,
+                w.statistics,
+                w.channel_scales,
+                w.depth,
+                w.words,
+                w.units,
+                chosen.size,
+                chosen.data,
+                take_floats(&a, out, size_product(&a, chosen.size, w.depth), WRITE).data};
     RUN_KERNEL(unpack_columns, u);
     return finish(&a);
 }
 
+// Makes room for the rows of x in int8.
+static Quantization plan_quantization(Arguments *a, Matrix x, const float *channel_scales) {
+    const Index size = size_product(a, x.rows, int8_words(a, x.columns));
+    float *words = new_floats(a, size + x.rows);
+    return (Quantization){x, channel_scales, words, words ? words + size : NULL, NULL};
+}
+
+// Takes (has_bias, has_addend, relu, out, x, packed), and then the bias and the addend, if it has
+// them.
 METHOD(multiply) {
-    PyObject *x, *panels, *bias, *addend, *out, *row_scales, *statistics;
-    Gemm p = {0};
-    int format, relu;
-    PARSE("iOOnOOpOOO", &format, &x, &panels, &p.units, &bias, &addend, &relu, &row_scales,
-          &statistics, &out);
-    p.format = format;
-    p.x = take_matrix(&a, x, NULL, NULL);
-    Index size = panels_size(&a, self, format, p.x.columns, p.units);
-    p.panels = take_floats(&a, panels, size, READ).data;
-    p.bias = take_floats(&a, bias, p.units, OPTIONAL).data;
-    p.addend = take_floats(&a, addend, size_product(&a, p.x.rows, p.units), OPTIONAL).data;
-    p.relu = relu;
-    if (format == INT8) {
-        p.row_scales = take_floats(&a, row_scales, p.x.rows, READ).data;
-        p.column_scales = take_floats(&a, statistics, size_product(&a, 2, p.units), READ).data;
-        p.column_sums = a.failed ? NULL : p.column_scales + p.units;
+    PyObject *out, *x, *packed, *extras[2] = {Py_None, Py_None};
+    int has_bias, has_addend, relu;
+    PARSE("pppOOO|OO", &has_bias, &has_addend, &relu, &out, &x, &packed, extras, extras + 1);
+    const Packed w = take_packed(&a, self, packed);
+    const bool is_matrix = PyArray_Check(x) && PyArray_NDIM((PyArrayObject *)x) == 2;
+    Gemm p = {.format = w.format, .panels = w.panels, .units = w.units, .relu = relu};
+    p.x = is_matrix && w.format != INT8 ? take_matrix(&a, x, NULL, NULL) : take_rows(&a, x);
+    if (!a.failed && (a.failed = p.x.columns != w.depth))
+        PyErr_Format(PyExc_ValueError, "cannot multiply shapes (%zd, %zd) and (%zd, %zd)", p.x.rows,
+                     p.x.columns, w.depth, w.units);
+    const Index size = size_product(&a, p.x.rows, p.units);
+    p.bias = has_bias ? take_floats(&a, extras[0], p.units, READ).data : NULL;
+    p.addend = has_addend ? take_floats(&a, extras[has_bias], size, READ).data : NULL;
+    p.out = out == Py_None ? new_like(&a, x, p.units, NPY_FLOAT, &out)
+                           : take_floats(&a, out, size, WRITE).data;
+    Quantization q = {0};
+    if (w.format == INT8) {
+        q = plan_quantization(&a, p.x, w.channel_scales);
+        p.x = (Matrix){q.words, p.x.rows, w.words, w.words, 1};
+        p.row_scales = q.scales, p.column_scales = w.statistics,
+        p.column_sums = w.statistics + w.units;
     }
-    p.out = take_floats(&a, out, size_product(&a, p.x.rows, p.units), WRITE).data;
-    RUN_KERNEL(multiply[format], p);
-    return finish(&a);
+    RUN({
+        if (q.words)
+            self->table->to_int8(self->threads, &q);
+        self->table->multiply[w.format](self->threads, &p);
+    });
+    return finish_with(&a, out);
 }
 
 METHOD(to_int8) {
@@ -117,34 +160,49 @@ METHOD(to_int8) {
     return finish(&a);
 }
 
+// The matrix is of floats, or is the tuple (words, statistics, channel scales) of one in int8.
 METHOD(multiply_gathered) {
-    PyObject *x, *matrix, *bias, *ids, *row_scales, *statistics, *out;
-    PARSE("OOOOOOO", &x, &matrix, &bias, &ids, &row_scales, &statistics, &out);
+    PyObject *x, *matrix, *bias, *ids, *statistics = NULL, *channel_scales = NULL, *out = NULL;
+    PARSE("OOOO", &x, &matrix, &bias, &ids);
+    if (PyTuple_Check(matrix) &&
+        !PyArg_ParseTuple(matrix, "OOO", &matrix, &statistics, &channel_scales))
+        return NULL;
     const Array input = take_floats(&a, x, ANY_SIZE, READ),
                 lists = take_int32s(&a, ids, ANY_SIZE, READ);
     const Array biases = take_floats(&a, bias, ANY_SIZE, READ);
-    const Index units = biases.size, rows = row_count(input);
-    GatheredGemm p = {.groups = row_count(lists),
+    const Index units = biases.size, rows = row_count(input), depth = input.last_axis;
+    GatheredGemm p = {.groups = lists.first_axis,
                       .count = lists.last_axis,
-                      .words = input.last_axis,
+                      .words = depth,
                       .x = input.data,
                       .bias = biases.data,
                       .ids = lists.data};
-    require(&a, !p.groups || rows % p.groups == 0, "each group needs as many rows");
+    require(&a,
+            depth && p.groups == input.first_axis &&
+                size_product(&a, p.groups, p.count) == lists.size &&
+                (!p.groups || rows % p.groups == 0),
+            "each group of rows needs one list of ids");
     p.rows = p.groups ? rows / p.groups : 0;
-    p.matrix = take_floats(&a, matrix, size_product(&a, units, p.words), READ).data;
     for (Index i = 0; i < lists.size && !a.failed; i++)
         if ((a.failed = p.ids[i] >= units))
             PyErr_Format(PyExc_IndexError, "index %d is not in [0, %zd)", (int)p.ids[i], units);
-    if (statistics != Py_None) {
-        require(&a, p.words <= 8192, "a shortlist in int8 takes a depth of at most 32768");
-        p.row_scales = take_floats(&a, row_scales, rows, READ).data;
+    Quantization q = {0};
+    if (statistics) {
+        require(&a, depth <= 1 << 15, "a shortlist in int8 takes a depth of at most 32768");
+        q = plan_quantization(&a, (Matrix){p.x, rows, depth, depth, 1},
+                              take_floats(&a, channel_scales, depth, READ).data);
+        p.x = q.words, p.row_scales = q.scales, p.words = int8_words(&a, depth);
         p.scales = take_floats(&a, statistics, size_product(&a, 2, units), READ).data;
         p.sums = a.failed ? NULL : p.scales + units;
     }
-    p.out = take_floats(&a, out, size_product(&a, p.groups * p.rows, p.count), WRITE).data;
-    RUN_KERNEL(multiply_gathered, p);
-    return finish(&a);
+    p.matrix = take_floats(&a, matrix, size_product(&a, units, p.words), READ).data;
+    p.out = new_like(&a, x, p.count, NPY_FLOAT, &out);
+    RUN({
+        if (q.words)
+            self->table->to_int8(self->threads, &q);
+        self->table->multiply_gathered(self->threads, &p);
+    });
+    return finish_with(&a, out);
 }
 
 METHOD(multiply_batches) {
@@ -169,10 +227,8 @@ typedef struct {
 
 static Heads take_heads(Arguments *a, PyObject *const qkv[3], Index heads) {
     Matrix m[3];
-    for (int i = 0; i < 3; i++) {
-        m[i] = take_matrix(a, qkv[i], NULL, NULL);
-        require(a, has_contiguous_rows(m[i]), "rows must be contiguous");
-    }
+    for (int i = 0; i < 3; i++)
+        m[i] = take_rows(a, qkv[i]);
     const Index depth = m[0].columns;
     require(a, m[1].rows == m[2].rows && m[1].columns == depth && m[2].columns == depth,
             "the shapes of q, k and v differ");
@@ -247,12 +303,13 @@ METHOD(attend) {
     return finish(&a);
 }
 
-// It takes either a table or spans, and None for the other.
+// With `has_spans`, `table` holds those.
 METHOD(attend_cache) {
-    PyObject *qkv[3], *table, *spans, *bias, *out;
+    PyObject *qkv[3], *table, *bias = Py_None, *out = NULL;
     Index heads;
     float scale;
-    PARSE("OOOOOnfOO", qkv, qkv + 1, qkv + 2, &table, &spans, &heads, &scale, &bias, &out);
+    int has_spans;
+    PARSE("nfpOOOO|O", &heads, &scale, &has_spans, qkv, qkv + 1, qkv + 2, &table, &bias);
     const Heads h = take_heads(&a, qkv, heads);
     CachedAttention t = {.queries = h.queries,
                          .heads = heads,
@@ -262,8 +319,8 @@ METHOD(attend_cache) {
                          .v = h.v,
                          .scoring = take_scoring(&a, scale, bias, heads),
                          .sequences = ANY_SIZE};
-    if (table == Py_None) {
-        t.spans = take_spans(&a, spans, &t.sequences, h.keys, false, &t.keys);
+    if (has_spans) {
+        t.spans = take_spans(&a, table, &t.sequences, h.keys, false, &t.keys);
         require(&a, !t.queries || (t.sequences && t.queries % t.sequences == 0),
                 "the spans do not fit");
     } else {
@@ -272,46 +329,46 @@ METHOD(attend_cache) {
         require(&a, rows.size == size_product(&a, t.queries, t.keys), "the table does not fit");
     }
     require(&a, t.keys <= MAX_KEYS, "attention takes at most 16384 keys");
-    t.out = take_floats(&a, out, size_product(&a, h.queries, h.depth), WRITE).data;
+    t.out = new_like(&a, qkv[0], h.depth, NPY_FLOAT, &out);
     RUN_KERNEL(attend_cache, t);
-    return finish(&a);
+    return finish_with(&a, out);
 }
 
 // Takes what both directions read, and returns the size of x.
-static Index take_layer_norm(Arguments *a, PyObject *x, PyObject *gamma, PyObject *out,
+static Index take_layer_norm(Arguments *a, PyObject *x, PyObject *gamma, PyObject **out,
                              LayerNorm *l) {
     Array rows = take_floats(a, x, ANY_SIZE, READ);
     l->x = rows.data;
     l->rows = row_count(rows);
     l->depth = rows.last_axis;
     l->gamma = take_floats(a, gamma, l->depth, READ).data;
-    l->out = take_floats(a, out, rows.size, WRITE).data;
+    l->out = new_like(a, x, l->depth, NPY_FLOAT, out);
     return rows.size;
 }
 
 METHOD(layer_norm) {
-    PyObject *x, *gamma, *beta, *out;
+    PyObject *x, *gamma, *beta = Py_None, *out = NULL;
     LayerNorm l = {0};
-    PARSE("OOOfO", &x, &gamma, &beta, &l.epsilon, &out);
-    take_layer_norm(&a, x, gamma, out, &l);
+    PARSE("fOO|O", &l.epsilon, &x, &gamma, &beta);
+    take_layer_norm(&a, x, gamma, &out, &l);
     l.beta = take_floats(&a, beta, l.depth, OPTIONAL).data;
     l.is_centered = beta != Py_None;
     RUN_KERNEL(layer_norm, l);
-    return finish(&a);
+    return finish_with(&a, out);
 }
 
 METHOD(layer_norm_gradient) {
-    PyObject *x, *gamma, *dy, *dx, *partials;
+    PyObject *x, *gamma, *dy, *dx = NULL, *partials;
     LayerNorm l = {0};
     int is_centered;
-    PARSE("OOOfpOO", &x, &gamma, &dy, &l.epsilon, &is_centered, &dx, &partials);
+    PARSE("OOOfpO", &x, &gamma, &dy, &l.epsilon, &is_centered, &partials);
     l.is_centered = is_centered;
-    Index size = take_layer_norm(&a, x, gamma, dx, &l);
+    Index size = take_layer_norm(&a, x, gamma, &dx, &l);
     l.dy = take_floats(&a, dy, size, READ).data;
     l.partials =
         take_floats(&a, partials, divide_up(l.rows, BLOCK_OF_ROWS) * 2 * l.depth, WRITE).data;
     RUN_KERNEL(layer_norm_gradient, l);
-    return finish(&a);
+    return finish_with(&a, dx);
 }
 
 // Takes what both directions read, and returns the size of the cell state.
@@ -348,29 +405,35 @@ METHOD(lstm_gradient) {
     return finish(&a);
 }
 
+// Returns a new tuple of the results, or the only one.
+static PyObject *finish_with_all(Arguments *a, PyObject *const *results, int count) {
+    if (a->failed || count == 1)
+        return finish_with(a, results[0]);
+    PyObject *all = PyTuple_New(count);
+    for (int i = 0; all && i < count; i++)
+        PyTuple_SetItem(all, i, Py_NewRef(results[i]));
+    Py_DECREF(finish(a));
+    return all;
+}
+
 METHOD(pointwise) {
     const char *name;
-    PyObject *operands, *results;
-    PARSE("sO!O!", &name, &PyTuple_Type, &operands, &PyTuple_Type, &results);
+    PyObject *operands[MAX_OPERANDS], *results[MAX_RESULTS] = {NULL};
+    PARSE("sO|OOO", &name, operands, operands + 1, operands + 2, operands + 3);
     Pointwise p = {0};
     while (p.function < FUNCTION_COUNT && strcmp(FUNCTIONS[p.function].name, name))
         p.function++;
-    require(&a,
-            p.function < FUNCTION_COUNT &&
-                PyTuple_GET_SIZE(operands) == FUNCTIONS[p.function].operands &&
-                PyTuple_GET_SIZE(results) == FUNCTIONS[p.function].results,
-            "no function has this name and these numbers of arrays");
-    for (int i = 0; !a.failed && i < FUNCTIONS[p.function].operands; i++) {
-        const Matrix x = take_matrix(&a, PyTuple_GET_ITEM(operands, i), NULL, NULL);
-        require(&a, has_contiguous_rows(x), "rows must be contiguous");
+    if (p.function == FUNCTION_COUNT || PyTuple_Size(args) != 1 + FUNCTIONS[p.function].operands)
+        return PyErr_Format(PyExc_ValueError, "no function %s takes so many arrays", name);
+    for (int i = 0; i < FUNCTIONS[p.function].operands; i++) {
+        const Matrix x = take_rows(&a, operands[i]);
         require(&a, !i || (x.rows == p.rows && x.columns == p.columns), "the shapes differ");
         p.rows = x.rows, p.columns = x.columns, p.operands[i] = (Rows){x.data, x.row_stride};
     }
-    const Index size = size_product(&a, p.rows, p.columns);
-    for (int i = 0; !a.failed && i < FUNCTIONS[p.function].results; i++)
-        p.results[i] = take_floats(&a, PyTuple_GET_ITEM(results, i), size, WRITE).data;
+    for (int i = 0; i < FUNCTIONS[p.function].results; i++)
+        p.results[i] = new_like(&a, operands[0], p.columns, NPY_FLOAT, &results[i]);
     RUN_KERNEL(pointwise, p);
-    return finish(&a);
+    return finish_with_all(&a, results, FUNCTIONS[p.function].results);
 }
 
 METHOD(cross_entropy) {
@@ -392,18 +455,20 @@ METHOD(cross_entropy) {
 }
 
 METHOD(log_softmax_top_k) {
-    PyObject *logits, *values, *indices;
+    PyObject *logits, *results[2] = {NULL};
     TopK t;
-    PARSE("OnOO", &logits, &t.k, &values, &indices);
+    PARSE("On", &logits, &t.k);
     Array rows = take_floats(&a, logits, ANY_SIZE, READ);
     t.logits = rows.data;
     t.rows = row_count(rows);
     t.classes = rows.last_axis;
-    require(&a, 1 <= t.k && t.k <= t.classes && t.classes <= INT32_MAX, "k is out of range");
-    t.values = take_floats(&a, values, size_product(&a, t.rows, t.k), WRITE).data;
-    t.indices = take_int32s(&a, indices, size_product(&a, t.rows, t.k), WRITE).data;
+    require(&a, t.k >= 1, "k must be positive");
+    require(&a, 1 <= t.classes && t.classes <= INT32_MAX, "the number of classes is out of range");
+    t.k = min_index(t.k, t.classes);
+    t.values = new_like(&a, logits, t.k, NPY_FLOAT, &results[0]);
+    t.indices = new_like(&a, logits, t.k, NPY_INT32, &results[1]);
     RUN_KERNEL(log_softmax_top_k, t);
-    return finish(&a);
+    return finish_with_all(&a, results, 2);
 }
 
 METHOD(dropout) {

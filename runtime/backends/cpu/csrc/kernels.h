@@ -33,7 +33,7 @@ typedef struct {
     float *out;
 } Unpack;
 
-// Quantizes each row of a contiguous matrix to words of int8, with a scale per row.
+// Quantizes each contiguous row of a matrix to words of int8, with a scale per row.
 // Weights, which have `sums`, stay signed and get each row's sum; inputs have INT8_OFFSET added.
 // Each column is first multiplied by its entry of `multipliers`.
 enum { INT8_OFFSET = 128, ROTATION = 8, MAX_INT8_DEPTH = 1 << 18 };

@@ -120,6 +120,15 @@ static PyObject *elementwise(PyObject *setting, const View *inputs, int count) {
     return NULL;
 }
 
+static bool is_int32_scalar(const View *x) { return holds_integers(x, 4) && !x->rank; }
+static Index int32_of(const View *x) { return *(const int32_t *)x->data; }
+
+// An integer division by 0 is an error, which no inner loop raises.
+static PyObject *division(PyObject *setting, const View *x, int count) {
+    return count == 2 && is_int32_scalar(&x[1]) && int32_of(&x[1]) ? elementwise(setting, x, 2)
+                                                                   : NULL;
+}
+
 LOOP(select_words) {
     FOR_ELEMENTS AT(uint32_t, 3) = AT(char, 0) ? AT(uint32_t, 1) : AT(uint32_t, 2);
 }
@@ -207,9 +216,6 @@ static PyObject *reshape(PyObject *Py_UNUSED(setting), const View *x, int count)
         memcpy(out.data, x->data, x->size * x->item_bytes);
     return result;
 }
-
-static bool is_int32_scalar(const View *x) { return holds_integers(x, 4) && !x->rank; }
-static Index int32_of(const View *x) { return *(const int32_t *)x->data; }
 
 static PyObject *range(PyObject *Py_UNUSED(setting), const View *x, int count) {
     if (count != 3 || !is_int32_scalar(&x[0]) || !is_int32_scalar(&x[1]) ||
@@ -357,6 +363,7 @@ static PyObject *call(Shortcut function, PyObject *bound, PyObject *const *args,
 
 #define EACH_SHORTCUT(DO)                                                                          \
     DO(elementwise, "elementwise")                                                                 \
+    DO(division, "division")                                                                       \
     DO(select_, "select")                                                                          \
     DO(any, "any")                                                                                 \
     DO(shape, "shape")                                                                             \

@@ -55,7 +55,7 @@ static void int8_rows(const void *job, Index row, Index end) {
     // Adding this leaves the nearest whole number in the low bits.
     const float rounder = 0x1.8p23f + (q.sums ? 0 : INT8_OFFSET);
     for (; row < end; row++) {
-        const float *x = q.x.data + row * depth;
+        const float *x = q.x.data + row * q.x.row_stride;
         int8_t *out = (int8_t *)q.words + row * padded;
         FOR_VECTORS(i, n, 0, depth,
                     store(rotated + i, load(x + i, n) * load(q.multipliers + i, n), n));
