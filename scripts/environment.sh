@@ -1,6 +1,8 @@
 # Sourced by the other scripts. Sets $root, and defines `use_environment [EXTRA]`, which makes
 # .venv in the checkout, installs the project and that extra into it, and puts it on the PATH.
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# Or else every command would compile its modules again, which an installed one never does.
+unset PYTHONDONTWRITEBYTECODE
 
 use_environment() {
   local venv=$root/.venv extra=${1:-all} sources

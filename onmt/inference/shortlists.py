@@ -2,6 +2,7 @@
 
 import array
 import io
+import itertools
 import os
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -29,7 +30,7 @@ class Vocabularies(NamedTuple):
 
     @classmethod
     def of(cls, source: Iterable[str], target: Iterable[str], essential: Any) -> "Vocabularies":
-        source_ids, target_ids = ({x: i for i, x in enumerate(own)} for own in (source, target))
+        source_ids, target_ids = (dict(zip(x, itertools.count())) for x in (source, target))
         return cls(source_ids, target_ids, essential)
 
     @property

@@ -4,15 +4,14 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-import langcodes
-from langcodes.data_dicts import LIKELY_SUBTAGS
-
 from onmt.errors import importing_extra
 
 
 @functools.lru_cache(4096)
-def _parse(code: str) -> langcodes.Language | None:
+def _parse(code: str) -> Any:
     """With its likely script and territory, so that `de`, `DE-de` and `deu_Latn` are equal."""
+    import langcodes  # Its tables take long to load, and most runs need none.
+
     try:
         language = langcodes.Language.get(code).prefer_macrolanguage()
     except ValueError:
@@ -39,6 +38,8 @@ def closest_language(wanted: str, codes: Iterable[str]) -> str | None:
 
 def is_language(code: str) -> bool:
     """Whether it is one language's code. That of a family, such as `gem`, has no likely country."""
+    from langcodes.data_dicts import LIKELY_SUBTAGS
+
     language = _parse(code)
     return language is not None and language.language in LIKELY_SUBTAGS
 

@@ -1,5 +1,6 @@
 """Graphs as GraphDef messages, and back. The container is TensorFlow's, and the ops are ours."""
 
+import contextlib
 import dataclasses
 import functools
 import types
@@ -110,7 +111,7 @@ def _add_nodes(graph: Graph, graph_def: Any, mapped: Mapping[str, Tensor]) -> di
             controls = [found[name[1:]] for name in node.input if name.startswith("^")]
             inputs = [mapped[name] if name in mapped else found[name] for name in names]
             path = graph.unique_name(node.name)
-            with graph.device(node.device):
+            with graph.device(node.device) if node.device else contextlib.nullcontext():
                 op = graph.add(_decode_definition(node, path), inputs, f"{path}/", controls)
             for y, shape in zip(op.outputs, _stored_shapes(node), strict=False):
                 y.set_shape(attributes.decode_shape(shape))

@@ -20,6 +20,7 @@ from runtime.io.bundle import BundleReader
 from runtime.ops.indexing import Gather
 from runtime.ops.linear import Linear
 from runtime.ops.losses import CrossEntropies
+from runtime.ops.shortlists import GatheredLinear
 from runtime.ops.state import ReadVariable
 from runtime.passes.lower import lower, needed_by
 from runtime.passes.program import Node
@@ -112,6 +113,6 @@ def _orientation(node: Node, position: int) -> bool | None:
     match node.definition, position:
         case Linear(transposed=is_transposed), 1:
             return is_transposed
-        case (CrossEntropies(), 1) | (Gather(), 0):
+        case (CrossEntropies() | GatheredLinear(), 1) | (Gather(), 0):
             return True
     return None

@@ -60,7 +60,7 @@ _CONVERTIBLE = {"f": "biuf", "c": "biufc", "i": "biu", "u": "biu", "b": "biu"}
 
 def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
     """Converts a value, refusing to drop fractions. Python's numbers default to 32 bits."""
-    array = np.asarray(value)
+    array = np.asarray(value, object if dtype is dtypes.string else None)
     if dtype is dtypes.string or (dtype is None and array.dtype.kind in "OSU"):
         return _to_strings(np.asarray(value, object))
     if array.dtype == object:
@@ -82,6 +82,8 @@ def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
 
 
 def _to_strings(items: np.ndarray) -> np.ndarray:
+    if set(map(type, items.flat)) == {bytes}:
+        return items.copy()
     for item in items.flat:
         if not isinstance(item, str | bytes):
             raise TypeError(f"cannot convert {item!r} to a tensor's element")

@@ -1,7 +1,9 @@
 """Translates with a random Transformer-base in CTranslate2, and prints its output tokens a second.
 
 usage: ctranslate2_decoding.py WORK_DIR SOURCE COMPUTE_TYPE BATCH_SIZE BEAM_WIDTH OUTPUT_LENGTH
+           [LEXICON SHORTLIST_SIZE]
 
+With a lexicon, the model has a student's shape instead, with self-attention in place of SSRU.
 Batches get the better of all cores on one batch, and one batch on each core.
 """
 
@@ -13,7 +15,8 @@ from pathlib import Path
 import ctranslate2
 import numpy as np
 
-UNITS, INNER_UNITS, LAYERS, HEADS = 512, 2048, 6, 8
+IS_STUDENT, HEADS = len(sys.argv) > 7, 8
+UNITS, INNER_UNITS, LAYERS = (256, 1536, (6, 2)) if IS_STUDENT else (512, 2048, (6, 6))
 
 
 def write_model(vocabularies: Path, directory: Path) -> None:
@@ -55,16 +58,23 @@ def write_model(vocabularies: Path, directory: Path) -> None:
     model.optimize()
     directory.mkdir()
     model.save(str(directory))
+    if IS_STUDENT:  # The lexicon has only the best entries. Those of "" are always allowed.
+        lists = {"": target[: int(sys.argv[8])]}
+        for line in Path(sys.argv[7]).read_text("utf-8").split("\n")[:-1]:
+            translation, word, _ = line.split()
+            lists.setdefault(word, []).append(translation)
+        text = "".join(f"{word}\t{' '.join(own)}\n" for word, own in lists.items())
+        (directory / "vmap.txt").write_text(text, "utf-8")
 
 
 def main(
     work: Path, source: Path, compute_type: str, batch_size: int, beam: int, length: int
 ) -> None:
-    directory = work / "random-ctranslate2"
+    directory = work / f"random-ctranslate2-{UNITS}"
     if not directory.exists():
         write_model(work, directory)
     sentences = [line.split() for line in source.read_text("utf-8").split("\n")[:-1]]
-    options = {"beam_size": beam, "max_batch_size": batch_size}
+    options = {"beam_size": beam, "max_batch_size": batch_size, "use_vmap": IS_STUDENT}
     options |= {"min_decoding_length": length, "max_decoding_length": length}
 
     def speed(at_once: int, threads: int) -> float:
@@ -79,8 +89,8 @@ def main(
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    print("Speed:", max(speed(1, cores), speed(cores, 1) if batch_size > 1 else 0))
+    print("Speed:", max(speed(1, cores), speed(cores, 1) if min(batch_size, cores) > 1 else 0))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], *map(int, sys.argv[4:]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], *map(int, sys.argv[4:7]))

@@ -14,22 +14,28 @@ def first_sentences(bench: Workbench, count: int) -> Path:
     return path
 
 
-def random_transformer(bench: Workbench) -> Path:
-    model_dir = bench.work / "random-transformer"
+def random_model(bench: Workbench, name: str = "Transformer") -> Path:
+    model_dir = bench.work / f"random-{name}"
     if not model_dir.exists():
-        words = "train", "--model_type", "Transformer"
+        words = "train", "--model_type", name
         bench.onmt(*words, model_dir=str(model_dir), train={"train_steps": 0})
     return model_dir
 
 
 def translate(
-    bench: Workbench, source: Path, compute_type: str, batch_size: int, length: int
+    bench: Workbench,
+    source: Path,
+    compute_type: str,
+    batch_size: int,
+    length: int,
+    model: str = "Transformer",
+    *flags: object,
 ) -> float:
     """Output tokens a second, when every output is forced to `length` tokens."""
-    model_dir = random_transformer(bench)
+    model_dir = random_model(bench, model)
     finished = bench.onmt(
         *("infer", "--features_file", source, "--predictions_file", bench.work / "output.txt"),
-        *("--compute_type", compute_type, "--log_prediction_time"),
+        *("--compute_type", compute_type, "--log_prediction_time", *flags),
         model_dir=str(model_dir),
         params={
             "beam_width": BEAM_WIDTH,

@@ -16,6 +16,7 @@ import kernel_shares
 import large_corpus
 import public_model
 import serving
+import small_model
 import tiny
 import training
 from processes import run
@@ -31,7 +32,7 @@ ONE_ROUND = {"reference-kernels", "clusters", "serving-memory", "graphs", "vocab
 
 
 def benchmarks(
-    original: str | None, multi30k: Path, ntrex: Path, memory: Path
+    original: str | None, multi30k: Path, ntrex: Path, memory: Path, marian: Callable[[], Path]
 ) -> dict[str, Callable[[Workbench], dict[str, float]]]:
     return {
         "start": lambda _: {"Seconds for `onmt-main --help`": run("onmt-main", "--help").seconds},
@@ -48,6 +49,9 @@ def benchmarks(
         "sentences": lambda b: decoding.measure(b, "float32", 1, 16),
         "sentences-int8": lambda b: decoding.measure(b, "int8", 1, 16),
         "lengths": decoding.measure_lengths,
+        "student-batches": lambda b: small_model.measure(b, marian(), 32, 1024),
+        "student-sentences": lambda b: small_model.measure(b, marian(), 1, 256),
+        "student-start": small_model.measure_start,
         "t5-batches": lambda b: public_model.measure(b, ntrex, "float32", 32, 256),
         "t5-batches-int8": lambda b: public_model.measure(b, ntrex, "int8", 32, 256),
         "t5-sentences-int8": lambda b: public_model.measure(b, ntrex, "int8", 1, 32),
@@ -62,11 +66,11 @@ def benchmarks(
     }
 
 
-def install_peers() -> Path:
-    python = ROOT / ".venv-peers/bin/python"
+def install(environment: str, packages: list[str]) -> Path:
+    python = ROOT / environment / "bin/python"
     if not python.exists():
         run(sys.executable, "-m", "venv", python.parent.parent)
-    run(python, "-m", "pip", "install", "--quiet", *PEERS)
+    run(python, "-m", "pip", "install", "--quiet", *packages)
     return python
 
 
@@ -82,7 +86,7 @@ def print_table(name: str, rounds: list[dict[str, float]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
-    add, names = parser.add_argument, list(benchmarks(None, Path(), Path(), Path()))
+    add, names = parser.add_argument, list(benchmarks(None, Path(), Path(), Path(), Path))
     add(
         "--data",
         type=Path,
@@ -106,6 +110,7 @@ def main() -> None:
         metavar="PYTHON",
         help="a Python with PyTorch, transformers and CTranslate2 (default: install them)",
     )
+    add("--marian", metavar="PYTHON", help="a Python with pymarian (default: install it)")
     add(
         "--original",
         metavar="ONMT_MAIN",
@@ -115,11 +120,14 @@ def main() -> None:
     if not (args.data / "src-train.txt").is_file():
         parser.error(f"{args.data} has no src-train.txt; give the toy-ende folder as --data")
 
+    def marian() -> Path:
+        return Path(args.marian) if args.marian else install(".venv-marian", ["pymarian"])
+
     backend = rt.Session().backend
     os.environ[KERNELS_VARIABLE] = backend.name  # Or else the commands could take a GPU.
     print(f"{backend.name} kernels on {backend.hardware}")
     with tempfile.TemporaryDirectory() as work:
-        bench = Workbench(args.data, Path(work), args.peers or install_peers())
+        bench = Workbench(args.data, Path(work), args.peers or install(".venv-peers", PEERS))
         for name in args.only:
             if (name == "gpu") != backend.has_gpu:
                 print(f"\n{name}: not measured, since it is not for {backend.name} kernels")
@@ -132,7 +140,9 @@ def main() -> None:
             elif name.startswith("fine-tune") and not args.memory.is_file():
                 print(f"\n{name}: not measured, since there is no {args.memory}")
             else:
-                measure = benchmarks(args.original, args.multi30k, args.ntrex, args.memory)[name]
+                measure = benchmarks(args.original, args.multi30k, args.ntrex, args.memory, marian)[
+                    name
+                ]
                 rounds = args.rounds or (1 if name in ONE_ROUND else 3)
                 print_table(name, [measure(bench) for _ in range(rounds)])
 

@@ -60,7 +60,7 @@ def exported(bench: Workbench) -> Path:
     base, length = bench.work / "exports", decoding.OUTPUT_LENGTH
     if not base.exists():
         params = {"minimum_decoding_length": length, "maximum_iterations": length}
-        model_dir = str(decoding.random_transformer(bench))
+        model_dir = str(decoding.random_model(bench))
         bench.onmt("export", "--export_dir_base", base, model_dir=model_dir, params=params)
     return base
 

@@ -10,6 +10,7 @@ from runtime.backends.cpu.native import Kernels
 from runtime.backends.cpu.packed import Packed, pack_weights, quantized_weights
 from runtime.backends.reference import Kernel
 from runtime.graph import dtypes
+from runtime.graph.matrices import StoredMatrix
 from runtime.graph.opdef import Array
 from runtime.graph.shapes import TensorShape
 from runtime.ops.indexing import Gather
@@ -90,13 +91,14 @@ def _linear(op: Linear, binding: Binding) -> Kernel:
 def _gathered_linear(op: GatheredLinear, binding: Binding) -> Kernel:
     """It reads a matrix row by row, and so not packed. bfloat16 would gain nothing."""
 
-    def quantize(weights: Array) -> tuple[Array, ...]:
+    def rows_of(weights: Array | StoredMatrix) -> Array | tuple[Array, ...]:
+        if binding.compute_type != "int8":
+            return contiguous(weights.read() if isinstance(weights, StoredMatrix) else weights)
         values, *scales = quantized_weights(binding.native, weights, True)
         return values.view(np.float32), *scales
 
-    if binding.compute_type == "int8":
-        inputs = binding.node.inputs
-        inputs[1] = _derived(binding, inputs[1], Auxiliary("Quantize"), quantize)
+    inputs = binding.node.inputs
+    inputs[1] = _derived(binding, inputs[1], Auxiliary("Rows"), rows_of)
     return binding.native.multiply_gathered
 
 
