@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides, partial_sums
+from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides, partial_sums, pooled_copy
 from runtime.backends.cpu.native import Kernels
 from runtime.backends.cpu.packed import Packed, pack_weights, quantized_weights
 from runtime.backends.reference import Kernel
@@ -92,10 +92,10 @@ def _gathered_linear(op: GatheredLinear, binding: Binding) -> Kernel:
     """It reads a matrix row by row, and so not packed. bfloat16 would gain nothing."""
 
     def rows_of(weights: Array | StoredMatrix) -> Array | tuple[Array, ...]:
-        if binding.compute_type != "int8":
-            return contiguous(weights.read() if isinstance(weights, StoredMatrix) else weights)
-        values, *scales = quantized_weights(binding.native, weights, True)
-        return values.view(np.float32), *scales
+        if binding.compute_type == "int8":
+            values, *scales = quantized_weights(binding.native, weights, True)
+            return pooled_copy(values).view(np.float32), *scales
+        return pooled_copy(weights.read()) if isinstance(weights, StoredMatrix) else weights
 
     inputs = binding.node.inputs
     inputs[1] = _derived(binding, inputs[1], Auxiliary("Rows"), rows_of)

@@ -95,15 +95,14 @@ INLINE void add_word(Vector *sums, const int rows, const float *x, Index x_row, 
     }
 }
 
-// The same for two words of int8.
-INLINE void add_int8_words(Vector *sums, const int rows, const float *x, const float *panel) {
+// The same for two words of int8. Sums that were kept as floats would make the compiler spill.
+INLINE void add_int8_words(Mask *sums, const int rows, const float *x, const float *panel) {
     UNROLL for (int r = 0; r < rows; r++) {
         Vector x0 = splat_word(x + r * COPY_STRIDE), x1 = splat_word(x + r * COPY_STRIDE + 1);
         UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
             const float *w = panel + j * LANES;
-            Vector *sum = &sums[r * TILE_VECTORS + j];
-            *sum = (Vector)add_int8_dots((Mask)*sum, x0, load(w, LANES), x1,
-                                         load(w + PANEL_COLUMNS, LANES));
+            Mask *sum = &sums[r * TILE_VECTORS + j];
+            *sum = add_int8_dots(*sum, x0, load(w, LANES), x1, load(w + PANEL_COLUMNS, LANES));
         }
     }
 }
@@ -151,23 +150,28 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
     }
 
     Vector sums[TILE_ROWS * TILE_VECTORS];
-    UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) sums[i] = splat(0);
+    Mask int8_sums[TILE_ROWS * TILE_VECTORS];
+    UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) sums[i] = splat(0),
+                                                         int8_sums[i] = (Mask){0};
+    Index stream = 0;
     const int words = format == INT8 ? 2 : 1;
     // Unrolled further, this loop makes the compiler spill sums.
     for (Index k = t->depth / words; k; k--, x += words * x_step, panel += words * PANEL_COLUMNS) {
         UNROLL for (int i = 0; i < words * LINES_PER_WORD; i++, ahead += t->ahead_step) {
-            Index stream = rows < TILE_ROWS ? (k * words * LINES_PER_WORD + i) % STREAMS : 0;
-            __builtin_prefetch(ahead + stream * t->stream_stride, 0, 2);
+            if (rows < TILE_ROWS)
+                stream ^= t->stream_stride;
+            __builtin_prefetch(ahead + stream, 0, 2);
         }
         if (format == INT8)
-            add_int8_words(sums, rows, x, panel);
+            add_int8_words(int8_sums, rows, x, panel);
         else
             add_word(sums, rows, x, x_row, panel, format);
     }
 
     // Going through memory costs little after so long a loop, and keeps the code small.
     Vector spilled[TILE_ROWS * TILE_VECTORS];
-    UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) spilled[i] = sums[i];
+    UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) spilled[i] =
+        format == INT8 ? (Vector)int8_sums[i] : sums[i];
     if (t->columns < PANEL_COLUMNS) {
         finish_narrow_tile(t, spilled, rows, format);
         return;
