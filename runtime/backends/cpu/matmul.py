@@ -5,7 +5,14 @@ import math
 
 import numpy as np
 
-from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides, partial_sums, pooled_copy
+from runtime.backends.cpu.backend import (
+    Binding,
+    contiguous,
+    empty,
+    overrides,
+    partial_sums,
+    pooled_copy,
+)
 from runtime.backends.cpu.native import Kernels
 from runtime.backends.cpu.packed import Packed, pack_weights, quantized_weights
 from runtime.backends.reference import Kernel

@@ -4,6 +4,7 @@ Each gives exactly what the op's general kernel gives, and passes it the arrays 
 unusual.
 """
 
+import itertools
 import operator
 from typing import Any
 
@@ -16,7 +17,7 @@ from runtime.ops.casting import Cast
 from runtime.ops.elementwise import Elementwise, FloorDiv, Select
 from runtime.ops.filling import Range
 from runtime.ops.indexing import BatchGather, Gather
-from runtime.ops.joining import Concat
+from runtime.ops.joining import Concat, Split
 from runtime.ops.padding import PaddedConcat
 from runtime.ops.reductions import AnyOf
 from runtime.ops.search import TopK
@@ -46,6 +47,9 @@ def with_shortcut(node: Node, general: Kernel) -> Kernel:
     match op:
         case Slice() if len(node.inputs) == 1:
             return operator.itemgetter(op.fixed_key)
+        case Split() if keys := _keys_of_parts(op, node):
+            del node.inputs[1]
+            return operator.itemgetter(*keys)
         case Cast() if not node.inputs[0].dtype.is_complex:
             return operator.methodcaller("astype", op.dtype.as_numpy_dtype)
         case EnsureShape() if _has_open_shape(op, node):
@@ -66,3 +70,17 @@ def _has_open_shape(op: EnsureShape, node: Node) -> bool:
     """Whether it only asks for the rank that its input is known to have."""
     rank = node.inputs[0].shape.ndims
     return rank is not None and op.shape.dims == (None,) * rank
+
+
+def _keys_of_parts(op: Split, node: Node) -> list[Any]:
+    """There are none unless it splits a last axis of known size into parts of known sizes."""
+    x, sizes = node.inputs
+    if (
+        op.axis != -1
+        or sizes.known is None
+        or not x.shape.dims
+        or x.shape.dims[-1] != sizes.known.sum()
+    ):
+        return []
+    ends = itertools.accumulate(sizes.known.tolist(), initial=0)
+    return [(..., slice(start, end)) for start, end in itertools.pairwise(ends)]

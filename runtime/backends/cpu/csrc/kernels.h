@@ -288,6 +288,7 @@ typedef struct {
     void (*adam)(int threads, const Adam *);
 } KernelTable;
 
+extern Index level2_cache_bytes; // Of one core.
 extern const KernelTable avx512_kernels, avx2_kernels, portable_kernels;
 void multiply_avx512_vnni(int threads, const Gemm *);
 void multiply_avx512_bf16(int threads, const Gemm *);

@@ -4,12 +4,25 @@
 #include "memory.h"
 #include "shortcuts.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 #include <string.h>
 #include <structmember.h>
 
 // The tables that this processor can run, slowest first.
 static KernelTable usable[5];
 static int usable_count;
+
+Index level2_cache_bytes = 512 << 10;
+
+static void find_cache_size(void) {
+#ifdef __x86_64__ // Intel and AMD both answer this leaf, in KiB.
+    unsigned a, b, c, d;
+    if (__get_cpuid(0x80000006, &a, &b, &c, &d) && c >> 16)
+        level2_cache_bytes = (Index)(c >> 16) << 10;
+#endif
+}
 
 static KernelTable *add_table(const char *name, const KernelTable *like) {
     usable[usable_count] = *like;
@@ -98,6 +111,7 @@ PyMODINIT_FUNC PyInit_native(void) {
     if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0)
         return NULL;
     find_usable_tables();
+    find_cache_size();
     if (!start_scratch())
         return PyErr_NoMemory();
     PyObject *module = PyModule_Create(&definition);

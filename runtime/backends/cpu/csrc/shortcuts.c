@@ -198,8 +198,7 @@ static PyObject *broadcast_to(PyObject *Py_UNUSED(setting), const View *x, int c
 // It copies, which for so few elements costs no more than a view does.
 static PyObject *reshape(PyObject *Py_UNUSED(setting), const View *x, int count) {
     npy_intp sizes[MAX_RANK];
-    if (count != 2 || !read_sizes(&x[1], sizes) || !(x->flags & NPY_ARRAY_C_CONTIGUOUS) ||
-        x->size > MAX_ELEMENTS / 8)
+    if (count != 2 || !read_sizes(&x[1], sizes) || x->size > MAX_ELEMENTS / 4)
         return NULL;
     Index known = 1, open = -1;
     for (int axis = 0; axis < x[1].size; axis++) {
@@ -212,8 +211,13 @@ static PyObject *reshape(PyObject *Py_UNUSED(setting), const View *x, int count)
         known *= sizes[open] = x->size / known;
     View out;
     PyObject *result = known == x->size ? new_result((int)x[1].size, sizes, x->type, &out) : NULL;
-    if (result)
-        memcpy(out.data, x->data, x->size * x->item_bytes);
+    if (!result)
+        return NULL;
+    npy_intp strides[MAX_RANK], stride = x->item_bytes;
+    for (int axis = x->rank - 1; axis >= 0; stride *= x->shape[axis--])
+        strides[axis] = stride;
+    out.rank = x->rank, out.shape = x->shape, out.strides = strides;
+    copy(*x, out);
     return result;
 }
 

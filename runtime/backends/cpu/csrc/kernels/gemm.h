@@ -9,11 +9,11 @@
 #include "tile.h"
 
 enum {
-    BLOCK_ROWS = (128 + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS,
+    MAX_BLOCK_ROWS = (128 + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS,
     BLOCK_COLUMNS = 1024,
     MIN_THREAD_WORK = 1 << 18, // In multiplications, or loads of equal cost.
 };
-_Static_assert(BLOCK_ROWS % TILE_ROWS == 0 && BLOCK_ROWS % INT8_TILE_ROWS == 0,
+_Static_assert(MAX_BLOCK_ROWS % TILE_ROWS == 0 && MAX_BLOCK_ROWS % INT8_TILE_ROWS == 0,
                "tiles fill a block");
 
 // These two copy a slice of some rows of x. Each keeps one axis contiguous, so neither transposes.
@@ -92,7 +92,7 @@ INLINE const float *next_panel(const Gemm *p, Index k, Index column, Index left,
 
 static void multiply_block(const Blocks *b, Index row, Index rows, Index left, Index right) {
     const Gemm *p = b->gemm;
-    _Static_assert(sizeof(float[BLOCK_ROWS * COPY_STRIDE]) <= SCRATCH_BYTES, "a block fits");
+    _Static_assert(sizeof(float[MAX_BLOCK_ROWS * COPY_STRIDE]) <= SCRATCH_BYTES, "a block fits");
     float *copy = thread_scratch();
     const bool by_step = p->x.row_stride == 1 && p->x.column_stride != 1 && !p->row_scales;
     const bool pairs = p->format == BFLOAT16;
@@ -149,13 +149,17 @@ static void multiply(int threads, const Gemm *p, TileKernel kernel, Index tile_r
         return;
     Index work = max_index(rows, TILE_ROWS) * p->x.columns * p->units;
     threads = (int)min_index(threads, 1 + work / MIN_THREAD_WORK);
-    Blocks b = {p, kernel, tile_rows, divide_up(rows, BLOCK_ROWS),
+    // The copy of x gets about half of L2. Narrow rows use only the start of their room.
+    const Index words = min_index(depth_in_words(p->x.columns, p->format), SLICE_DEPTH);
+    const Index fitting = level2_cache_bytes / 2 / (max_index(words, 1) * sizeof(float));
+    const Index block_rows = min_index(round_up(fitting + 1, tile_rows), MAX_BLOCK_ROWS);
+    Blocks b = {p, kernel, tile_rows, divide_up(rows, block_rows),
                 divide_up(p->units, BLOCK_COLUMNS)};
     // Split further until the threads get equal shares. Each column block copies x again, so
     // splitting the rows is cheaper, as long as a panel is still reused by many tiles.
     while (b.row_blocks * b.column_blocks % threads &&
            b.row_blocks * b.column_blocks < 16 * threads) {
-        if (rows / (b.row_blocks + 1) >= BLOCK_ROWS / 2)
+        if (rows / (b.row_blocks + 1) >= block_rows / 2)
             b.row_blocks++;
         else if (b.column_blocks < panels)
             b.column_blocks++;
