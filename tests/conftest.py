@@ -20,6 +20,11 @@ def graph():
         yield graph
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["ONMT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the tests of a GPU, on a real one")
     parser.addoption("--all", action="store_true", help="add the slow tests")

@@ -61,7 +61,9 @@ class Data:
 
     train_features_file: Files | None = None
     train_labels_file: str | list[str] | None = None
-    train_files_weights: list[Scale] | None = None
+    train_files_weights: list[Amount] | None = None
+    train_stages: list[Options] | None = None
+    train_transforms: list[Any] | None = None
     eval_features_file: Files | None = None
     eval_labels_file: str | None = None
     train_alignments: str | list[str] | None = None
@@ -92,6 +94,7 @@ class Params:
     clip_gradients: Scale | None = None
     average_loss_in_time: bool = False
     label_smoothing: Fraction = 0.0
+    consistency_weight: Amount = 0.0
     gradients_accum: Positive = 1
     regularization: Regularization | None = None
     weight_decay: Fraction | None = None

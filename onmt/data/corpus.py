@@ -10,6 +10,7 @@ import numpy as np
 from onmt.data.alignments import Alignments, Links
 from onmt.data.records import RecordFile
 from onmt.data.text_file import TextFile
+from onmt.data.token_cache import open_tokenized
 from onmt.errors import UserError
 from onmt.text.tokenizers import Tokenizer
 from onmt.text.vocabulary import Vocabulary
@@ -56,8 +57,10 @@ class Column(NamedTuple):
     is_target: bool = False
     has_end: bool = False  # Whether the model adds </s> to each line.
 
-    def open(self, path: str | Path) -> Lines:
-        return TextFile(path, self.tokenizer) if self.tokenizer else RecordFile(path)
+    def open(self, path: str | Path, caches: bool = False) -> Lines:
+        if not self.tokenizer:
+            return RecordFile(path)
+        return (open_tokenized if caches else TextFile)(path, self.tokenizer)
 
     def widths(self, file: Lines) -> np.ndarray:
         """Returns each line's length, including the </s> that the model adds, if it does."""
@@ -147,12 +150,13 @@ class Corpus:
 
     def batch(self, lines: np.ndarray) -> Batch:
         words = [file.words(lines.tolist()) for file in self.files]
-        links = [self.alignments.links(line) for line in lines] if self.alignments else []
-        return Batch.of(lines, words, self.columns, links)
+        return Batch.of(lines, words, self.columns)
 
 
-def open_files(paths: Sequence[str | Path], columns: Sequence[Column]) -> list[Lines]:
-    return [column.open(path) for path, column in zip(paths, columns, strict=False)]
+def open_files(
+    paths: Sequence[str | Path], columns: Sequence[Column], caches: bool = False
+) -> list[Lines]:
+    return [column.open(path, caches) for path, column in zip(paths, columns, strict=False)]
 
 
 def _check_same_lengths(file: Lines, leader: Lines) -> None:

@@ -1,47 +1,81 @@
 """Filters the training corpora, and mixes them by weight into the lines of each epoch."""
 
+import bisect
 import hashlib
 import itertools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any
 
 import numpy as np
 
-from onmt.config.schema import Train, listed
+from onmt.config.schema import Amount, Positive, Train, listed
 from onmt.data.corpus import Batch, Corpus
+from onmt.data.transforms import Transforms
 from onmt.errors import UserError
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Stage:
+    """From the update after `step` on, the corpora have these weights."""
+
+    step: Positive
+    weights: list[Amount]
+
+
 class Mixture:
-    """A weighted mixture of corpora. An epoch has as many lines as all of them together.
+    """A weighted mixture of corpora. An epoch has as many lines as all that are in use together.
 
     With weights, each corpus supplies its share of those lines. A small corpus is then oversampled,
     and a large one continues in the next epoch where it left off.
+
+    An *example* is a line in some epoch, numbered as epoch · (all lines) + line.
     """
 
     def __init__(
-        self, corpora: Sequence[Corpus], train: Train, weights: Sequence[float] | None = None
+        self,
+        corpora: Sequence[Corpus],
+        train: Train,
+        weights: Sequence[float] | None = None,
+        stages: Sequence[Stage] = (),
+        transforms: Sequence[Transforms | None] = (),
     ) -> None:
         self._corpora, self._shuffles = corpora, bool(train.sample_buffer_size)
+        self._transforms = transforms or [None] * len(corpora)
         self._starts = np.cumsum([0, *map(len, corpora)]).tolist()
         self._kept = [_filter(corpus, train) for corpus in corpora]
-        self._shares = [len(lines) for lines in self._kept]
-        if weights:
-            self._shares = [max(round(w / sum(weights) * sum(self._shares)), 1) for w in weights]
+        self._steps = [stage.step for stage in stages]
+        self._shares = list(map(self._shares_for, [weights, *(x.weights for x in stages)]))
         widths = [corpus.widths for corpus in corpora]
         self.widths = np.concatenate(widths) if len(widths) > 1 else widths[0]
-        # A saved position in the data is valid only while this fingerprint stays the same.
+        # A saved position in the data is valid only while its stage's fingerprint stays the same.
         checksums = [file.checksum for corpus in corpora for file in corpus.files]
-        digest = hashlib.sha256(repr((checksums, self._shares)).encode())
-        digest.update(self.widths.astype("<i2").tobytes())
-        self.fingerprint = digest.hexdigest()
+        self._digests = [hashlib.sha256(repr((checksums, x)).encode()) for x in self._shares]
+        for digest in self._digests:
+            digest.update(self.widths.astype("<i2").tobytes())
 
-    def lines(self, seed: int, epoch: int) -> np.ndarray:
+    def _shares_for(self, weights: Sequence[float] | None) -> list[int]:
+        sizes = [len(lines) for lines in self._kept]
+        if not weights:
+            return sizes
+        total = sum(itertools.compress(sizes, weights))
+        return [max(round(w / sum(weights) * total), 1) if w else 0 for w in weights]
+
+    def stage_after(self, step: int) -> int:
+        """The number of stages that have begun when so many updates are done."""
+        return bisect.bisect_right(self._steps, step)
+
+    def fingerprint(self, step: int = 0) -> str:
+        return self._digests[self.stage_after(step)].hexdigest()
+
+    def lines(self, seed: int, epoch: int, stage: int = 0) -> np.ndarray:
         """Returns an epoch's line numbers, which count through the corpora in order."""
         parts = []
-        for index, (kept, share) in enumerate(zip(self._kept, self._shares, strict=True)):
+        for index, (kept, share) in enumerate(zip(self._kept, self._shares[stage], strict=True)):
             first, last, size = epoch * share, (epoch + 1) * share, len(kept)
             for lap in range(first // size, -(-last // size)):
                 part = kept[max(first - lap * size, 0) : last - lap * size]
@@ -54,20 +88,28 @@ class Mixture:
             np.random.default_rng([seed, epoch]).shuffle(lines)
         return lines
 
-    def batch(self, lines: np.ndarray) -> Batch:
-        if len(self._corpora) == 1:
-            return self._corpora[0].batch(lines)
-        owners = np.searchsorted(self._starts, lines, "right") - 1
-        parts = [
-            self._corpora[i].batch(lines[owners == i] - self._starts[i]) for i in np.unique(owners)
-        ]
-        columns = self._corpora[0].columns
-        words = [
-            [line for part in parts for line in part.words[side]] for side in range(len(columns))
-        ]
-        links = [line for part in parts for line in part.links]
-        ordered = lines[np.argsort(owners, kind="stable")]
-        return Batch.of(ordered, words, columns, links)
+    def examples(self, lines: np.ndarray, epoch: int) -> np.ndarray:
+        return lines.astype(np.int64) + epoch * len(self.widths)
+
+    def batch(self, examples: np.ndarray, seed: int) -> Batch:
+        """Each example's transforms depend on nothing but the seed and its number."""
+        owners = np.searchsorted(self._starts, examples % len(self.widths), "right") - 1
+        examples, owners = examples[np.argsort(owners, kind="stable")], np.sort(owners)
+        lines, columns = examples % len(self.widths), self._corpora[0].columns
+        words: list[list[Any]] = [[] for _ in columns]
+        links = []
+        for i in np.unique(owners):
+            corpus, own = self._corpora[i], (lines[owners == i] - self._starts[i]).tolist()
+            sides: Iterable[Sequence[Any]] = [file.words(own) for file in corpus.files]
+            if transform := self._transforms[i]:
+                files: Any = corpus.files
+                texts = zip(*(file.texts(own) for file in files), strict=True)
+                randoms = (Random(seed << 64 | x) for x in examples[owners == i].tolist())
+                sides = zip(*map(transform, texts, zip(*sides, strict=True), randoms), strict=True)
+            for side, more in zip(words, sides, strict=True):
+                side += more
+            links += [corpus.alignments.links(x) for x in own] if corpus.alignments else []
+        return Batch.of(lines, words, columns, links)
 
 
 def _filter(corpus: Corpus, train: Train) -> np.ndarray:

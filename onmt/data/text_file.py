@@ -24,6 +24,11 @@ def as_lengths(counts: Iterable[int]) -> np.ndarray:
     return np.minimum(np.fromiter(counts, np.int64), _LONGEST).astype(np.int16)
 
 
+def text_checksum(lines: list[str], so_far: int) -> int:
+    """It ignores spaces and tabs, so that respacing is not a change of data."""
+    return zlib.crc32("\n".join([*lines, ""]).encode().translate(None, b" \t"), so_far)
+
+
 class TextFile:
     """Reads the file once, which checks its encoding, and keeps each line's place and length."""
 
@@ -41,9 +46,7 @@ class TextFile:
         self.checksum = 0
         with naming(tempfile.gettempdir() if is_copied else path):
             for lines in self._read_through(is_copied):
-                # The checksum ignores spaces and tabs, so that respacing is not a change of data.
-                content = "\n".join([*lines, ""]).encode().translate(None, b" \t")
-                self.checksum = zlib.crc32(content, self.checksum)
+                self.checksum = text_checksum(lines, self.checksum)
                 lengths.frombytes(as_lengths(tokenizer.count_all(lines)).tobytes())
             self._file.flush()
         self.lengths = np.frombuffer(lengths, np.int16)

@@ -10,8 +10,7 @@ import runtime as rt
 from onmt.config.schema import Train
 from onmt.data.batching import cut
 from onmt.data.corpus import Batch, Column, Corpus, open_files
-from onmt.data.epochs import Epochs, Position
-from onmt.data.mixture import Mixture
+from onmt.data.epochs import training_batches
 from onmt.data.records import RecordFile
 from onmt.errors import UserError, require_part
 from onmt.inputters.containers import share_embeddings
@@ -224,8 +223,7 @@ class ExampleInputter(rt.layers.Module):
             single_pass=single_pass,
         )
         paths = [*self.one_source(features_file, "features_file"), *filter(None, [labels_file])]
-        mixture = Mixture([Corpus(open_files(paths, self.columns()), self.columns())], train)
-        return (batch for batch, _ in Epochs(mixture, train, seed, batch_size).batches(Position()))
+        return training_batches(paths, self.columns(), train, batch_size, seed)
 
     def make_inference_dataset(self, features_file: Any, batch_size: int) -> Iterator[Batch]:
         """Returns an iterator of source batches, in file order, for `Inputs.feed`.

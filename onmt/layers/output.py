@@ -66,7 +66,7 @@ class OutputLayer(rt.layers.Module):
         return rt.nn.cross_entropies(x, *self._weights(x), labels)
 
     def loss(
-        self, x: rt.Tensor, labels: rt.Tensor, scale: rt.Tensor, smoothing: float = 0.0
+        self, x: rt.Tensor, labels: rt.Tensor, scale: rt.Tensor, smoothing: float = 0.0, consistency: float = 0.0
     ) -> rt.Tensor:
         """Computes the cross-entropy loss to train on.
 
@@ -75,11 +75,12 @@ class OutputLayer(rt.layers.Module):
             labels: Class ids, [rows].
             scale: The weight of each row's loss: a scalar, or [rows].
             smoothing: Label smoothing: the probability that is spread over the other classes.
+            consistency: As `runtime.nn.cross_entropy_loss` takes it.
 
         Returns:
             The weighted sum of the rows' losses, a scalar.
         """
-        return rt.nn.cross_entropy_loss(x, *self._weights(x), labels, scale, smoothing)
+        return rt.nn.cross_entropy_loss(x, *self._weights(x), labels, scale, smoothing, consistency)
 
     def _weights(self, x: rt.Tensor) -> tuple[rt.Variable, rt.Variable]:
         initializer = kernel_initializer(x.depth, self.classes)

@@ -111,6 +111,8 @@ class Generator(Model):
         return self.with_special_ids(beam)(self.step, self.start(source), batch, forced)
 
     def loss(self, source: Source, target: Sequences, teaching: LossOptions) -> rt.Tensor:
+        if teaching.consistency:
+            return self._consistent_loss(source, target, teaching)
         (outputs, attention), labels = self._teacher_force(
             source, target, True, teaching.read_probability
         )
@@ -118,6 +120,30 @@ class Generator(Model):
         if not teaching.guided_alignment:
             return loss
         return loss + teaching.scale * teaching.guided_alignment.cost(attention, target)
+
+    def _consistent_loss(
+        self, source: Source, target: Sequences, options: LossOptions
+    ) -> rt.Tensor:
+        """R-Drop (Liang et al., 2021), halved: the mean loss of two passes with different dropout,
+        plus α / 4 times their Kullback-Leibler divergences in both directions."""
+        sources, targets = rt.nest.map_structure(lambda x: rt.concat([x, x], 0), (source, target))
+        (outputs, attention), labels = self._teacher_force(
+            sources, targets, True, options.read_probability
+        )
+        count = rt.size_of(labels, 0) // 2
+        rows = rt.range(2 * count)
+        twins = rows // 2 + rows % 2 * count
+        scale = options.scales(labels[:count]) / 2
+        loss = self.output_layer.loss(
+            rt.gather(outputs, twins),
+            rt.gather(labels, twins),
+            rt.gather(scale, rows // 2) if scale.dims else scale,
+            options.smoothing,
+            options.consistency / 2,
+        )
+        if not options.guided_alignment:
+            return loss
+        return loss + options.scale * options.guided_alignment.cost(attention[:count], target)
 
     def losses(self, source: Source, target: Sequences) -> Losses:
         (outputs, attention), labels = self._teacher_force(source, target, training=False)

@@ -24,6 +24,7 @@ from onmt.text.tokenizers import SPACES, WholeLine
 logger = logging.getLogger(__name__)
 
 _FOR_TEXT_ONLY = [
+    "consistency_weight",
     "beam_width",
     "decoding_noise",
     "length_penalty",

@@ -1,4 +1,4 @@
-"""The options of the training loss: label smoothing, scheduled sampling, guided alignment."""
+"""The options of the training loss, such as label smoothing and guided alignment."""
 
 from dataclasses import dataclass
 
@@ -34,6 +34,7 @@ class LossOptions:
     guided_alignment: GuidedAlignment | None = None
     # Shape bucketing appends filler sentences. This is the number of losses that precede theirs.
     real_losses: rt.Tensor | None = None
+    consistency: float = 0.0  # R-Drop's α.
 
     def scales(self, labels: rt.Tensor) -> rt.Tensor:
         """Returns the loss's weight: a scalar, or one per label that is 0 for filler sentences."""

@@ -51,8 +51,8 @@ class SentencePieces:
     """`substitutes` is whether the Tokenizer's marks in the text become look-alikes."""
 
     def __init__(self, model: Path, substitutes: bool) -> None:
-        self._processor, self._substitutes = load_processor(model), substitutes
-        self._has_bytes = has_byte_fallback(self._processor)
+        self.processor, self._substitutes = load_processor(model), substitutes
+        self._has_bytes = has_byte_fallback(self.processor)
         self._special = re.compile("[｟▁￭￨％＃：]" if substitutes else "[｟▁]")
 
     def tokenize(self, line: str) -> list[str]:
@@ -69,7 +69,7 @@ class SentencePieces:
     def _encode(self, lines: Sequence[str], kind: type, threads: int) -> list[Any]:
         """Encodes all lines in one call, and redoes those with placeholders or special marks."""
         lines = list(map(single_spaced, lines))
-        encoded = self._processor.encode(lines, out_type=kind, num_threads=threads)
+        encoded = self.processor.encode(lines, out_type=kind, num_threads=threads)
         return [
             pieces if pieces and not self._special.search(line) else list(self._tokens(line))
             for line, pieces in zip(lines, encoded, strict=True)
@@ -84,7 +84,7 @@ class SentencePieces:
             elif self._substitutes:
                 segment = segment.translate(_SUBSTITUTES)
             is_whole = PLACEHOLDER.fullmatch(segment)
-            if not is_whole and (pieces := self._processor.encode(segment, out_type=str)):
+            if not is_whole and (pieces := self.processor.encode(segment, out_type=str)):
                 yield from _spaced(pieces, follows_space)
             else:
                 yield SPACER + segment if follows_space else segment

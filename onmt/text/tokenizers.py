@@ -5,8 +5,11 @@ import functools
 import logging
 import os
 import re
+import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from onmt.errors import UserError
@@ -19,8 +22,12 @@ from onmt.text.sentence_pieces import (
     has_byte_fallback,
     load_processor,
 )
+from onmt.text.subword_sampling import Sampler, piece_sampler
 
 logger = logging.getLogger(__name__)
+
+_SAMPLING_KEYS = "bpe_dropout", "sp_alpha", "sp_nbest_size"
+_seeding = threading.Lock()
 
 
 class Tokenizer:
@@ -43,6 +50,13 @@ class Tokenizer:
     def count_all(self, lines: Sequence[str]) -> list[int]:
         """Returns the number of tokens in each line."""
         return [len(self.tokenize(line)) for line in lines]
+
+    def sampler(self, alpha: float | None = None) -> Sampler | None:
+        """Returns what draws a line's subwords at random in training, if it can and is asked to.
+
+        `alpha` asks for it, over the tokenizer's own options.
+        """
+        return None
 
     def first_tokens(self) -> list[str]:
         """Returns the tokens that it puts before every sentence, such as a language token."""
@@ -127,14 +141,38 @@ class OpenNMTTokenizer(Tokenizer):
     def engine(self) -> Tokenizer | SentencePieces:
         """The implementation, created on first use: the built-in SentencePiece, or pyonmttok."""
         self.require_files()
-        model = self.params.get("sp_model_path")
+        options = {key: x for key, x in self.params.items() if key not in _SAMPLING_KEYS}
+        model = options.get("sp_model_path")
         plain = {"mode": "none", "sp_model_path": model, "spacer_annotate": True}
-        has_only_plain_options = self.params.items() <= plain.items()
+        has_only_plain_options = options.items() <= plain.items()
         if model and "mode" in self.params and has_only_plain_options:
             return SentencePieces(Path(model), substitutes="spacer_annotate" in self.params)
-        if self.params.keys() == {"sp_model_path"}:
+        if options.keys() == {"sp_model_path"}:
             logger.warning("Without `mode: none`, subwords are not marked, and cannot be joined.")
-        return _Pyonmttok(self.params)
+        return _Pyonmttok(options)
+
+    def sampler(self, alpha: float | None = None) -> Sampler | None:
+        dropout, own_alpha, nbest_size = (self.params.get(key) for key in _SAMPLING_KEYS)
+        is_number = (
+            isinstance(x, int | float) and 0 <= x <= 1 for x in (dropout or 0, own_alpha or 0)
+        )
+        if not (all(is_number) and isinstance(nbest_size, int | None)):
+            raise UserError(
+                "bpe_dropout and sp_alpha must be from 0 to 1, and sp_nbest_size a whole number."
+            )
+        if alpha is None and nbest_size not in (None, 0, 1):
+            alpha = 0.1 if own_alpha is None else own_alpha
+        if not (alpha := dropout if alpha is None else alpha):
+            return None
+        if isinstance(self.engine, SentencePieces):
+            return piece_sampler(self.engine.processor, alpha, nbest_size or -1)
+        if "sp_model_path" in self.params:
+            return _Pyonmttok(
+                self.params | {"sp_alpha": alpha, "sp_nbest_size": nbest_size or -1}
+            ).sample
+        if "bpe_model_path" in self.params:
+            return _Pyonmttok(self.params | {"bpe_dropout": alpha}).sample
+        return None
 
     def tokenize(self, line: str) -> list[str]:
         return self.engine.tokenize(line)
@@ -159,11 +197,6 @@ class _Pyonmttok(Tokenizer):
                 "This tokenization needs pyonmttok: `pip install onmt[tokenizer]`, on Python 3.12 "
                 "or older. SentencePiece alone, with `mode: none`, needs nothing more."
             ) from None
-        if options.get("sp_nbest_size") or options.get("bpe_dropout"):
-            raise UserError(
-                "Subword sampling is not supported, since a line must keep its tokens from one "
-                "reading to the next. Remove sp_nbest_size and bpe_dropout."
-            )
         if options.get("case_feature"):
             raise UserError("A model has no input for case_feature. Use case_markup instead.")
         try:
@@ -187,6 +220,14 @@ class _Pyonmttok(Tokenizer):
         except (ValueError, RuntimeError) as error:
             raise UserError(f"Cannot tokenize `{line[:60]}`: {error}.") from None
         return list(tokens)
+
+    def sample(self, line: str, tokens: list[str], random: Random) -> list[str]:
+        """The library seeds a generator only once for each thread, so each line takes a new one."""
+        import pyonmttok
+
+        with _seeding, ThreadPoolExecutor(1) as thread:
+            pyonmttok.set_random_seed(random.getrandbits(31))
+            return thread.submit(self.tokenize, line).result()
 
     def detokenize(self, tokens: Sequence[str]) -> str:
         text = str(self._tokenizer.detokenize(list(tokens)))

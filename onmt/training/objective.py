@@ -58,6 +58,7 @@ class Objective:
             None if read_probability(params, 0) is None else self._read_probability,
             GuidedAlignment(self._links, kind, weight, self._cells) if kind else None,
             self._real_losses if self._buckets_shapes else None,
+            params.consistency_weight,
         )
         limit = params.param_init
         initializer = rt.random_uniform_initializer(-limit, limit) if limit else None

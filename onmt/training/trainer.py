@@ -73,6 +73,7 @@ class Trainer:
 
     def train(self, mixture: Mixture) -> TrainingResult:
         """Trains to the end, and averages the last checkpoints if the settings ask for it."""
+        self._mixture = mixture
         if self._config.eval.early_stopping and not self._job.evaluates:
             logger.warning("eval.early_stopping has no effect: only train_and_eval evaluates.")
         with contextlib.ExitStack() as stack:
@@ -136,14 +137,15 @@ class Trainer:
         return validation.history.at(self.step) if self.step > first else None
 
     def _follow_corpus(self, mixture: Mixture) -> None:
-        if self._corpus not in (None, mixture.fingerprint) and self._position.batch:
+        if self._corpus not in (None, mixture.fingerprint(self.step)) and self._position.batch:
             logger.warning("The training data has changed, so its epoch starts from the beginning.")
             self._position = Position(self._position.epoch)
-        self._corpus = mixture.fingerprint
 
     def _take_steps(self, mixture: Mixture, validation: Validation | None) -> None:
         train, every = self._train, self._train.save_summary_steps
-        epochs = Epochs(mixture, train, self._seed, self._update.batch_size)
+        epochs = Epochs(
+            mixture, train, self._seed, self._update.batch_size, self.step, self._update.batches
+        )
         loss, waiting, working = math.nan, 0.0, 0.0
         with (
             deferring_signals() as signals,
@@ -235,7 +237,11 @@ class Trainer:
         if self.step:  # At step 0, the optimizer has no state worth saving.
             variables += update.state
         record = Record(
-            fingerprints(self._model), self._seed, *self._position, self._corpus, self._seconds
+            fingerprints(self._model),
+            self._seed,
+            *self._position,
+            self._mixture.fingerprint(self.step),
+            self._seconds,
         )
         keep = train.keep_checkpoint_max
         if keep:  # 0 and None keep all checkpoints.

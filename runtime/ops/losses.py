@@ -15,10 +15,12 @@ from runtime.ops.sources import convert_to_tensor
 CHUNK_ROWS = 512
 
 
-def chunks(rows: int, most: int = CHUNK_ROWS) -> Iterator[slice]:
-    """Cuts `rows` into the fewest parts of about equal size, none above `most`."""
-    count = max(-(-rows // most), 1)
-    return (slice(rows * i // count, rows * (i + 1) // count) for i in range(count))
+def chunks(rows: int, most: int = CHUNK_ROWS, unit: int = 1) -> Iterator[slice]:
+    """Cuts `rows` into the fewest parts of about equal size, none above `most`, in whole units."""
+    if rows % unit:
+        raise ValueError(f"{rows} rows do not form groups of {unit}")
+    count, units = max(-(-rows // most), 1), rows // unit
+    return (slice(units * i // count * unit, units * (i + 1) // count * unit) for i in range(count))
 
 
 def _check(x: Tensor, kernel: Tensor, bias: Tensor, labels: Tensor) -> Spec:
@@ -47,6 +49,10 @@ class CrossEntropyLoss(OpDef):
     """The scaled sum of the rows' losses, then its gradients for x, the kernel and the bias."""
 
     smoothing: float
+    consistency: float = 0.0
+
+    def chunks(self, rows: int, most: int = CHUNK_ROWS) -> Iterator[slice]:
+        return chunks(rows, most, 2 if self.consistency else 1)
 
     def targets(self, classes: int) -> tuple[float, float]:
         """Returns the smoothed target probabilities of the label and of each other class."""
@@ -65,16 +71,26 @@ class CrossEntropyLoss(OpDef):
         on, off = self.targets(len(kernel))
         loss, scale = xp.zeros((), x.dtype), xp.broadcast_to(scale, labels.shape)
         dx, dkernel, dbias = xp.empty_like(x), xp.zeros_like(kernel), xp.zeros_like(bias)
-        for rows in chunks(len(x)):
+        for rows in self.chunks(len(x)):
             log_probs = log_softmax(xp, x[rows] @ kernel.T + bias)
             gold = xp.arange(len(log_probs)), labels[rows]
             loss -= (((on - off) * log_probs[gold] + off * log_probs.sum(1)) * scale[rows]).sum()
             dlogits = (xp.exp(log_probs) - off) * scale[rows, None]
             dlogits[gold] -= (on - off) * scale[rows]
+            if self.consistency:
+                loss += self._add_divergences(xp, log_probs, scale[rows], dlogits)
             dx[rows] = dlogits @ kernel
             dkernel += dlogits.T @ x[rows]
             dbias += dlogits.sum(0)
         return loss, dx, dkernel, dbias
+
+    def _add_divergences(self, xp: Any, log_probs: Array, scale: Array, dlogits: Array) -> Array:
+        """Returns the pairs' loss, and adds its gradient. Both rows must have the same scale."""
+        twins = log_probs.reshape(-1, 2, log_probs.shape[1])[:, ::-1].reshape(log_probs.shape)
+        p, ratios, weights = xp.exp(log_probs), log_probs - twins, self.consistency * scale
+        divergences = (p * ratios).sum(1)
+        dlogits += (p * (ratios - divergences[:, None] + 1) - xp.exp(twins)) * weights[:, None]
+        return (divergences * weights).sum()
 
     def gradient(self, op: Operation, dloss: Tensor, *_: None) -> list[Tensor | None]:
         loss, *gradients = op.outputs
@@ -121,6 +137,7 @@ def cross_entropy_loss(
     labels: Tensor,
     scale: Tensor | float = 1.0,
     smoothing: float = 0.0,
+    consistency: float = 0.0,
 ) -> Tensor:
     """Returns the scaled sum of `cross_entropies`, with label smoothing, as a scalar to train on.
 
@@ -132,6 +149,8 @@ def cross_entropy_loss(
         scale: A scalar, or [rows] weights, which get no gradient. Normalizing the loss here, not
             afterwards, saves a pass over the kernel's gradient.
         smoothing: The probability that is taken from the label and spread over the other classes.
+        consistency: Rows 2i and 2i + 1 are then twins, with equal weights, and each one's loss
+            gains this times its Kullback-Leibler divergence from its twin.
     """
     scale = convert_to_tensor(scale, x.dtype)
-    return CrossEntropyLoss(smoothing).outputs(x, kernel, bias, labels, scale)[0]
+    return CrossEntropyLoss(smoothing, consistency).outputs(x, kernel, bias, labels, scale)[0]

@@ -1,25 +1,27 @@
-"""Five million generated pairs: building a vocabulary, and feeding a training."""
+"""Millions of generated pairs: building a vocabulary, and starting a training."""
 
-import sys
+import os
+import subprocess
+import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import yaml
 from processes import run
-from workbench import HERE, Workbench
+from workbench import Workbench
 
-PAIRS, WORDS, CHUNK = 5_000_000, 200_000, 100_000
-STEPS = 500
+WORDS, CHUNK = 200_000, 100_000
 
 
-def generate(path: Path, seed: int) -> None:
+def generate(path: Path, seed: int, pairs: int) -> None:
     """Lines of 5 to 35 words, which follow Zipf's law."""
     random = np.random.default_rng(seed)
     letters = np.array(list("abcdefghijklmnopqrstuvwxyzäöü"))
     sizes = 2 + np.log(np.arange(WORDS) + 1).astype(int) // 2
     words = np.array(["".join(random.choice(letters, size)) for size in sizes], object)
     with path.open("w", encoding="utf-8") as file:
-        for _ in range(PAIRS // CHUNK):
+        for _ in range(pairs // CHUNK):
             ends = np.cumsum(random.integers(5, 36, CHUNK)).tolist()
             drawn = words[(WORDS ** random.random(ends[-1])).astype(int) - 1].tolist()
             file.writelines(
@@ -27,16 +29,22 @@ def generate(path: Path, seed: int) -> None:
             )
 
 
-def corpus(bench: Workbench) -> list[Path]:
-    paths = [bench.work / f"large.{side}" for side in ("src", "tgt")]
+def corpus(bench: Workbench, pairs: int) -> list[Path]:
+    paths = [bench.work / f"large-{pairs}.{side}" for side in ("src", "tgt")]
     for seed, path in enumerate(paths):
         if not path.exists():
-            generate(path, seed)
+            generate(path, seed, pairs)
     return paths
 
 
 def measure_vocabulary(bench: Workbench, original: str | None) -> dict[str, float]:
-    flags = "--size", 50_000, "--save_vocab", bench.work / "large.vocab", corpus(bench)[0]
+    flags = (
+        "--size",
+        50_000,
+        "--save_vocab",
+        bench.work / "large.vocab",
+        corpus(bench, 5_000_000)[0],
+    )
     figures = {"onmt, s": (ours := run("onmt-build-vocab", *flags).seconds)}
     if original:
         theirs = run(Path(original).with_name("onmt-build-vocab"), *flags).seconds
@@ -44,22 +52,41 @@ def measure_vocabulary(bench: Workbench, original: str | None) -> dict[str, floa
     return figures
 
 
-def measure_input(bench: Workbench) -> dict[str, float]:
-    """With SentencePiece on both sides, for TransformerTiny, which takes its input fastest."""
-    (source, target), name = corpus(bench), bench.work / "pieces"
+def measure_start(bench: Workbench, pairs: int) -> dict[str, float]:
+    """TransformerTiny, with SentencePiece on both sides: with an empty cache, and then again."""
+    (source, target), name = corpus(bench, pairs), bench.work / "pieces"
     options = "model_type=bpe", "input_sentence_size=200000"
     run("onmt-build-vocab", source, target, "--save_vocab", name, "--sentencepiece", *options)
     data = {"train_features_file": str(source), "train_labels_file": str(target)}
     for side in ("source", "target"):
         data[f"{side}_words_vocabulary"] = f"{name}.vocab"
         data[f"{side}_tokenization"] = {"mode": "none", "sp_model_path": f"{name}.model"}
-    config = bench.work / "large.yml"
-    config.write_text(yaml.safe_dump({"data": data, "train": {"train_steps": STEPS}}))
-    fed = run(sys.executable, HERE / "fed_training.py", config, STEPS)
-    return {
-        "Seconds to read the corpus": fed.numbers_after("Seconds:")[0],
-        "Peak MB of the pipeline, with Python and its libraries": fed.numbers_after("Megabytes:")[
-            0
-        ],
-        "Percent of the training time spent waiting": fed.numbers_after("waiting for input:")[0],
-    }
+    figures = {}
+    with tempfile.TemporaryDirectory(dir=bench.work) as folder:
+        config, train = Path(folder, "large.yml"), {"save_summary_steps": 1}
+        config.write_text(
+            yaml.safe_dump({"model_dir": f"{folder}/run", "data": data, "train": train})
+        )
+        for start in ("First", "Second"):
+            seconds, megabytes = _until_first_update(config, folder)
+            figures[f"{start} start: seconds to the end of its first update"] = seconds
+            figures[f"{start} start: peak MB, outside the page cache"] = megabytes
+    return figures
+
+
+def _until_first_update(config: Path, cache: str) -> tuple[float, float]:
+    command = ["onmt-main", "train", "--model_type", "TransformerTiny", "--auto_config", "--config"]
+    log, began, peak = config.with_suffix(".log"), time.perf_counter(), 0
+    with log.open("w") as file:
+        environment = os.environ | {"ONMT_CACHE": cache}
+        child = subprocess.Popen([*command, config], stderr=file, env=environment)
+    while "loss = " not in log.read_text():
+        if child.poll() is not None:
+            raise SystemExit(log.read_text())
+        _, _, rest = Path(f"/proc/{child.pid}/status").read_text().partition("RssAnon:")
+        peak = max(peak, int((rest or "0").split()[0]))
+        time.sleep(0.02)
+    seconds = time.perf_counter() - began
+    child.terminate()
+    child.wait()
+    return seconds, peak * 1024 / 1e6

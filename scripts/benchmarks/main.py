@@ -28,7 +28,8 @@ from runtime.backends import KERNELS_VARIABLE, has_fast_bfloat16
 ROOT = HERE.parent.parent
 PEERS = ["torch==2.13.0", "ctranslate2~=4.9", "numpy", "transformers", "sentencepiece"]
 # These take minutes, and give counts or averages over many steps.
-ONE_ROUND = {"reference-kernels", "clusters", "serving-memory", "graphs", "vocabulary", "input"}
+ONE_ROUND = {"reference-kernels", "clusters", "serving-memory", "graphs", "vocabulary"}
+ONE_ROUND |= {"corpus-1m", "corpus-10m"}
 
 
 def benchmarks(
@@ -62,7 +63,9 @@ def benchmarks(
         "serving-memory": serving.measure_memory,
         "graphs": lambda _: graphs.measure(original),
         "vocabulary": lambda b: large_corpus.measure_vocabulary(b, original),
-        "input": large_corpus.measure_input,
+        "corpus-1m": lambda b: large_corpus.measure_start(b, 1_000_000),
+        "corpus-10m": lambda b: large_corpus.measure_start(b, 10_000_000),
+        "sampling": lambda b: tiny.measure_sampling(b, multi30k),
     }
 
 
@@ -133,7 +136,7 @@ def main() -> None:
                 print(f"\n{name}: not measured, since it is not for {backend.name} kernels")
             elif "bfloat16" in name and not has_fast_bfloat16():
                 print(f"\n{name}: not measured, since the processor has no bfloat16 instructions")
-            elif name == "train-tiny" and not (args.multi30k / "train.en").is_file():
+            elif name in ("train-tiny", "sampling") and not (args.multi30k / "train.en").is_file():
                 print(f"\n{name}: not measured, since {args.multi30k} has no train.en")
             elif name.startswith("t5") and not (args.ntrex / "news.en").is_file():
                 print(f"\n{name}: not measured, since {args.ntrex} has no news.en")

@@ -91,6 +91,6 @@ def measure_start(bench: Workbench) -> dict[str, float]:
         "infer, on a checkpoint": bench.onmt(
             "infer", "--features_file", source, *options, **sections
         ),
-        "Python with NumPy alone": run(sys.executable, "-uc", "import numpy; print()"),
+        "Python with NumPy alone": run(sys.executable, "-uc", "import numpy; print(1)"),
     }
     return {f"{name}, seconds": finished.lines[-1][0] for name, finished in runs.items()}

@@ -67,10 +67,10 @@ class _Leader(Trainer):
     def _steps(
         self, mixture: Mixture, epochs: Epochs, signals: Sequence[int]
     ) -> Iterator[StepResult]:
-        for lines, position in self._grouped(epochs.batch_lines(self._position)):
+        for examples, position in self._grouped(epochs.batch_examples(self._position)):
             self.step, self._position = self.step + 1, position
-            task = self._world.broadcast(UpdateTask(self.step, lines))
-            yield _run_shard(self._session, self._update, mixture, task, self._world)
+            task = self._world.broadcast(UpdateTask(self.step, examples))
+            yield _run_shard(self._session, self._update, mixture, task, self._seed, self._world)
 
 
 def _follow(session: rt.Session, job: TrainingJob, mixture: Mixture, world: World) -> None:
@@ -81,7 +81,7 @@ def _follow(session: rt.Session, job: TrainingJob, mixture: Mixture, world: Worl
         variable.load(world.broadcast(None), session)
     with deferring_signals():  # The leader gets them too, and must be able to finish its step.
         while task := world.broadcast(None):
-            _run_shard(session, update, mixture, task, world)
+            _run_shard(session, update, mixture, task, spec.seed, world)
 
 
 def _variables(model: Model, update: Update) -> list[rt.Variable]:
@@ -89,10 +89,12 @@ def _variables(model: Model, update: Update) -> list[rt.Variable]:
 
 
 def _run_shard(
-    session: rt.Session, update: Update, mixture: Mixture, task: UpdateTask, world: World
+    session: rt.Session, update: Update, mixture: Mixture, task: UpdateTask, seed: int, world: World
 ) -> StepResult:
     """Runs this rank's shard of an update. Lines are assigned round robin, to balance the work."""
-    shards = [lines[world.rank :: world.size] for lines in task.lines]
+    shards = [x[world.rank :: world.size] for x in task.examples]
     idle = {i for i, shard in enumerate(shards) if not len(shard)}
-    batches = [mixture.batch(task.lines[i][:1] if i in idle else x) for i, x in enumerate(shards)]
+    batches = [
+        mixture.batch(task.examples[i][:1] if i in idle else x, seed) for i, x in enumerate(shards)
+    ]
     return update(session, batches, task.step, idle)

@@ -16,10 +16,10 @@ from runtime.distributed.mpi import World
 
 
 class UpdateTask(NamedTuple):
-    """One update to make: its number, and the lines of each of its batches."""
+    """One update to make: its number, and the examples of each of its batches."""
 
     step: int
-    lines: list[np.ndarray]
+    examples: list[np.ndarray]
 
 
 class JobSpec(NamedTuple):
@@ -30,11 +30,13 @@ class JobSpec(NamedTuple):
     @classmethod
     def of(cls, seed: int, job: TrainingJob, mixture: Mixture, update: Update) -> "JobSpec":
         shapes = [(x.op.name, x.dims) for x in (*job.model.weights().values(), *update.state)]
+        sampling = [bool(x.tokenizer.sampler()) for x in job.model.examples.texts]
         common = {
             "model": repr(shapes).encode(),
             "vocabularies": repr(fingerprints(job.model)).encode(),
             "params": repr((job.config.params, update.batches)).encode(),
-            "training files": mixture.fingerprint.encode(),
+            "training files": mixture.fingerprint().encode(),
+            "transforms": repr((job.config.data.train_transforms, sampling)).encode(),
         }
         digests = {key: hashlib.sha256(x).hexdigest() for key, x in common.items()}
         return cls(seed, update.batch_size, digests)

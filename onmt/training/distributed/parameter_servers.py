@@ -72,20 +72,20 @@ class _Chief(Trainer):
     def _steps(
         self, mixture: Mixture, epochs: Epochs, signals: Sequence[int]
     ) -> Iterator[StepResult]:
-        queue, stream = self._queue, self._grouped(epochs.batch_lines(self._position))
+        queue, stream = self._queue, self._grouped(epochs.batch_examples(self._position))
         positions: dict[int, Position] = {}  # The data position after each pending step.
         queue.limit = self._next_pause()
         while True:
             while len(positions) < TASKS_AHEAD and (group := next(stream, None)):
-                lines, position = group
+                examples, position = group
                 step = self.step + len(positions) + 1
                 positions[step] = position
-                queue.post(UpdateTask(step, lines))
+                queue.post(UpdateTask(step, examples))
             if not positions:
                 return
             if signals or queue.is_told_to_stop or self._is_time_to_hold():
                 queue.hold(self.step + 1)
-            _work_or_wait(self._server, self._session, self._update, mixture)
+            _work_or_wait(self._server, self._session, self._update, mixture, self._seed)
             for result in queue.results():
                 self.step += 1
                 self._position = positions.pop(self.step)
@@ -127,7 +127,7 @@ def _run_worker(
         update = spec.build_update(session, job, mixture)
     steps = 0
     while not server.is_over:
-        if _work_or_wait(server, session, update, mixture):
+        if _work_or_wait(server, session, update, mixture, spec.seed):
             steps += 1
     logger.info("The training is over. This worker made %d of its updates.", steps)
 
@@ -170,12 +170,12 @@ def _sleep_and_check_running(server: rt.train.Server) -> bool:
 
 
 def _work_or_wait(
-    server: rt.train.Server, session: rt.Session, update: Update, mixture: Mixture
+    server: rt.train.Server, session: rt.Session, update: Update, mixture: Mixture, seed: int
 ) -> bool:
     if not (task := server.ask("take")):
         _sleep_and_check_running(server)
         return False
     with server.at_most_once(task.step):
-        result = update(session, list(map(mixture.batch, task.lines)), task.step)
+        result = update(session, [mixture.batch(x, seed) for x in task.examples], task.step)
     server.ask("complete", result)
     return True

@@ -180,13 +180,13 @@ def _cross_entropy_loss(op: CrossEntropyLoss, binding: Binding) -> Kernel | None
         labels, losses = _labels(labels, x), empty((len(x),))
         dx, dbias = empty(x.shape), empty((classes,))
         dkernel = None if is_frozen else empty((classes, x.shape[1]))
-        for rows in chunks(len(x)):
+        for rows in op.chunks(len(x)):
             is_first = rows.start == 0
             # Logits first, and then, in the same memory, their gradient.
             scratch = _logits(x[rows], forward, bias)
             sums = partial_sums(len(scratch), classes)
             native.cross_entropy(
-                scratch, labels[rows], losses[rows], *op.targets(classes), True, scale, sums
+                scratch, labels[rows], losses[rows], *op.targets(classes), True, scale, sums, op.consistency
             )
             backward.multiply(scratch, dx[rows])
             if not is_frozen:

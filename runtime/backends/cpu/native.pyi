@@ -54,6 +54,7 @@ class Kernels:
         to_gradient: bool,
         scale: float,
         partials: _Array = None,
+        consistency: float = 0.0,
         /,
     ) -> None: ...
     def log_softmax_top_k(self, logits: _Array, k: int, /) -> tuple[_Array, _Array]: ...

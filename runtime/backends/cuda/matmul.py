@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from runtime.backends.cuda.backend import Binding, overrides
+from runtime.backends.cuda.backend import Binding, is_float32, overrides
 from runtime.backends.cuda.device import THREADS
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
@@ -137,7 +137,11 @@ def _batch_matmul(op: BatchMatMul, binding: Binding) -> Kernel:
     return lambda a, b: multiplier.multiply(a, b, (False, op.transposed), a.ndim - 2)
 
 
-@overrides(CrossEntropies, CrossEntropyLoss)
+def _has_no_twins(node: Node) -> bool:
+    return is_float32(node) and not getattr(node.definition, "consistency", 0)
+
+
+@overrides(CrossEntropies, CrossEntropyLoss, takes=_has_no_twins)
 def _cross_entropy(op: CrossEntropies | CrossEntropyLoss, binding: Binding) -> Kernel:
     (multiplier := Multiplier(binding)).prepare(0, 1)
     device, multiply = binding.device, multiplier.multiply

@@ -10,6 +10,7 @@ import pytest
 from onmt.checkpoints.directory import ModelDirectory
 from runtime.backends.cuda import cupy_device
 from tests.gpu.strict import StrictDevice
+from tests.onmt.data.test_transforms import with_every_transform
 from tests.onmt.distributed.conftest import MAIN, training
 from tests.onmt.project import TRANSFORMER, assert_same_weights, until, write
 
@@ -52,6 +53,14 @@ def test_two_hosts_give_the_weights_of_one_process(project, launch, params, trai
     launch(*training(params=params, train={**train, "batch_size": 16})).ends()
     project.bare(*training(model_dir="alone", params=params, train=train))
     assert_same_weights(6, tolerance)
+
+
+def test_two_ranks_draw_the_transforms_of_one_process(project, launch):
+    sections = {"data": with_every_transform(project), "params": PLAIN}
+    train = {"train_steps": 6, "bucket_width": None}
+    launch(*training(train={**train, "batch_size": 4}, **sections)).ends()
+    project.bare(*training(model_dir="alone", train={**train, "batch_size": 8}, **sections))
+    assert_same_weights(6, 1e-5)
 
 
 def test_num_gpus_starts_its_ranks_and_only_one_evaluates(project, network, spawn):

@@ -101,6 +101,12 @@ def smoothed_loss(x, kernel, bias, labels, scale):
     return -scale * (targets * log_probs(x @ kernel.T + bias)).sum()
 
 
+def twins_loss(x, kernel, bias, labels, scale):
+    p = log_probs(x @ kernel.T + bias)
+    divergences = (np.exp(p[::2]) - np.exp(p[1::2])) * (p[::2] - p[1::2])
+    return smoothed_loss(x, kernel, bias, labels, scale) + 0.7 * scale * divergences.sum()
+
+
 def top_k(x, k):
     return -np.sort(-x)[..., :k], np.argsort(-x)[..., :k].astype(np.int32)
 
@@ -326,6 +332,11 @@ CASES = {
         ),
         [normal(2, 3, 19), normal(50, 19), normal(50), ints(range(49, 10, -1), range(-9, 30))],
         False,
+    ),
+    "loss of twins": Case(
+        lambda *x: rt.nn.cross_entropy_loss(*x, smoothing=0.1, consistency=0.7),
+        twins_loss,
+        [normal(4, 4), normal(21, 4), normal(21), ints(20, 20, 0, 7), positive()],
     ),
     "loss": Case(
         lambda *x: rt.nn.cross_entropy_loss(*x, smoothing=0.1),

@@ -188,11 +188,13 @@ typedef struct {
 // Each row's loss against a target of `on` for its label and `off` for every other class.
 // With `to_gradient`, the logits become `scale` times the gradient of the losses, and
 // each BLOCK_OF_ROWS of them is summed into a row of `partials`, unless that is NULL.
+// With `consistency`, rows come in pairs, and each loss gains that times the row's Kullback-Leibler
+// divergence from its twin.
 typedef struct {
     Index rows, classes;
     float *logits, *losses, *partials;
     const int64_t *labels;
-    float on, off, scale;
+    float on, off, scale, consistency;
     bool to_gradient;
 } CrossEntropy;
 

@@ -58,9 +58,57 @@ static void cross_entropy_rows(const void *job, Index row, Index end) {
     }
 }
 
+// The same for two rows a and b. With p and q their softmaxes and d = a - b, the gradient of both
+// divergences for a is p·(d - Σp·d + 1) - q. The exponentials are computed twice, since d needs the
+// logits' room until the end.
+static void cross_entropy_twins(const void *job, Index row, Index end) {
+    const CrossEntropy c = *(const CrossEntropy *)job;
+    float *sums = c.partials + row / BLOCK_OF_ROWS * c.classes;
+    memset(sums, 0, c.classes * sizeof(float));
+    for (; row < end; row += 2) {
+        float *logits[2] = {c.logits + row * c.classes, c.logits + (row + 1) * c.classes};
+        const float max[2] = {row_max(logits[0], c.classes), row_max(logits[1], c.classes)};
+        Vector totals[2] = {0}, shifted[2] = {0}, gaps[2] = {0};
+        FOR_VECTORS(i, n, 0, c.classes, {
+            Vector x[2];
+            UNROLL for (int r = 0; r < 2; r++) x[r] = load_or(logits[r] + i, n, max[r]) - max[r];
+            UNROLL for (int r = 0; r < 2; r++) {
+                const Vector term = exponential(load_or(logits[r] + i, n, -INFINITY) - max[r]);
+                totals[r] += term;
+                shifted[r] += x[r];
+                gaps[r] = multiply_add(term, x[r] - x[!r], gaps[r]);
+            }
+        });
+        const float total[2] = {sum_lanes(totals[0]), sum_lanes(totals[1])};
+        const float gap[2] = {sum_lanes(gaps[0]) / total[0], sum_lanes(gaps[1]) / total[1]};
+        for (int r = 0; r < 2; r++)
+            c.losses[row + r] = logf(total[r]) - (c.on - c.off) * (logits[r][c.labels[row + r]] - max[r]) -
+                                c.off * sum_lanes(shifted[r]) +
+                                c.consistency * (gap[r] - logf(total[r] / total[!r]));
+        FOR_VECTORS(i, n, 0, c.classes, {
+            Vector x[2], p[2], sum = load(sums + i, n);
+            UNROLL for (int r = 0; r < 2; r++) {
+                x[r] = load(logits[r] + i, n) - max[r];
+                p[r] = exponential(x[r]) * (1 / total[r]);
+            }
+            UNROLL for (int r = 0; r < 2; r++) {
+                const Vector twins = p[r] * (x[r] - x[!r] + (1 - gap[r])) - p[!r];
+                const Vector gradient = (p[r] - c.off + c.consistency * twins) * c.scale;
+                store(logits[r] + i, gradient, n);
+                sum += gradient;
+            }
+            store(sums + i, sum, n);
+        });
+        for (int r = 0; r < 2; r++) {
+            logits[r][c.labels[row + r]] -= c.scale * (c.on - c.off);
+            sums[c.labels[row + r]] -= c.scale * (c.on - c.off);
+        }
+    }
+}
+
 static void cross_entropy(int threads, const CrossEntropy *c) {
     Index grain = c->partials ? BLOCK_OF_ROWS : row_grain(c->classes);
-    parallel_for(threads, c->rows, grain, cross_entropy_rows, c);
+    parallel_for(threads, c->rows, grain, c->consistency ? cross_entropy_twins : cross_entropy_rows, c);
 }
 
 enum { TOP_K_BLOCK = 128 };
