@@ -25,6 +25,7 @@ native = Extension(
     libraries=["m", "pthread"],
     # Without a compiler the install goes on, and the runtime falls back to NumPy.
     optional=True,
+    py_limited_api=True,
 )
 
-setup(ext_modules=[native])
+setup(ext_modules=[native], options={"bdist_wheel": {"py_limited_api": "cp310"}})

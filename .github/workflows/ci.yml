@@ -22,21 +22,43 @@ jobs:
       - run: .ci/run
 
   wheels:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: scripts/build-wheels
+        shell: bash -el {0}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheels
+          path: dist/*.whl
+
+  try-wheels:
+    needs: wheels
     strategy:
       fail-fast: false
       matrix:
-        # The toolkit locks files with fcntl, which Windows lacks.
-        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, windows-2025]
+        python: ["3.10", "3.13"]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    timeout-minutes: 30
+    defaults:
+      run:
+        shell: bash
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.13"
-      # Its settings are in pyproject.toml.
-      - run: pipx run --spec 'cibuildwheel>=3' cibuildwheel --output-dir dist
-      - uses: actions/upload-artifact@v4
+          python-version: ${{ matrix.python }}
+      - uses: actions/download-artifact@v4
         with:
-          name: wheels-${{ matrix.os }}
-          path: dist/*.whl
+          name: wheels
+          path: dist
+      # Without the sources, so that the tests meet the wheel.
+      - run: |
+          rm -r onmt runtime
+          pip install --no-index --no-deps --find-links dist onmt
+          pip install 'onmt[test]'
+          python -c 'import runtime.backends.cpu'
+          python -m pytest --all tests/runtime/backends/test_native.py tests/onmt/known

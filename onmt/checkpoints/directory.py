@@ -19,7 +19,8 @@ from onmt.text.tokenizers import OpenNMTTokenizer
 from onmt.text.vocabulary import ImportedVocabulary, Vocabulary, read_entries
 from runtime.io.bundle import index_path
 from runtime.io.checkpoint_state import delete_checkpoint, list_checkpoints, record_checkpoints
-from runtime.io.files import PARTIAL, clear_partial, locking, write_file
+from runtime.io.files import clear_partial, locking, write_file
+from runtime.io.system import PARTIAL
 from runtime.saved_model import FILE_NAME
 
 logger = logging.getLogger(__name__)

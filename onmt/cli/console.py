@@ -90,9 +90,11 @@ def add_shortlist_flag(parser: Any) -> None:
 
 @contextlib.contextmanager
 def console(log_level: str = "INFO", expected: tuple[type[Exception], ...] = ()) -> Iterator[None]:
-    """Sends results to stdout as UTF-8 and logs to stderr, and ends a failure with its message."""
+    """Sends results to stdout and logs to stderr, as UTF-8, and ends a failure with its message."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+    if isinstance(sys.stderr, io.TextIOWrapper):
+        sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
     logging.basicConfig(format="%(levelname)s:onmt:%(message)s", level=log_level)
     for library in ("httpx", "httpx2"):  # They log every request of a download.
         logging.getLogger(library).setLevel(logging.WARNING)

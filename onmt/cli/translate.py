@@ -73,7 +73,9 @@ def _translator(args: argparse.Namespace, stack: contextlib.ExitStack) -> Any:
     from onmt.translator import Translator
 
     if not is_own_model(model := Path(args.model)):
-        model = Path(stack.enter_context(tempfile.TemporaryDirectory()), "model")
+        model = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), "model"
+        )
         import_model(
             args.model,
             model,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onmt.errors import UserError
+from runtime.io.system import read_at
 
 _CHUNK_BYTES = 1 << 20
 
@@ -50,6 +51,6 @@ class ChangeGuard:
     def _read_checksum(self) -> int:
         checksum = 0
         for start in range(0, self._size, _CHUNK_BYTES):
-            chunk = os.pread(self._descriptor, min(_CHUNK_BYTES, self._size - start), start)
+            chunk = read_at(self._descriptor, min(_CHUNK_BYTES, self._size - start), start)
             checksum = zlib.crc32(chunk, checksum)
         return checksum

@@ -16,6 +16,7 @@ from onmt.data.text_file import as_lengths
 from onmt.errors import UserError
 from runtime.graph.errors import DataLossError
 from runtime.io.records import read_record
+from runtime.io.system import open_shared, read_at
 from runtime.protos import Example
 
 MAX_DEPTH = 1 << 16
@@ -54,7 +55,7 @@ class RecordFile:
         """Reads all records, or the first `limit` of them."""
         if not os.path.isfile(path):
             raise UserError(f"Cannot read {path}: records must be in an ordinary file.")
-        self.path, self._descriptor = path, os.open(path, os.O_RDONLY)
+        self.path, self._descriptor = path, open_shared(path)
         weakref.finalize(self, os.close, self._descriptor)
         self._guard = None if limit else ChangeGuard(path, self._descriptor)
         self.depth: int | None = None
@@ -70,7 +71,7 @@ class RecordFile:
                 )
             self._offsets.append(end)
             # A record ends in a checksum of its own.
-            self.checksum = zlib.crc32(os.pread(self._descriptor, 4, end - 4), self.checksum)
+            self.checksum = zlib.crc32(read_at(self._descriptor, 4, end - 4), self.checksum)
             lengths.append(time)
         self.lengths = as_lengths(lengths)
 

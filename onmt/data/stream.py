@@ -1,6 +1,5 @@
 """Text that is read in pieces, so that a typed line or a large file is answered at once."""
 
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -48,7 +47,9 @@ def read_in_pieces(path: str | Path, tokenizer: Tokenizer) -> Iterator[ReceivedL
 def read_standard_input(tokenizer: Tokenizer) -> Iterator[ReceivedLines]:
     """Yields all complete lines that have arrived so far. It blocks only while there are none."""
     count, rest = 0, b""
-    while data := os.read(_STANDARD_INPUT, _READ_BYTES):
+    # Python's own file, and not the descriptor, gives UTF-8 from a Windows console.
+    file = open(_STANDARD_INPUT, "rb", buffering=0, closefd=False)  # noqa: SIM115
+    while data := file.read(_READ_BYTES):
         *lines, rest = (rest + data).split(b"\n")
         if lines:
             yield ReceivedLines(lines, count, tokenizer)

@@ -14,6 +14,7 @@ from onmt.data.change_guard import ChangeGuard
 from onmt.text.lines import decode_line, is_compressed, read_raw_lines
 from onmt.text.tokenizers import SPACES, Tokenizer
 from runtime.io.files import naming
+from runtime.io.system import open_shared, read_at
 
 # Lengths take two bytes each. A longer line, which no run accepts, counts as this long.
 _LONGEST = 30_000
@@ -38,7 +39,7 @@ class TextFile:
         self.path, self._tokenizer = path, tokenizer
         # A file that is not seekable, such as a pipe or a gzip file, is copied.
         is_copied = is_compressed(path) or not os.path.isfile(path)
-        self._file = tempfile.TemporaryFile() if is_copied else open(path, "rb")  # noqa: SIM115
+        self._file = tempfile.TemporaryFile() if is_copied else open(path, "rb", opener=open_shared)  # noqa: SIM115
         weakref.finalize(self, self._file.raw.close)
         self._guard = None if is_copied else ChangeGuard(path, self._file.fileno())
         is_small = not is_copied and os.path.getsize(path) < 2**31
@@ -69,7 +70,7 @@ class TextFile:
     def texts(self, lines: Iterable[int]) -> list[str]:
         """Some lines, counted from 0."""
         descriptor, offsets = self._file.fileno(), self._offsets
-        read = [(i, os.pread(descriptor, offsets[i + 1] - offsets[i], offsets[i])) for i in lines]
+        read = [(i, read_at(descriptor, offsets[i + 1] - offsets[i], offsets[i])) for i in lines]
         if self._guard:
             self._guard.check()
         return [decode_line(raw, self.path, i + 1) for i, raw in read]

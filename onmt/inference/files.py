@@ -13,7 +13,7 @@ from onmt.data.corpus import Corpus
 from onmt.data.stream import read_in_pieces, read_standard_input
 from onmt.errors import UserError
 from onmt.models.model import Model, Task
-from onmt.text.lines import open_output
+from onmt.text.lines import STANDARD_INPUT, open_output
 from onmt.text.tokenizers import OpenNMTTokenizer
 
 PathLike = str | Path
@@ -58,7 +58,7 @@ def to_score(model: Model, paths: Sequence[PathLike], target: PathLike | None) -
 def _named(paths: Sequence[PathLike]) -> list[PathLike]:
     if paths.count("-") > 1:
         raise UserError("Only one of the files can be standard input.")
-    return ["/dev/stdin" if path == "-" else path for path in paths]
+    return [STANDARD_INPUT if path == "-" else path for path in paths]
 
 
 def open_results(

@@ -4,11 +4,12 @@ import contextlib
 import dataclasses
 import itertools
 import math
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import Future, InvalidStateError, wait
 from typing import Any
 
 import runtime as rt
@@ -295,6 +296,13 @@ def _concurrent_batches(session: rt.Session, batch_size: int) -> int:
     return min(threads, MAX_CONCURRENT_BATCHES)
 
 
+def _result(future: Future[Any]) -> Any:
+    """On Windows, Ctrl-C interrupts no wait for a lock."""
+    while sys.platform == "win32" and not future.done():
+        wait([future], timeout=0.2)
+    return future.result()
+
+
 @contextlib.contextmanager
 def results_in_order(
     engine: InferenceEngine,
@@ -314,9 +322,9 @@ def results_in_order(
         while window := list(itertools.islice(requests, batch_size * WINDOW_BATCHES)):
             ordered = sorted(window, key=lambda x: -(x.width // (bucket_width or 1)))
             futures = dict(zip(ordered, scheduler.submit(ordered, scheduler), strict=True))
-            yield from (future.result() for future in previous)
+            yield from map(_result, previous)
             previous = [futures[request] for request in window]
-        yield from (future.result() for future in previous)
+        yield from map(_result, previous)
 
     with contextlib.closing(scheduler):
         yield results()

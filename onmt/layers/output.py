@@ -66,7 +66,12 @@ class OutputLayer(rt.layers.Module):
         return rt.nn.cross_entropies(x, *self._weights(x), labels)
 
     def loss(
-        self, x: rt.Tensor, labels: rt.Tensor, scale: rt.Tensor, smoothing: float = 0.0, consistency: float = 0.0
+        self,
+        x: rt.Tensor,
+        labels: rt.Tensor,
+        scale: rt.Tensor,
+        smoothing: float = 0.0,
+        consistency: float = 0.0,
     ) -> rt.Tensor:
         """Computes the cross-entropy loss to train on.
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import signal
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -41,9 +42,12 @@ class Addresses(NamedTuple):
 
 async def serve(models: Models, addresses: Addresses, poll_seconds: float) -> None:
     """Returns after SIGINT or SIGTERM, once the requests that were under way are answered."""
-    stop = asyncio.Event()
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        if sys.platform == "win32":  # Its event loop takes no handlers.
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        else:
+            loop.add_signal_handler(number, stop.set)
     async with contextlib.AsyncExitStack() as stack:
         for service in models.services if poll_seconds else ():
             stack.callback(asyncio.create_task(_follow(service, poll_seconds)).cancel)

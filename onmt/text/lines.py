@@ -15,6 +15,7 @@ from onmt.errors import UserError
 from onmt.text.file_kinds import refuse_structured
 
 BYTE_ORDER_MARK = "\ufeff"
+STANDARD_INPUT = "/dev/stdin"  # It is read by this name on Windows too.
 
 
 def is_compressed(path: str | Path) -> bool:
@@ -25,6 +26,9 @@ def read_raw_lines(path: str | Path) -> Iterator[bytes]:
     """Yields lines as bytes. Only LF ends one, so no stray character misaligns parallel files."""
     refuse_structured(path)
     try:
+        if path == STANDARD_INPUT:
+            yield from open(0, "rb", closefd=False)  # noqa: SIM115
+            return
         with gzip.open(path) if is_compressed(path) else open(path, "rb") as file:
             yield from file
     except (OSError, EOFError, zlib.error) as error:

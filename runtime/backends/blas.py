@@ -40,7 +40,8 @@ class _SharedLimit:
 
 
 _limit = _SharedLimit()
-os.register_at_fork(after_in_child=_limit.forget_other_threads)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_limit.forget_other_threads)
 
 
 def limited(kernel: Callable[..., Any], threads: int) -> Callable[..., Any]:

@@ -332,9 +332,10 @@ def _in_forked_child() -> None:
         session._forget_other_threads()
 
 
-os.register_at_fork(
-    before=_planning.acquire, after_in_parent=_planning.release, after_in_child=_in_forked_child
-)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_planning.acquire, after_in_parent=_planning.release, after_in_child=_in_forked_child
+    )
 
 
 class InteractiveSession(Session):

@@ -15,6 +15,7 @@ from runtime.graph.errors import DataLossError, NotFoundError
 from runtime.graph.matrices import row_blocks
 from runtime.io.checksums import masked_crc, masked_crc_of_parts
 from runtime.io.files import replacing, write_file
+from runtime.io.system import open_shared
 from runtime.io.table import decode_table, encode_table
 from runtime.protos import BundleEntryProto, BundleHeaderProto
 
@@ -85,7 +86,7 @@ class BundleReader:
 
     def _open(self, path: Path) -> BinaryIO | None:
         if path not in self._files and path.is_file():
-            self._files[path] = file = path.open("rb", buffering=0)
+            self._files[path] = file = open(path, "rb", buffering=0, opener=open_shared)  # noqa: SIM115
             weakref.finalize(self, file.close)
         return self._files.get(path)
 

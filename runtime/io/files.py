@@ -1,22 +1,17 @@
 """Atomic writes of files and directories: a crash leaves the old content or all of the new."""
 
 import contextlib
-import ctypes
-import fcntl
 import filecmp
 import logging
 import os
 import shutil
-import sys
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-logger = logging.getLogger(__name__)
+from runtime.io.system import PARTIAL, exchange, lock, rename, sync
 
-# Whatever has this suffix is unfinished, and is garbage once its writer has gone.
-PARTIAL = ".partial"
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # The latter is also macOS's RENAME_SWAP.
+logger = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -40,9 +35,9 @@ def replacing(path: str | Path) -> Iterator[BinaryIO]:
         with naming(path, temporary):
             with temporary.open("wb") as file:
                 yield file
-            _fsync(temporary)
-            temporary.replace(path)
-            _fsync(temporary.parent)
+            sync(temporary)
+            rename(temporary, Path(path))
+            sync(temporary.parent)
     finally:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             temporary.unlink()
@@ -79,25 +74,25 @@ def publishing(
             yield staging
             files = _files_in(staging)
             for each in [*staging.rglob("*"), staging]:
-                _fsync(each)
+                sync(each)
             dropped = {x.relative_to(path) for x in obsolete}.difference(files)
             if can_move and not any(target.glob("*")):
-                staging.replace(target)
+                rename(staging, target)
             elif not (can_move and _swap(staging, target, files, dropped)):
                 for name in sorted(files, key=lambda x: [x.match(end) for end in reversed(last)]):
                     (target / name).parent.mkdir(parents=True, exist_ok=True)
-                    (staging / name).replace(target / name)
-                    _fsync((target / name).parent)
+                    rename(staging / name, target / name)
+                    sync((target / name).parent)
                 for name in dropped:
                     (target / name).unlink(missing_ok=True)
-            _fsync(staging.parent)
+            sync(staging.parent)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
 
 def _cannot_be_renamed(folder: Path) -> bool:
     contains_cwd = Path.cwd().is_relative_to(folder)
-    return contains_cwd or folder.is_mount() or not os.access(folder.parent, os.W_OK)
+    return contains_cwd or os.path.ismount(folder) or not os.access(folder.parent, os.W_OK)
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -121,20 +116,15 @@ def _swap(staging: Path, target: Path, files: Sequence[Path], dropped: Collectio
         shutil.copytree(target, staging, True, ignored, os.link, dirs_exist_ok=True)
     except OSError:
         return False
-    library, names = ctypes.CDLL(None), (bytes(staging), bytes(target))
-    if sys.platform == "darwin":
-        return not library.renamex_np(*names, _RENAME_EXCHANGE)
-    exchange = getattr(library, "renameat2", None)
-    return bool(
-        exchange and not exchange(_AT_FDCWD, names[0], _AT_FDCWD, names[1], _RENAME_EXCHANGE)
-    )
+    return exchange(staging, target)
 
 
 def remove_folder(path: Path) -> None:
     """Removes a directory atomically, by renaming it first."""
     renamed = Path(f"{path}{PARTIAL}")
     shutil.rmtree(renamed, ignore_errors=True)
-    shutil.rmtree(path.rename(renamed))
+    rename(path, renamed)
+    shutil.rmtree(renamed)
 
 
 def clear_partial(folder: Path, pattern: str = "*") -> None:
@@ -150,22 +140,11 @@ def clear_partial(folder: Path, pattern: str = "*") -> None:
 def locking(folder: Path, waits: bool) -> Iterator[None]:
     """Creates the folder, and locks it. Unless it `waits`, it may raise BlockingIOError."""
     folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
+    with contextlib.ExitStack() as stack:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX if waits else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.enter_context(lock(folder, waits))
         except BlockingIOError:
             raise
         except OSError as error:  # Some network file systems have no locks.
             logger.warning("Cannot lock %s against a second writer: %s.", folder, error.strerror)
         yield
-    finally:
-        os.close(descriptor)
-
-
-def _fsync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

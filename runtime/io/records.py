@@ -9,6 +9,7 @@ from pathlib import Path
 from runtime.graph.errors import DataLossError
 from runtime.io.checksums import masked_crc
 from runtime.io.files import naming
+from runtime.io.system import read_at
 
 _LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
 _HEADER_BYTES = _LENGTH.size + _CHECKSUM.size
@@ -32,7 +33,7 @@ def read_record(descriptor: int, offset: int) -> tuple[bytes, int]:
 def _read_and_verify(descriptor: int, offset: int, size: int) -> bytes:
     if offset + size + _CHECKSUM.size > os.fstat(descriptor).st_size:
         raise DataLossError("the record is cut short")
-    stored = os.pread(descriptor, size + _CHECKSUM.size, offset)
+    stored = read_at(descriptor, size + _CHECKSUM.size, offset)
     data, (checksum,) = stored[:size], _CHECKSUM.unpack(stored[size:])
     if checksum != masked_crc(data):
         raise DataLossError("the record does not match its checksum")

@@ -186,7 +186,14 @@ def _cross_entropy_loss(op: CrossEntropyLoss, binding: Binding) -> Kernel | None
             scratch = _logits(x[rows], forward, bias)
             sums = partial_sums(len(scratch), classes)
             native.cross_entropy(
-                scratch, labels[rows], losses[rows], *op.targets(classes), True, scale, sums, op.consistency
+                scratch,
+                labels[rows],
+                losses[rows],
+                *op.targets(classes),
+                True,
+                scale,
+                sums,
+                op.consistency,
             )
             backward.multiply(scratch, dx[rows])
             if not is_frozen:

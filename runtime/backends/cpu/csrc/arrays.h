@@ -1,6 +1,7 @@
 // NumPy's arrays and scalars, as C sees them.
 #pragma once
 #define PY_SSIZE_T_CLEAN
+#define Py_LIMITED_API 0x030A0000 // So one build serves Python 3.10 and all later ones.
 #include <Python.h>
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
@@ -39,10 +40,10 @@ static inline bool view_of(PyObject *object, View *view) {
     }
 #define SCALAR(kind, number)                                                                       \
     if (Py_IS_TYPE(object, &Py##kind##ArrType_Type)) {                                             \
-        *view = (View){.data = (char *)&PyArrayScalar_VAL(object, kind),                           \
+        *view = (View){.data = (char *)&((Py##kind##ScalarObject *)object)->obval,                 \
                        .type = number,                                                             \
                        .flags = NPY_ARRAY_CARRAY_RO,                                               \
-                       .item_bytes = sizeof PyArrayScalar_VAL(object, kind),                       \
+                       .item_bytes = sizeof((Py##kind##ScalarObject *)object)->obval,              \
                        .size = 1};                                                                 \
         return true;                                                                               \
     }

@@ -440,7 +440,8 @@ METHOD(cross_entropy) {
     PyObject *logits, *labels, *losses, *partials = Py_None;
     CrossEntropy c = {0};
     int to_gradient;
-    PARSE("OOOffpf|Of", &logits, &labels, &losses, &c.on, &c.off, &to_gradient, &c.scale, &partials, &c.consistency);
+    PARSE("OOOffpf|Of", &logits, &labels, &losses, &c.on, &c.off, &to_gradient, &c.scale, &partials,
+          &c.consistency);
     Array rows = take_floats(&a, logits, ANY_SIZE, WRITE);
     c.logits = rows.data;
     c.rows = row_count(rows);
@@ -450,7 +451,8 @@ METHOD(cross_entropy) {
     c.losses = take_floats(&a, losses, c.rows, WRITE).data;
     Index sums = divide_up(c.rows, BLOCK_OF_ROWS) * c.classes;
     c.partials = take_floats(&a, partials, sums, WRITE | OPTIONAL).data;
-    require(&a, !c.consistency || (c.to_gradient && c.partials && c.rows % 2 == 0), "twins need gradients and partial sums");
+    require(&a, !c.consistency || (c.to_gradient && c.partials && c.rows % 2 == 0),
+            "twins need gradients and partial sums");
     RUN_KERNEL(cross_entropy, c);
     return finish(&a);
 }

@@ -292,9 +292,19 @@ typedef struct {
 
 extern Index level2_cache_bytes; // Of one core.
 extern const KernelTable avx512_kernels, avx2_kernels, portable_kernels;
+void multiply_avx2_vnni(int threads, const Gemm *);
+void multiply_neon_dotprod(int threads, const Gemm *);
+void multiply_neon_i8mm(int threads, const Gemm *);
+void multiply_neon_bfmmla(int threads, const Gemm *);
 void multiply_avx512_vnni(int threads, const Gemm *);
 void multiply_avx512_bf16(int threads, const Gemm *);
 
 #if defined(__x86_64__) && (__GNUC__ >= 10 || __clang_major__ >= 10)
 #define HAS_BF16_INTRINSICS
+#endif
+#if defined(__x86_64__) && (__GNUC__ >= 11 || __clang_major__ >= 13)
+#define HAS_AVX_VNNI_INTRINSICS
+#endif
+#if defined(__aarch64__) && (__GNUC__ >= 10 || __clang_major__ >= 13)
+#define HAS_ARM_MATRIX_INSTRUCTIONS
 #endif

@@ -4,17 +4,9 @@
 // The GIL guards all state here.
 #include "memory.h"
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
+#include "system.h"
 
-enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20, REGION_BYTES = 1 << 30, REGIONS_IN_A_LIMIT = 32 };
+#include <stdlib.h>
 
 // Smaller buffers come from malloc, and the smallest from NumPy's own cache. Under AddressSanitizer
 // all come from malloc, so that it checks their bounds.
@@ -54,36 +46,19 @@ static void remove_gap(Piece *gap) {
 
 static Piece *add_region(size_t size) {
     Piece *region = malloc(sizeof(Piece));
-    char *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
-    if (!region || start == MAP_FAILED) {
-        if (start != MAP_FAILED)
-            munmap(start, size);
+    char *start = region ? map_region(size) : NULL;
+    if (!start) {
         free(region);
         return NULL;
     }
-#ifdef MADV_HUGEPAGE
-    madvise(start, size, MADV_HUGEPAGE);
-#endif
     *region = (Piece){.start = start, .size = size, .unused = size};
     add_gap(region);
     return region;
 }
 
-// Unused address space is free, unless `ulimit -v` or `-d` counts it. A large region would then
-// leave none for the host program's threads and libraries.
-static size_t region_bytes(void) {
-    const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
-    size_t size = REGION_BYTES;
-    struct rlimit limit;
-    for (int i = 0; i < 2; i++)
-        if (!getrlimit(resources[i], &limit) && limit.rlim_cur / REGIONS_IN_A_LIMIT < size)
-            size = round_up(limit.rlim_cur / REGIONS_IN_A_LIMIT + 1, HUGE_PAGE);
-    return size;
-}
-
 static void drop_region(Piece *region) {
     used_bytes -= region->size - region->unused;
-    munmap(region->start, region->size);
+    unmap_region(region->start, region->size);
     free(region);
 }
 
@@ -159,30 +134,32 @@ typedef struct {
     Piece *piece; // NULL for a small buffer.
 } Buffer;
 
+static PyObject *buffer_type;
+
 static void drop_buffer(PyObject *self) {
     const Buffer *buffer = (Buffer *)self;
     if (buffer->piece)
         release(buffer->piece);
     else
-        free(buffer->block);
+        free_aligned(buffer->block);
     PyObject_Free(self);
+    Py_DECREF(buffer_type);
 }
 
-PyTypeObject BufferType = {
-    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "runtime.backends.cpu.native.Buffer",
-    .tp_basicsize = sizeof(Buffer),
-    .tp_dealloc = drop_buffer,
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-};
+bool start_memory(void) {
+    static PyType_Slot slots[] = {{Py_tp_dealloc, drop_buffer}, {0}};
+    static PyType_Spec spec = {"runtime.backends.cpu.native.Buffer", sizeof(Buffer), 0,
+                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    return (buffer_type = PyType_FromSpec(&spec));
+}
 
 static PyObject *allocate(Index size) {
-    Buffer *buffer = PyObject_New(Buffer, &BufferType);
+    Buffer *buffer = PyObject_New(Buffer, (PyTypeObject *)buffer_type);
     if (!buffer)
         return NULL;
     buffer->block = buffer->piece = NULL;
     if ((size_t)size < POOLED_BYTES) {
-        if (posix_memalign(&buffer->block, ALIGNMENT, size ? size : 1))
-            buffer->block = NULL;
+        buffer->block = allocate_aligned(size ? size : 1);
     } else if ((buffer->piece = take(round_up(size, ALIGNMENT)))) {
         buffer->block = buffer->piece->start;
     }
@@ -247,7 +224,7 @@ PyObject *memory_in_use(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)
 }
 
 PyObject *trim_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    const Index page = sysconf(_SC_PAGESIZE);
+    const Index page = page_bytes();
     for (Piece *gap = newest_gap, *next; gap; gap = next) {
         next = gap->older;
         if (!gap->before && !gap->after) {
@@ -258,12 +235,10 @@ PyObject *trim_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) 
         char *first = (char *)round_up((Index)gap->start, page);
         const Index whole_pages = (gap->start + gap->size - first) / page;
         if (whole_pages > 0 && gap->unused < gap->size)
-            madvise(first, whole_pages * page, MADV_DONTNEED);
+            discard_pages(first, whole_pages * page);
         used_bytes -= gap->size - gap->unused;
         gap->unused = gap->size;
     }
-#ifdef __GLIBC__
-    malloc_trim(0); // NumPy's arrays, such as the weights as they were read, come from there.
-#endif
+    trim_heap(); // NumPy's arrays, such as the weights as they were read, come from there.
     Py_RETURN_NONE;
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include "arrays.h"
 
-extern PyTypeObject BufferType;
+bool start_memory(void); // Once, before the first use.
 
 // An uninitialized, contiguous array of one of NumPy's type numbers.
 PyObject *new_array(int rank, const npy_intp *shape, int type);

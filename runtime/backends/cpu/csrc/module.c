@@ -2,27 +2,18 @@
 #define IMPORTS_NUMPY
 #include "bindings.h"
 #include "memory.h"
+#include "processor.h"
 #include "shortcuts.h"
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
+#include <stddef.h>
 #include <string.h>
 #include <structmember.h>
 
 // The tables that this processor can run, slowest first.
-static KernelTable usable[5];
+static KernelTable usable[6];
 static int usable_count;
 
 Index level2_cache_bytes = 512 << 10;
-
-static void find_cache_size(void) {
-#ifdef __x86_64__ // Intel and AMD both answer this leaf, in KiB.
-    unsigned a, b, c, d;
-    if (__get_cpuid(0x80000006, &a, &b, &c, &d) && c >> 16)
-        level2_cache_bytes = (Index)(c >> 16) << 10;
-#endif
-}
 
 static KernelTable *add_table(const char *name, const KernelTable *like) {
     usable[usable_count] = *like;
@@ -31,23 +22,34 @@ static KernelTable *add_table(const char *name, const KernelTable *like) {
 }
 
 static void find_usable_tables(void) {
+    const Processor has = find_processor();
+    if (has.level2_cache_bytes)
+        level2_cache_bytes = has.level2_cache_bytes;
     usable_count = 0;
-    add_table("portable", &portable_kernels);
-#ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
-        return;
-    add_table("avx2", &avx2_kernels);
-    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
-        !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl"))
-        return;
-    KernelTable *table = add_table("avx512", &avx512_kernels);
-    if (!__builtin_cpu_supports("avx512vnni"))
-        return;
-    table = add_table("avx512_vnni", table);
-    table->multiply[INT8] = multiply_avx512_vnni;
+    __attribute__((unused)) KernelTable *table = add_table("portable", &portable_kernels);
+#if defined(__x86_64__)
+    if (has.avx2)
+        table = add_table("avx2", &avx2_kernels);
+#ifdef HAS_AVX_VNNI_INTRINSICS
+    if (has.avx_vnni)
+        add_table("avx2_vnni", table)->multiply[INT8] = multiply_avx2_vnni;
+#endif
+    if (has.avx512)
+        table = add_table("avx512", &avx512_kernels);
+    if (has.avx512_vnni)
+        (table = add_table("avx512_vnni", table))->multiply[INT8] = multiply_avx512_vnni;
 #ifdef HAS_BF16_INTRINSICS
-    if (__builtin_cpu_supports("avx512bf16"))
+    if (has.avx512_bf16)
         add_table("avx512_bf16", table)->multiply[BFLOAT16] = multiply_avx512_bf16;
+#endif
+#elif defined(__aarch64__)
+    if (has.dot_product)
+        (table = add_table("neon_dotprod", table))->multiply[INT8] = multiply_neon_dotprod;
+#ifdef HAS_ARM_MATRIX_INSTRUCTIONS
+    if (has.i8mm)
+        (table = add_table("neon_i8mm", table))->multiply[INT8] = multiply_neon_i8mm;
+    if (has.bf16)
+        add_table("neon_bfmmla", table)->multiply[BFLOAT16] = multiply_neon_bfmmla;
 #endif
 #endif
 }
@@ -73,7 +75,7 @@ static PyObject *new_kernels(PyTypeObject *type, PyObject *args, PyObject *Py_UN
         i++;
     if (i == usable_count || threads < 1)
         return PyErr_Format(PyExc_ValueError, "cannot run %s kernels on %d threads", name, threads);
-    Kernels *self = (Kernels *)type->tp_alloc(type, 0);
+    Kernels *self = (Kernels *)PyType_GenericAlloc(type, 0);
     if (self) {
         self->table = &usable[i];
         self->threads = threads;
@@ -86,14 +88,10 @@ static PyMemberDef members[] = {
     {0},
 };
 
-static PyTypeObject KernelsType = {
-    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "runtime.backends.cpu.native.Kernels",
-    .tp_basicsize = sizeof(Kernels),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_methods = kernel_methods,
-    .tp_members = members,
-    .tp_new = new_kernels,
-};
+static PyType_Slot slots[] = {
+    {Py_tp_methods, kernel_methods}, {Py_tp_members, members}, {Py_tp_new, new_kernels}, {0}};
+static PyType_Spec kernels_spec = {"runtime.backends.cpu.native.Kernels", sizeof(Kernels), 0,
+                                   Py_TPFLAGS_DEFAULT, slots};
 
 static PyMethodDef functions[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS, "Those that can run here, fastest first."},
@@ -111,12 +109,13 @@ PyMODINIT_FUNC PyInit_native(void) {
     if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0)
         return NULL;
     find_usable_tables();
-    find_cache_size();
-    if (!start_scratch())
+    if (!start_pool())
         return PyErr_NoMemory();
-    PyObject *module = PyModule_Create(&definition);
-    if (module && (PyType_Ready(&BufferType) < 0 || PyModule_AddType(module, &KernelsType) < 0 ||
+    PyObject *type = start_memory() ? PyType_FromSpec(&kernels_spec) : NULL;
+    PyObject *module = type ? PyModule_Create(&definition) : NULL;
+    if (module && (PyModule_AddObjectRef(module, "Kernels", type) < 0 ||
                    PyModule_AddIntMacro(module, BLOCK_OF_ROWS) < 0))
         Py_CLEAR(module);
+    Py_XDECREF(type);
     return module;
 }

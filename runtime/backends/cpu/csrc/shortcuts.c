@@ -359,10 +359,17 @@ static PyObject *call(Shortcut function, PyObject *bound, PyObject *const *args,
     for (int i = 0; is_plain && i < count; i++)
         is_plain = view_of(args[i], &inputs[i]) && inputs[i].rank <= MAX_RANK &&
                    inputs[i].flags & NPY_ARRAY_ALIGNED;
-    PyObject *result = is_plain ? function(PyTuple_GET_ITEM(bound, 0), inputs, (int)count) : NULL;
+    PyObject *result = is_plain ? function(PyTuple_GetItem(bound, 0), inputs, (int)count) : NULL;
     if (result || PyErr_Occurred())
         return result;
-    return PyObject_Vectorcall(PyTuple_GET_ITEM(bound, 1), args, count, NULL);
+    PyObject *all = PyTuple_New(count);
+    if (!all)
+        return NULL;
+    for (Index i = 0; i < count; i++)
+        PyTuple_SetItem(all, i, Py_NewRef(args[i]));
+    result = PyObject_CallObject(PyTuple_GetItem(bound, 1), all);
+    Py_DECREF(all);
+    return result;
 }
 
 #define EACH_SHORTCUT(DO)                                                                          \

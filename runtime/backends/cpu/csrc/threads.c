@@ -4,19 +4,15 @@
 // the rows that it wrote in one kernel are in its cache for the next. It then steals from the rest.
 #include "threads.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
+#include "system.h"
+
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <string.h>
-#include <time.h>
 
 enum {
     MAX_JOBS = 16,
     MAX_WORKERS = 255,
     MAX_PARTS = 32,
-    STACK_BYTES = 1 << 20,
     // Waking a thread costs more than most gaps between two kernels, so a worker waits this long
     // before it sleeps.
     SPIN_NANOSECONDS = 1000000,
@@ -42,8 +38,6 @@ typedef struct {
 static Slot slots[MAX_JOBS];
 static atomic_uint jobs_posted;
 static atomic_int workers, sleepers;
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
 
 #if defined(__x86_64__)
 static void relax(void) { __builtin_ia32_pause(); }
@@ -73,14 +67,8 @@ static bool spin(unsigned *spins) {
     relax();
     bool yields = ++*spins % SPINS_PER_YIELD == 0;
     if (yields)
-        sched_yield();
+        yield_thread();
     return yields;
-}
-
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
 static void work_on(Slot *slot, int thread) {
@@ -96,19 +84,19 @@ static void wait_for_job(unsigned seen) {
     int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
     for (unsigned spins = 0; jobs_posted == seen;) {
         if (spin(&spins) && nanoseconds() > deadline) {
-            pthread_mutex_lock(&mutex);
+            lock_pool();
             sleepers++;
             while (jobs_posted == seen)
-                pthread_cond_wait(&wake, &mutex);
+                wait_in_pool();
             sleepers--;
-            pthread_mutex_unlock(&mutex);
+            unlock_pool();
         }
     }
 }
 
-static void *worker(void *number) {
+static void worker(intptr_t number) {
     if (!thread_scratch())
-        return NULL; // The others do its share.
+        return; // The others do its share.
     flush_denormals();
     for (;;) {
         unsigned seen = jobs_posted;
@@ -118,41 +106,40 @@ static void *worker(void *number) {
             // While a helper is counted, the caller cannot leave, so an open job stays valid.
             int others = slot->helpers++;
             if (slot->open && others < slot->max_helpers)
-                work_on(slot, (int)(intptr_t)number);
+                work_on(slot, (int)number);
             slot->helpers--;
         }
         wait_for_job(seen);
     }
-    return NULL;
 }
 
 // A forked child has none of its parent's threads.
 static void forget_workers(void) {
     memset(slots, 0, sizeof slots);
     workers = sleepers = 0;
-    pthread_mutex_init(&mutex, NULL);
-    pthread_cond_init(&wake, NULL);
 }
 
-static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
+bool start_pool(void) {
+    prepare_threads(worker, forget_workers);
+    return start_thread_storage();
+}
+
+// It is not on the stack, since a caller's thread may have a small one. Only the pages that a
+// kernel touches take memory.
+void *thread_scratch(void) {
+    void *scratch = thread_storage();
+    if (scratch || !(scratch = allocate_aligned(SCRATCH_BYTES)) || set_thread_storage(scratch))
+        return scratch;
+    free_aligned(scratch);
+    return NULL;
+}
 
 // If the system refuses a thread, the others do its share.
 static void start_workers(int wanted) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    sigset_t all, previous; // Signals are for Python's threads.
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pthread_mutex_lock(&mutex);
-    for (pthread_t thread; workers < wanted; workers++)
-        pthread_create(&thread, &attributes, worker, (void *)(intptr_t)(workers + 1));
-    pthread_mutex_unlock(&mutex);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    pthread_attr_destroy(&attributes);
+    lock_pool();
+    for (; workers < wanted; workers++)
+        start_thread(workers + 1);
+    unlock_pool();
 }
 
 static Slot *take_slot(void) {
@@ -186,9 +173,9 @@ void parallel_for(int threads, Index count, Index grain, Task task, const void *
     slot->open = true;
     jobs_posted++;
     if (sleepers) {
-        pthread_mutex_lock(&mutex);
-        pthread_cond_broadcast(&wake);
-        pthread_mutex_unlock(&mutex);
+        lock_pool();
+        wake_pool();
+        unlock_pool();
     }
     work_on(slot, 0);
     slot->open = false;

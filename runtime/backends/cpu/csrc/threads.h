@@ -6,6 +6,8 @@
 
 typedef ptrdiff_t Index;
 
+bool start_pool(void); // Once, before all else.
+
 // Does the items from `begin` up to `end` of some job.
 typedef void (*Task)(const void *job, Index begin, Index end);
 
@@ -17,7 +19,6 @@ void parallel_for(int threads, Index count, Index grain, Task task, const void *
 // No kernel runs on a thread that has none.
 enum { SCRATCH_BYTES = 3 << 20 };
 void *thread_scratch(void);
-bool start_scratch(void); // Once, before the first use.
 
 // Makes this thread treat denormals as zero, and returns the mode to restore afterwards.
 uint64_t flush_denormals(void);

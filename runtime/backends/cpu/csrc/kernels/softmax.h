@@ -82,7 +82,8 @@ static void cross_entropy_twins(const void *job, Index row, Index end) {
         const float total[2] = {sum_lanes(totals[0]), sum_lanes(totals[1])};
         const float gap[2] = {sum_lanes(gaps[0]) / total[0], sum_lanes(gaps[1]) / total[1]};
         for (int r = 0; r < 2; r++)
-            c.losses[row + r] = logf(total[r]) - (c.on - c.off) * (logits[r][c.labels[row + r]] - max[r]) -
+            c.losses[row + r] = logf(total[r]) -
+                                (c.on - c.off) * (logits[r][c.labels[row + r]] - max[r]) -
                                 c.off * sum_lanes(shifted[r]) +
                                 c.consistency * (gap[r] - logf(total[r] / total[!r]));
         FOR_VECTORS(i, n, 0, c.classes, {
@@ -108,7 +109,8 @@ static void cross_entropy_twins(const void *job, Index row, Index end) {
 
 static void cross_entropy(int threads, const CrossEntropy *c) {
     Index grain = c->partials ? BLOCK_OF_ROWS : row_grain(c->classes);
-    parallel_for(threads, c->rows, grain, c->consistency ? cross_entropy_twins : cross_entropy_rows, c);
+    parallel_for(threads, c->rows, grain, c->consistency ? cross_entropy_twins : cross_entropy_rows,
+                 c);
 }
 
 enum { TOP_K_BLOCK = 128 };

@@ -95,7 +95,7 @@ INLINE void add_word(Vector *sums, const int rows, const float *x, Index x_row, 
     }
 }
 
-// The same for two words of int8. Sums that were kept as floats would make the compiler spill.
+// The same for two words of int8.
 INLINE void add_int8_words(Mask *sums, const int rows, const float *x, const float *panel) {
     UNROLL for (int r = 0; r < rows; r++) {
         Vector x0 = splat_word(x + r * COPY_STRIDE), x1 = splat_word(x + r * COPY_STRIDE + 1);
@@ -107,14 +107,51 @@ INLINE void add_int8_words(Mask *sums, const int rows, const float *x, const flo
     }
 }
 
+#ifndef ADD_MATRIX_PRODUCT
+#define HAS_MATRIX_PRODUCT 0
+#else
+#define HAS_MATRIX_PRODUCT 1
+
+// The instruction multiplies two rows by two columns, over two words of depth. So for each vector
+// of columns, a pair of rows has one sum for the first two columns and one for the last two.
+INLINE void add_word_pairs(Mask *sums, const int rows, const float *x, Index x_row, Index x_step,
+                           const float *panel, const bool has_second) {
+    Vector inputs[TILE_ROWS / 2];
+    UNROLL for (int r = 0; r < rows; r += 2) {
+        const float *a = x + r * x_row, *b = r + 1 < rows ? a + x_row : a;
+        inputs[r / 2] =
+            (Vector){a[0], has_second ? a[x_step] : 0, b[0], has_second ? b[x_step] : 0};
+    }
+    UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
+        const Vector first = load(panel + j * LANES, LANES);
+        const Vector second =
+            has_second ? load(panel + PANEL_COLUMNS + j * LANES, LANES) : splat(0);
+        const Vector w[2] = {SHUFFLE(first, second, 0, 4, 1, 5),
+                             SHUFFLE(first, second, 2, 6, 3, 7)};
+        UNROLL for (int r = 0; r < (rows + 1) / 2 * 2; r++) {
+            Mask *sum = &sums[r * TILE_VECTORS + j];
+            *sum = ADD_MATRIX_PRODUCT(*sum, inputs[r / 2], w[r % 2]);
+        }
+    }
+}
+
+INLINE Vector sums_of_row(const Mask *sums, int row, int j) {
+    const Mask *pair = sums + row / 2 * 2 * TILE_VECTORS + j;
+    const Vector left = (Vector)pair[0], right = (Vector)pair[TILE_VECTORS];
+    return row % 2 ? SHUFFLE(left, right, 2, 3, 6, 7) : SHUFFLE(left, right, 0, 1, 4, 5);
+}
+#endif
+
 // The epilogue for `n` sums of a row, from `column` on: dequantization, bias, addend and ReLU.
 INLINE void finish_sums(const Tile *t, Vector sums, Index row, Index column, Index n,
                         Format format) {
     if (format == INT8) {
         Mask whole = (Mask)sums;
+#ifndef INT8_INPUTS_ARE_SIGNED
         if (t->column_sums)
             whole -= (Mask)((Bits) __builtin_convertvector(load(t->column_sums + column, n), Mask) *
                             INT8_OFFSET);
+#endif
         sums = __builtin_convertvector(whole, Vector) *
                (load(t->column_scales + column, n) * t->row_scales[row]);
     }
@@ -149,12 +186,13 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
         __builtin_prefetch(out + PANEL_COLUMNS - 1, 1);
     }
 
+    // Sums of int8 that were kept as floats would make the compiler spill.
     Vector sums[TILE_ROWS * TILE_VECTORS];
-    Mask int8_sums[TILE_ROWS * TILE_VECTORS];
-    UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) sums[i] = splat(0),
-                                                         int8_sums[i] = (Mask){0};
+    Mask word_sums[TILE_ROWS * TILE_VECTORS];
+    UNROLL for (int i = 0; i < TILE_ROWS * TILE_VECTORS; i++) sums[i] = splat(0),
+                                                              word_sums[i] = (Mask){0};
     Index stream = 0;
-    const int words = format == INT8 ? 2 : 1;
+    const int words = format == INT8 || HAS_MATRIX_PRODUCT ? 2 : 1;
     // Unrolled further, this loop makes the compiler spill sums.
     for (Index k = t->depth / words; k; k--, x += words * x_step, panel += words * PANEL_COLUMNS) {
         UNROLL for (int i = 0; i < words * LINES_PER_WORD; i++, ahead += t->ahead_step) {
@@ -162,16 +200,26 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
                 stream ^= t->stream_stride;
             __builtin_prefetch(ahead + stream, 0, 2);
         }
+#if HAS_MATRIX_PRODUCT
+        add_word_pairs(word_sums, rows, x, x_row, x_step, panel, true);
+#else
         if (format == INT8)
-            add_int8_words(int8_sums, rows, x, panel);
+            add_int8_words(word_sums, rows, x, panel);
         else
             add_word(sums, rows, x, x_row, panel, format);
+#endif
     }
 
     // Going through memory costs little after so long a loop, and keeps the code small.
     Vector spilled[TILE_ROWS * TILE_VECTORS];
+#if HAS_MATRIX_PRODUCT
+    if (t->depth % 2)
+        add_word_pairs(word_sums, rows, x, x_row, x_step, panel, false);
+    UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) sums[i] =
+        sums_of_row(word_sums, i / TILE_VECTORS, i % TILE_VECTORS);
+#endif
     UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) spilled[i] =
-        format == INT8 ? (Vector)int8_sums[i] : sums[i];
+        format == INT8 && !HAS_MATRIX_PRODUCT ? (Vector)word_sums[i] : sums[i];
     if (t->columns < PANEL_COLUMNS) {
         finish_narrow_tile(t, spilled, rows, format);
         return;

@@ -1,0 +1,13 @@
+// The int8 GEMM for Arm's dot product. It takes signed inputs, so their offset is removed first.
+#include "kernels.h"
+
+#ifdef __aarch64__
+#define INT8_INPUTS_ARE_SIGNED
+#define ADD_INT8_DOT(sum, x, w)                                                                    \
+    ARM_PRODUCT("armv8.2-a+dotprod", "sdot", "16b", sum, (Bits)x ^ 0x80808080u, w)
+#include "portable.h"
+
+#include "kernels/gemm.h"
+
+void multiply_neon_dotprod(int threads, const Gemm *p) { multiply_int8(threads, p); }
+#endif

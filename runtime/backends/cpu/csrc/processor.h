@@ -1,0 +1,12 @@
+// What this processor and its operating system can run.
+#pragma once
+#include "threads.h"
+
+typedef struct {
+    bool avx2, avx_vnni, avx512, avx512_vnni,
+        avx512_bf16;              // AVX2 with FMA; AVX-512 F, DQ, BW and VL.
+    bool dot_product, i8mm, bf16; // Arm's.
+    Index level2_cache_bytes;     // Of one core, or 0 if it does not say.
+} Processor;
+
+Processor find_processor(void);
