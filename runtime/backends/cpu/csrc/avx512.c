@@ -4,7 +4,7 @@
 #ifdef __x86_64__
 #include "avx512.h"
 #include "x86.h"
-BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")
+BEGIN_TARGET(AVX512)
 
 #define KERNEL_TABLE avx512_kernels
 #define INT8_TILE_ROWS 6

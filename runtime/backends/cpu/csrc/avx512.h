@@ -1,6 +1,13 @@
 // What the three files for AVX-512 share: 32 registers of 16 floats.
 #pragma once
 
+// These versions of Clang name the vectors' width as a feature of its own.
+#if defined(__clang__) && __clang_major__ >= 18 && __clang_major__ < 22
+#define AVX512 "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl,evex512"
+#else
+#define AVX512 "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl"
+#endif
+
 #define LANES 16
 #define TILE_ROWS 12
 #define TILE_VECTORS 2

@@ -4,7 +4,7 @@
 #ifdef HAS_BF16_INTRINSICS
 #include "avx512.h"
 #include "x86.h"
-BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl,avx512bf16")
+BEGIN_TARGET(AVX512 ",avx512bf16")
 
 #define ADD_BFLOAT16_DOT(sum, x, w) _mm512_dpbf16_ps(sum, (__m512bh)x, (__m512bh)w)
 #include "kernels/gemm.h"

@@ -4,7 +4,7 @@
 #ifdef __x86_64__
 #include "avx512.h"
 #include "x86.h"
-BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni")
+BEGIN_TARGET(AVX512 ",avx512vnni")
 
 #define ADD_INT8_DOT(sum, x, w) (Mask) _mm512_dpbusd_epi32((__m512i)(sum), (__m512i)x, (__m512i)w)
 #include "kernels/gemm.h"
