@@ -58,3 +58,19 @@ def test_the_minimal_example_learns_resumes_and_translates(project):
     assert list(map(int, steps)) == list(range(50, 801, 50))
     lines = run(*script, *flags.split(), "--src", "src-test.txt", "translate").splitlines()
     assert sum(a == b for a, b in zip(lines, read_lines("tgt-test.txt"), strict=True)) >= 15
+
+
+@pytest.mark.slow
+def test_a_student_learns_from_its_teachers_translations(trained):
+    Path("corpus").mkdir()
+    shutil.copy("src.txt", "corpus/train.en")
+    for part in ("val", "test2016"):
+        for side, language in {"src": "en", "tgt": "de"}.items():
+            shutil.copy(f"{side}-test.txt", f"corpus/{part}.{language}")
+    Path("work").mkdir()
+    model = "model: {num_layers: 1, num_units: 32, ffn_inner_dim: 32}\n"
+    write("work/overrides.yml", model + "train: {train_steps: 5}\nparams: {maximum_iterations: 9}")
+    printed = run(ROOT / "examples/distill/run", "run", "corpus", "work")
+    found = re.findall(r"^(\w+): ([\d.]+) BLEU, \d+ tokens/s$", printed, re.MULTILINE)
+    assert [name for name, _ in found] == ["teacher", "student", "shortlisted"]
+    assert float(found[0][1]) > 90 and len(read_lines("work/train.target")) == 600

@@ -1,6 +1,7 @@
 """The C kernels at the sizes where they change their ways, and the checks in front of them."""
 
 import multiprocessing
+import os
 
 import numpy as np
 import pytest
@@ -49,7 +50,9 @@ def multiply(kernels, x, matrix, *extras, compute_type="float32", relu=False):
 
 @each_instruction_set
 @each_type
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(
+    max_examples=int(os.environ.get("PRODUCT_EXAMPLES", 150)), deadline=None, derandomize=True
+)
 @given(
     rows=st.integers(0, 26) | st.sampled_from([119, 120, 121, 250]),
     depth=st.integers(0, 9) | st.sampled_from([511, 512, 513, 1030, 2101]),
