@@ -104,6 +104,7 @@ def _open_or_build(
     path: str | Path, tokenizer: Tokenizer, home: Path, guard: ChangeGuard
 ) -> CachedTokens:
     folder = home / "cache"
+    home.parent.mkdir(0o700, parents=True, exist_ok=True)  # The text may be confidential.
     with locking(home, waits=True):  # Other ranks wait here for the one that builds it.
         with contextlib.suppress(OSError):  # It may be another user's.
             os.utime(home)

@@ -1,13 +1,15 @@
 """What earlier releases stored must open, whole, and give what it gave then."""
 
+import runpy
 import shutil
 from pathlib import Path
 
 import pytest
 
 import onmt
-from onmt.checkpoints.directory import ModelDirectory
+from onmt.checkpoints.directory import ModelDirectory, open_checkpoint
 from onmt.config.documents import to_yaml
+from tests.conftest import ROOT
 from tests.onmt.formats.record import FORMATS
 from tests.onmt.project import read_lines, write
 
@@ -47,6 +49,19 @@ def test_a_checkpoint_trains_on_with_its_optimizers_state(stored):
     ).log
     assert "Saving checkpoints for 1501 " in log
     assert all("data has changed" in line for line in log.splitlines() if "WARNING" in line)
+
+
+def test_a_checkpoint_of_format_1_resumes_at_its_place_in_the_data(project, monkeypatch):
+    monkeypatch.setattr("onmt.data.token_cache.MIN_BYTES", 0)
+    runpy.run_path(str(ROOT / "examples/quickstart/grammar.py"))["write_corpus"](Path(), 3000)
+    shutil.copytree(FORMATS / "version-1/translator/run", "run")
+    before, settings = open_checkpoint("run").record, ModelDirectory("run").settings()
+    settings["train"]["train_steps"] += 1
+    config = write("c.yml", to_yaml({**settings, "model_dir": "run"}))
+    log = project.bare("train", "--config", config).log
+    after = open_checkpoint("run").record
+    assert "Tokenizing src-train.txt" in log and "WARNING" not in log
+    assert before.batch and (after.epoch, after.batch) == (before.epoch, before.batch + 1)
 
 
 def test_an_export_of_format_1_takes_the_options_that_its_graph_has(project):

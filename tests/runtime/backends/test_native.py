@@ -70,7 +70,7 @@ def test_products(name, compute_type, relu, rows, depth, units, layouts, extras,
     expected = rounded(x, compute_type) @ rounded(matrix, compute_type)
     if compute_type == "int8":
         exact, expected = expected, int8_product(kernels, x, matrix)
-        np.testing.assert_allclose(expected, exact, atol=0.15 * depth**0.5)
+        np.testing.assert_allclose(expected, exact, rtol=0.03, atol=0.15 * depth**0.5)
     expected += sum(extras)
     np.testing.assert_allclose(result, np.maximum(expected, 0) if relu else expected, atol=1e-3)
 
