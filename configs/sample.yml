@@ -11,6 +11,8 @@ data:
   train_features_file: src-train.txt    # Or a list, with one file for each corpus.
   train_labels_file: tgt-train.txt
   train_files_weights: null             # Each corpus's share, such as [0.7, 0.3].
+  train_stages: null  # Later weights, as in [{step: 4000, weights: [1, 0]}].
+  train_transforms: null  # Such as [subword_sampling]; or a list for each corpus.
   train_alignments: null                # Lines like `0-0 1-2`, for guided alignment.
   eval_features_file: src-val.txt
   eval_labels_file: tgt-val.txt
@@ -47,6 +49,7 @@ params:
   loss_scale: null                      # For float16 on a GPU; null is 1024.
   horovod: null                         # {compression: fp16} halves what MPI ranks send.
   label_smoothing: 0
+  consistency_weight: 0  # R-Drop's α.
   average_loss_in_time: false           # Divide the loss by tokens, not by sentences.
   scheduled_sampling_type: null         # constant, linear, exponential or inverse_sigmoid.
   scheduled_sampling_read_probability: null
