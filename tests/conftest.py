@@ -12,6 +12,7 @@ from tests.gpu.counting import count_calls
 from tests.gpu.strict import StrictDevice
 
 ROOT = Path(__file__).resolve().parent.parent
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs what Windows lacks")
 
 
 @pytest.fixture(autouse=True)

@@ -102,11 +102,12 @@ def console(log_level: str = "INFO", expected: tuple[type[Exception], ...] = ())
     try:
         yield
         sys.stdout.flush()
-    except BrokenPipeError:
-        _discard_output()  # The reader has left, as `head` does.
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except explained as error:
+        if _is_broken_pipe(error):
+            _discard_output()  # The reader has left, as `head` does.
+            return
         if log_level == "DEBUG":
             raise
         message = str(error)
@@ -117,6 +118,12 @@ def console(log_level: str = "INFO", expected: tuple[type[Exception], ...] = ())
             message = f"Cannot write to standard output: {error.strerror}."
             _discard_output()
         sys.exit(f"Error: {message}")
+
+
+def _is_broken_pipe(error: Exception) -> bool:
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return not error.filename
+    return isinstance(error, BrokenPipeError)
 
 
 def _discard_output() -> None:

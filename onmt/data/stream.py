@@ -52,7 +52,7 @@ def read_standard_input(tokenizer: Tokenizer) -> Iterator[ReceivedLines]:
     while data := file.read(_READ_BYTES):
         *lines, rest = (rest + data).split(b"\n")
         if lines:
-            yield ReceivedLines(lines, count, tokenizer)
+            yield ReceivedLines([x + b"\n" for x in lines], count, tokenizer)
         count += len(lines)
         if len(rest) > MAX_LINE_BYTES:
             raise UserError(

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import os
 import random
 import subprocess
 import sys
@@ -134,7 +135,8 @@ class Project:
             error = exit.code
         assert isinstance(error, str) if fails else error is None, error
         assert "\n" not in (error or ""), "an error must be one line"
-        return Outcome(self._capsys.readouterr().out, self._caplog.text, error)
+        log, error = (x and x.replace(os.sep, "/") for x in (self._caplog.text, error))
+        return Outcome(self._capsys.readouterr().out, log, error)
 
     def build_vocab(self, *words, fails=False):
         return self._call(build_vocab, words, fails)

@@ -16,6 +16,7 @@ import runtime as rt
 from runtime.backends import available_kernels, limits
 from runtime.execution import session as sessions
 from runtime.ops.linear import Linear
+from tests.conftest import needs_posix
 
 needs_native = pytest.mark.skipif(len(available_kernels()) == 1, reason="needs the native kernels")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -113,6 +114,7 @@ def test_the_hosts_blas_is_limited_only_within_a_kernel_that_uses_it(monkeypatch
 
 
 @pytest.mark.parametrize("stage", ["planning", "running"])
+@needs_posix
 def test_a_child_that_is_forked_during_another_threads_call_works(monkeypatch, stage):
     parent, is_inside, may_leave = os.getpid(), threading.Event(), threading.Event()
     owner, name = (sessions, "lower") if stage == "planning" else (Linear, "compute")

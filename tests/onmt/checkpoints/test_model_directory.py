@@ -33,7 +33,9 @@ def test_a_moved_directory_needs_nothing_else(trained):
 
 
 def test_pruning_a_copy_never_deletes_from_the_original(trained):
-    listed = Path("run/checkpoint").read_text().replace('"model', f'"{Path.cwd()}/run/model')
+    listed = (
+        Path("run/checkpoint").read_text().replace('"model', f'"{Path.cwd().as_posix()}/run/model')
+    )
     write("run/checkpoint", listed)
     shutil.copytree("run", "copy")
     os.remove("copy/model.ckpt-0.index")
@@ -89,7 +91,7 @@ def test_a_damaged_checkpoint_is_named_with_the_last_good_one(trained, suffix, d
     path = Path(f"run/model.ckpt-401.{suffix}")
     path.write_bytes(damage(path.read_bytes()))
     for outcome in (trained.infer(fails=True), trained.train(steps=402, fails=True)):
-        assert str(path) in outcome.error
+        assert path.as_posix() in outcome.error
         assert "The last good checkpoint is run/model.ckpt-400" in outcome.error
 
     listed = Path("run/checkpoint").read_text()

@@ -156,9 +156,9 @@ def test_it_is_fine_tuned_with_no_vocabulary_named(project, name):
     export = Path(project.bare("export", "--checkpoint_path", "last").lines[0])
     translator = onmt.Translator(export)
     assert translator.decoding() == options
-    assert [x.text for x in translator.translate(SOURCES[:3])] == Path("a.de").read_text().split(
-        "\n"
-    )
+    assert [x.text for x in translator.translate(SOURCES[:3])] == Path("a.de").read_text(
+        "utf-8"
+    ).split("\n")
     origin = yaml.safe_load((export / "assets.extra/origin.yml").read_text())
     assert (origin["source"], origin["license"]) == (name, "cc-by-4.0")
     assert (export / "assets.extra/LICENSE").read_text() == "Terms"

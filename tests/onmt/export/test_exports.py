@@ -11,7 +11,7 @@ import pytest
 
 import onmt
 import runtime as rt
-from tests.conftest import ROOT
+from tests.conftest import ROOT, needs_posix
 from tests.onmt.project import TRANSFORMER, read_lines, write
 from tests.onmt.text.test_tokenizers import DATA
 
@@ -57,7 +57,7 @@ def test_every_way_gives_what_infer_gives(each_model, params):
 def test_the_tree_and_the_signature_are_the_originals(trained):
     path = export(trained, "--export_dir_base", "out")
     assert (path.parent, path.name.isdecimal()) == (Path("out"), True)
-    files = {str(x.relative_to(path)) for x in path.rglob("*") if x.is_file()}
+    files = {x.relative_to(path).as_posix() for x in path.rglob("*") if x.is_file()}
     assert files >= {
         "saved_model.pb",
         "assets/src.vocab",
@@ -202,6 +202,7 @@ def test_the_cpp_example(trained):
     assert printed.decode() == "Ä A\n\nD C\n"
 
 
+@needs_posix
 def test_an_export_reads_nothing_outside_its_folder(trained):
     path = export(trained)
     asset = next(path.glob("assets/*"))

@@ -107,7 +107,7 @@ def test_a_typed_line_is_answered_before_the_next(trained):
     with start(
         "infer", "--checkpoint_path", "run", "--features_file", "-", stdin=subprocess.PIPE
     ) as child:
-        for typed, answer in {"a b\r\n": "B A\n", "\n": "\n", "c d e\nf": "E D C\n"}.items():
+        for typed, answer in {"a b\r\r\n": "B A\n", "\n": "\n", "c d e\nf": "E D C\n"}.items():
             child.stdin.write(typed)
             child.stdin.flush()
             assert child.stdout.readline() == answer

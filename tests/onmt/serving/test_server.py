@@ -23,7 +23,7 @@ from onmt.serving.limits import Limits, Refusal
 from onmt.serving.service import Service
 from runtime import protos
 from runtime.io.attributes import decode_tensor, encode_as_list, encode_tensor
-from tests.conftest import ROOT
+from tests.conftest import ROOT, needs_posix
 from tests.onmt.export.test_exports import export, predict
 from tests.onmt.models.test_parts import CONFIG, lay_out, sentences_of
 from tests.onmt.project import read_lines, until, write
@@ -318,6 +318,7 @@ def test_a_token_guards_both_protocols(serve):
     assert server.request("/health")[0] == 200
 
 
+@needs_posix
 def test_sigterm_answers_what_is_under_way(serve):
     server = serve("--batch_timeout_micros", 500_000)
     with ThreadPoolExecutor(1) as thread:
@@ -420,6 +421,7 @@ def test_the_command_the_translator_and_the_server_agree_for_any_options(serve, 
     assert {x["is_cut_off"] for x in answers[0]} == {True, False}
 
 
+@needs_posix
 def test_a_short_request_is_answered_while_long_ones_go_on(serve):
     server = serve(
         "--max_sentence_tokens", 10**8, "--max_batch_size", 100, "--intra_op_parallelism_threads", 1

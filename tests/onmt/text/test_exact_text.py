@@ -16,6 +16,7 @@ from onmt.text.lines import single_spaced
 from onmt.text.tokenizers import OpenNMTTokenizer, _Pyonmttok
 from onmt.text.vocabulary import Vocabulary, load_vocabulary, read_entries
 from runtime.saved_model import _lines as read_asset
+from tests.conftest import needs_posix
 from tests.onmt.project import read_lines, write
 
 SPECIAL = "<blank>", "<s>", "</s>"
@@ -63,6 +64,8 @@ def test_every_token_of_a_corpus_is_an_entry_of_its_vocabulary(lines, name):
 @given(CORPUS, st.sampled_from(["char", "bpe", "unigram"]))
 @example(["a\r", "b\ufeffb \ufeff"], "char")
 def test_every_piece_that_sentencepiece_writes_is_an_entry(lines, kind):
+    if os.name == "nt":  # There, SentencePiece's own reader stops at a Ctrl-Z.
+        assume("\x1a" not in "".join(lines))
     with corpus_file(lines) as path:
         options = {"normalization_rule_name": "identity", "user_defined_symbols": ["\t", "\n"]}
         options |= {"model_type": kind, "hard_vocab_limit": False, "minloglevel": 2}
@@ -92,6 +95,7 @@ def test_learnt_subwords_keep_every_character_even_of_new_text(lines, unseen):
                 assert tokenizer.detokenize(tokenizer.tokenize(line)) == line
 
 
+@needs_posix
 def test_a_small_size_keeps_its_characters_without_byte_fallback(project):
     line = "25 m² … ，"
     read, written = os.pipe()

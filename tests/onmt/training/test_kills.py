@@ -12,6 +12,7 @@ import pytest
 import onmt
 from onmt.checkpoints.directory import ModelDirectory, open_checkpoint
 from onmt.export.exporting import versions
+from tests.conftest import needs_posix
 from tests.onmt.project import read_lines, write
 
 _listeners = []
@@ -101,6 +102,7 @@ def test_training(project, monkeypatch, schedule):
         ("convert-checkpoint --target_dtype float64", "convert-checkpoint --target_dtype float16"),
     ],
 )
+@needs_posix
 def test_a_result_that_is_written_over_is_always_whole(trained, first, second):
     Path("parent").mkdir()
     where = "--model_dir", "run", "--output_dir", "parent/out"

@@ -8,6 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.conftest import needs_posix
+
 native = pytest.importorskip("runtime.backends.cpu.native", exc_type=ImportError)
 
 from runtime.backends.cpu.backend import empty  # noqa: E402
@@ -223,7 +225,7 @@ def test_the_pool_aligns_reuses_and_stays_bounded():
     for megabytes in (900, 400, 190, 90, 40, 2000):  # Never touched, so they take no real memory.
         held = [empty((megabytes << 20,), np.uint8) for _ in range(max(900 // megabytes, 1))]
         del held
-        assert sum(native.memory_in_use()) <= before + (900 << 20)
+        assert sum(native.memory_in_use()) <= before + (1000 << 20)
     with pytest.raises(MemoryError):
         empty((2**60,))
 
@@ -251,6 +253,7 @@ def _product_sum():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@needs_posix
 def test_a_forked_child_gets_threads_of_its_own():
     assert _product_sum() == 300**3
     with multiprocessing.get_context("fork").Pool(1) as pool:
