@@ -26,7 +26,10 @@ def load_processor(model: Path) -> Any:
     import sentencepiece
 
     try:
-        return sentencepiece.SentencePieceProcessor(model_file=str(model))
+        # On Windows, the library cannot open a name that is not ASCII.
+        processor = sentencepiece.SentencePieceProcessor()
+        processor.load_from_serialized_proto(model.read_bytes())
+        return processor
     except (OSError, RuntimeError, ValueError):
         raise UserError(
             f"{model} is not a SentencePiece model. "

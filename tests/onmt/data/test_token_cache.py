@@ -33,8 +33,10 @@ def contents(file):
 
 
 def subwords(project, *options):
-    project.build_vocab("src.txt", "--save_vocab", "sw", "--sentencepiece", *options, "--size", 14)
-    return load_tokenizer({"mode": "none", "sp_model_path": "sw.model"})
+    project.build_vocab(
+        "src.txt", "--save_vocab", "größe日本", "--sentencepiece", *options, "--size", 14
+    )
+    return load_tokenizer({"mode": "none", "sp_model_path": "größe日本.model"})
 
 
 @pytest.mark.parametrize("text", [TEXT, "\n", ""])
