@@ -139,10 +139,6 @@ def _outer_sum(op: OuterSum, binding: Binding) -> Kernel:
     return outer_sum
 
 
-def _logits(x: Array, kernel: Packed, bias: Array) -> Array:
-    return kernel.multiply(x, bias=bias)
-
-
 def _labels(labels: Array, x: Array) -> Array:
     if len(labels) != len(x):
         raise ValueError(f"{len(x)} rows have {len(labels)} labels")
@@ -157,7 +153,7 @@ def _cross_entropies(op: CrossEntropies, binding: Binding) -> Kernel:
     def cross_entropies(x: Array, kernel: Packed, bias: Array, labels: Array) -> Array:
         labels, losses = _labels(labels, x), empty((len(x),))
         for rows in chunks(len(x)):
-            logits = _logits(x[rows], kernel, bias)
+            logits = kernel.multiply(x[rows], bias=bias)
             native.cross_entropy(logits, labels[rows], losses[rows], 1.0, 0.0, False, 0.0)
         return losses
 
@@ -183,7 +179,7 @@ def _cross_entropy_loss(op: CrossEntropyLoss, binding: Binding) -> Kernel | None
         for rows in op.chunks(len(x)):
             is_first = rows.start == 0
             # Logits first, and then, in the same memory, their gradient.
-            scratch = _logits(x[rows], forward, bias)
+            scratch = forward.multiply(x[rows], bias=bias)
             sums = partial_sums(len(scratch), classes)
             native.cross_entropy(
                 scratch,
