@@ -30,23 +30,35 @@ class QuantizedMatrix(NamedTuple):
     Each channel (a column) is divided by its root mean square, and the activations are multiplied
     by it, since a network's activations are largest where its weights are smallest. Each row is
     then rotated by a Hadamard transform, and rounded with a scale of its own.
+
+    A matrix for *rectified* inputs, which a ReLU gave, is not rotated, so that their zeros remain.
     """
 
     values: np.ndarray  # int8 [units, padded_depth(depth)]
-    statistics: np.ndarray  # [2, units]: each row's scale, and the sum of its values.
+    statistics: np.ndarray  # Each row's scale and, unless rectified, its sum: [2 or 1, units].
     channel_scales: np.ndarray  # [depth]
 
+    @property
+    def is_rectified(self) -> bool:
+        return len(self.statistics) == 1
+
     def to_floats(self, rows: slice = slice(None)) -> np.ndarray:
-        return dequantize(self.values[rows], self.statistics[0, rows], self.channel_scales)
+        """Its sums are exact, so no row affects another."""
+        values = self.values[rows].astype(np.float32)
+        if not self.is_rectified:
+            parts = values.reshape(len(values), ROTATION, values.shape[1] // ROTATION)
+            values = (_HADAMARD @ parts).reshape(values.shape)
+        values = values[:, : len(self.channel_scales)]
+        values *= self.statistics[0, rows, None]
+        values *= self.channel_scales
+        return np.ascontiguousarray(values)
 
 
-def dequantize(values: np.ndarray, scales: np.ndarray, channel_scales: np.ndarray) -> np.ndarray:
-    """Some rows of a `QuantizedMatrix` as floats. Its sums are exact, so no row affects another."""
-    parts = values.reshape(len(values), ROTATION, values.shape[1] // ROTATION).astype(np.float32)
-    rows: np.ndarray = (_HADAMARD @ parts).reshape(values.shape)[:, : len(channel_scales)]
-    rows *= scales[:, None]
-    rows *= channel_scales
-    return np.ascontiguousarray(rows)
+class MatrixUse(NamedTuple):
+    """How an op takes a weight matrix, which decides its quantized form."""
+
+    is_transposed: bool  # As [units, depth], like an embedding, and not as [depth, units].
+    is_rectified: bool = False  # Whether what it multiplies is never negative.
 
 
 class StoredMatrix(NamedTuple):

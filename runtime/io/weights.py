@@ -11,19 +11,16 @@ from runtime.graph import dtypes
 from runtime.graph.errors import DataLossError, InvalidArgumentError
 from runtime.graph.matrices import (
     MIN_LARGE_ELEMENTS,
+    MatrixUse,
     QuantizedMatrix,
     StoredMatrix,
     padded_depth,
 )
 from runtime.graph.tensor import Tensor
 from runtime.io.bundle import BundleReader
-from runtime.ops.indexing import Gather
-from runtime.ops.linear import Linear
-from runtime.ops.losses import CrossEntropies
-from runtime.ops.shortlists import GatheredLinear
 from runtime.ops.state import ReadVariable
 from runtime.passes.lower import lower, needed_by
-from runtime.passes.program import Node
+from runtime.passes.matrix_uses import matrix_use
 
 # Given a variable's name and all or some of its value, raises if that is unfit.
 Check = Callable[[str, np.ndarray], Any]
@@ -55,9 +52,10 @@ def _quantized_matrix(
     bundle: BundleReader, names: Sequence[str], is_transposed: bool, check: Check
 ) -> StoredMatrix:
     statistics, channel_scales = map(bundle.read, names[1:])
-    units, depth = statistics.size // 2, channel_scales.size
+    kinds = 1 if statistics.shape[:1] == (1,) else 2
+    units, depth = statistics.size // kinds, channel_scales.size
     found = [(bundle.shapes[x], bundle.dtype(x)) for x in names]
-    shapes = (units, padded_depth(depth)), (2, units), (depth,)
+    shapes = (units, padded_depth(depth)), (kinds, units), (depth,)
     if found != list(zip(shapes, map(np.dtype, ("int8", "float32", "float32")), strict=True)):
         raise DataLossError(f"{bundle.prefix} is damaged: {names[0]} does not fit its scales")
     bundle.verify(names[0])
@@ -83,36 +81,32 @@ def quantized_values(
     from runtime.backends.cpu import native, packed
 
     kernels = native.Kernels(available_kernels()[0], create_backend(device="cpu").threads)
-    orientations = _orientations(outputs, inputs)
+    uses = _uses(outputs, inputs)
     for name, value in values:
-        if orientations.get(name) in ({True}, {False}) and _is_large(value.shape):
-            (is_transposed,) = orientations[name]
-            matrix = packed.quantize(kernels, StoredMatrix.of(value if is_transposed else value.T))
-            yield from zip(_quantized_names(name, bool(is_transposed)), matrix, strict=True)
+        if (use := _common(uses.get(name, set()))) and _is_large(value.shape):
+            matrix = packed.quantized_weights(kernels, value, use)
+            yield from zip(_quantized_names(name, use.is_transposed), matrix, strict=True)
         else:
             yield name, value
 
 
-def _orientations(
-    outputs: Sequence[Tensor], inputs: Sequence[Tensor]
-) -> dict[str, set[bool | None]]:
-    """For each float32 variable, whether each use takes it transposed; None for any other use."""
+def _common(uses: set[MatrixUse | None]) -> MatrixUse | None:
+    """The one whose form serves them all, if there is such a use."""
+    known = [x for x in uses if x]
+    if len(known) < len(uses) or len({x.is_transposed for x in known}) != 1:
+        return None
+    return MatrixUse(known[0].is_transposed, all(x.is_rectified for x in known))
+
+
+def _uses(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> dict[str, set[MatrixUse | None]]:
+    """Those of each float32 variable."""
     name_of: Any = lambda handle: handle.variable  # noqa: E731  # In place of a cell.
     program = lower(needed_by(outputs, inputs), inputs, outputs, [], name_of)
-    uses: dict[str, set[bool | None]] = {}
+    uses: dict[str, set[MatrixUse | None]] = {}
     for node in program.walk():
         for position, x in enumerate(node.inputs):
             is_variable = x.producer and isinstance(x.producer.definition, ReadVariable)
             if x.producer and is_variable and x.dtype is dtypes.float32:
                 name = x.producer.inputs[0].known
-                uses.setdefault(name, set()).add(_orientation(node, position))
+                uses.setdefault(name, set()).add(matrix_use(node, position))
     return uses
-
-
-def _orientation(node: Node, position: int) -> bool | None:
-    match node.definition, position:
-        case Linear(transposed=is_transposed), 1:
-            return is_transposed
-        case (CrossEntropies() | GatheredLinear(), 1) | (Gather(), 0):
-            return True
-    return None

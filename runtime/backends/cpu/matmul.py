@@ -17,7 +17,7 @@ from runtime.backends.cpu.native import Kernels
 from runtime.backends.cpu.packed import Packed, pack_weights, quantized_weights
 from runtime.backends.reference import Kernel
 from runtime.graph import dtypes
-from runtime.graph.matrices import StoredMatrix
+from runtime.graph.matrices import MatrixUse, StoredMatrix
 from runtime.graph.opdef import Array
 from runtime.graph.shapes import TensorShape
 from runtime.ops.indexing import Gather
@@ -25,6 +25,7 @@ from runtime.ops.linear import BatchMatMul, Linear, OuterSum
 from runtime.ops.losses import CrossEntropies, CrossEntropyLoss, chunks
 from runtime.ops.shortlists import GatheredLinear
 from runtime.ops.state import Cell, ReadVariable
+from runtime.passes.matrix_uses import BY_ROWS, linear_use
 from runtime.passes.program import Auxiliary, Node, Value
 
 
@@ -42,9 +43,9 @@ def _add_node(binding: Binding, definition: Auxiliary, x: Value, kernel: Kernel)
     return node.add_output(dtypes.resource, TensorShape(()))
 
 
-def _packer(binding: Binding, transposed: bool) -> Kernel:
+def _packer(binding: Binding, use: MatrixUse) -> Kernel:
     native, compute_type = binding.native, binding.compute_type
-    return lambda weights: pack_weights(native, weights, transposed, compute_type)
+    return lambda weights: pack_weights(native, weights, use, compute_type)
 
 
 def _derived(binding: Binding, matrix: Value, key: Auxiliary, make: Kernel) -> Value:
@@ -57,14 +58,16 @@ def _derived(binding: Binding, matrix: Value, key: Auxiliary, make: Kernel) -> V
     return _add_node(binding, key, matrix, make)
 
 
-def _packed(binding: Binding, matrix: Value, transposed: bool) -> Value:
-    return _derived(binding, matrix, Auxiliary("Pack", transposed), _packer(binding, transposed))
+def _packed(binding: Binding, matrix: Value, use: MatrixUse) -> Value:
+    if binding.compute_type != "int8":  # Floats have one form for any inputs.
+        use = MatrixUse(use.is_transposed)
+    return _derived(binding, matrix, Auxiliary("Pack", use), _packer(binding, use))
 
 
 @overrides(Gather)
 def _gather(op: Gather, binding: Binding) -> Kernel:
     """An embedding that is still in its file is looked up in its packed form."""
-    inputs, key, pack = binding.node.inputs, Auxiliary("Pack", True), _packer(binding, True)
+    inputs, key, pack = binding.node.inputs, Auxiliary("Pack", BY_ROWS), _packer(binding, BY_ROWS)
 
     def table_of(cell: Cell) -> Array | Packed:
         return cell.derive(key, pack) if cell.is_deferred else cell.value
@@ -90,7 +93,7 @@ def _gather(op: Gather, binding: Binding) -> Kernel:
 @overrides(Linear)
 def _linear(op: Linear, binding: Binding) -> Kernel:
     inputs = binding.node.inputs
-    inputs[1] = _packed(binding, inputs[1], op.transposed)
+    inputs[1] = _packed(binding, inputs[1], linear_use(op, inputs[0]))
     return functools.partial(binding.native.multiply, op.has_bias, op.has_addend, op.relu, None)
 
 
@@ -100,7 +103,7 @@ def _gathered_linear(op: GatheredLinear, binding: Binding) -> Kernel:
 
     def rows_of(weights: Array | StoredMatrix) -> Array | tuple[Array, ...]:
         if binding.compute_type == "int8":
-            values, *scales = quantized_weights(binding.native, weights, True)
+            values, *scales = quantized_weights(binding.native, weights, BY_ROWS)
             return pooled_copy(values).view(np.float32), *scales
         return pooled_copy(weights.read()) if isinstance(weights, StoredMatrix) else weights
 
@@ -148,7 +151,7 @@ def _labels(labels: Array, x: Array) -> Array:
 @overrides(CrossEntropies)
 def _cross_entropies(op: CrossEntropies, binding: Binding) -> Kernel:
     native, inputs = binding.native, binding.node.inputs
-    inputs[1] = _packed(binding, inputs[1], transposed=True)
+    inputs[1] = _packed(binding, inputs[1], BY_ROWS)
 
     def cross_entropies(x: Array, kernel: Packed, bias: Array, labels: Array) -> Array:
         labels, losses = _labels(labels, x), empty((len(x),))
@@ -165,7 +168,7 @@ def _cross_entropy_loss(op: CrossEntropyLoss, binding: Binding) -> Kernel | None
     native, inputs = binding.native, binding.node.inputs
     if inputs[4].shape.ndims != 0:
         return None
-    inputs[1:2] = [_packed(binding, inputs[1], transposed) for transposed in (True, False)]
+    inputs[1:2] = [_packed(binding, inputs[1], MatrixUse(x)) for x in (True, False)]
     _, _, kernel_gradient, _ = binding.node.outputs
     is_frozen = kernel_gradient not in binding.usage.used
 

@@ -76,7 +76,15 @@ class Kernels:
         *extras: _Array,
     ) -> _Array: ...
     def to_int8(
-        self, x: _Array, multipliers: _Array, words: _Array, scales: _Array, sums: _Array, /
+        self,
+        are_weights: bool,
+        is_rectified: bool,
+        x: _Array,
+        multipliers: _Array,
+        words: _Array,
+        scales: _Array,
+        sums: _Array = None,
+        /,
     ) -> None: ...
     def attend(
         self,

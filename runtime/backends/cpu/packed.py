@@ -8,6 +8,7 @@ from runtime.backends.cpu.backend import contiguous, empty
 from runtime.backends.cpu.native import Kernels
 from runtime.backends.reference import COMPUTE_TYPES
 from runtime.graph.matrices import (
+    MatrixUse,
     QuantizedMatrix,
     StoredMatrix,
     padded_depth,
@@ -16,7 +17,7 @@ from runtime.graph.matrices import (
 from runtime.graph.opdef import Array
 
 
-def quantize(native: Kernels, matrix: StoredMatrix) -> QuantizedMatrix:
+def quantize(native: Kernels, matrix: StoredMatrix, is_rectified: bool = False) -> QuantizedMatrix:
     """Quantizes a matrix [units, depth]. It reads the matrix twice, a block of rows at a time."""
     units, depth = matrix.shape
     squares = np.zeros(depth)
@@ -25,35 +26,37 @@ def quantize(native: Kernels, matrix: StoredMatrix) -> QuantizedMatrix:
         squares += np.einsum("ij,ij->j", block, block)
     deviations = np.sqrt(squares / max(units, 1)).astype(np.float32)
     channel_scales = np.maximum(deviations, max(1e-6 * deviations.max(initial=0), 1e-30))
-    values, statistics = np.empty((units, padded_depth(depth)), np.int8), empty((2, units))
+    values = np.empty((units, padded_depth(depth)), np.int8)
+    statistics = empty((1 if is_rectified else 2, units))
     for rows in row_blocks(units, depth):
-        block, words = contiguous(matrix.rows(rows)), values[rows].view(np.float32)
-        native.to_int8(block, 1 / channel_scales, words, *statistics[:, rows])
+        results = values[rows].view(np.float32), *statistics[:, rows]
+        native.to_int8(True, is_rectified, matrix.rows(rows), 1 / channel_scales, *results)
     return QuantizedMatrix(values, statistics, channel_scales)
 
 
 def quantized_weights(
-    native: Kernels, weights: Array | StoredMatrix, is_transposed: bool
+    native: Kernels, weights: Array | StoredMatrix, use: MatrixUse
 ) -> QuantizedMatrix:
-    """Of a matrix that is [depth, units] or, if `is_transposed`, [units, depth]."""
+    """The stored form, if that suits the use, or else a new one."""
     if not isinstance(weights, StoredMatrix):
         weights = StoredMatrix.of(weights)
-    if weights.quantized and weights.is_transposed == is_transposed:
-        return weights.quantized()
-    if not is_transposed:
+    if weights.quantized and weights.is_transposed == use.is_transposed:
+        stored = weights.quantized()
+        if use.is_rectified or not stored.is_rectified:
+            return stored
+    if not use.is_transposed:
         weights = StoredMatrix.of(contiguous(weights.read().T))
-    return quantize(native, weights)
+    return quantize(native, weights, use.is_rectified)
 
 
 def pack_weights(
-    native: Kernels, weights: Array | StoredMatrix, is_transposed: bool, compute_type: str
+    native: Kernels, weights: Array | StoredMatrix, use: MatrixUse, compute_type: str
 ) -> "Packed":
-    """Takes a matrix as `quantized_weights` does."""
     if compute_type == "int8":
-        return Packed(native, quantized_weights(native, weights, is_transposed), compute_type)
+        return Packed(native, quantized_weights(native, weights, use), compute_type)
     if isinstance(weights, StoredMatrix):
         weights = weights.read()
-    return Packed(native, weights.T if is_transposed else weights, compute_type)
+    return Packed(native, weights.T if use.is_transposed else weights, compute_type)
 
 
 class Layout(NamedTuple):
@@ -68,7 +71,7 @@ class Layout(NamedTuple):
 
 
 class Packed(Layout):
-    """A [depth, units] matrix, laid out in the order that the GEMM reads it."""
+    """A [depth, units] matrix, or a quantized one, laid out in the order that the GEMM reads."""
 
     _native: Kernels
 
@@ -77,8 +80,6 @@ class Packed(Layout):
     ) -> "Packed":
         kind = COMPUTE_TYPES.index(compute_type)
         scales: list[Array] = []
-        if compute_type == "int8" and not isinstance(matrix, QuantizedMatrix):
-            matrix = quantized_weights(native, matrix, False)
         if isinstance(matrix, QuantizedMatrix):
             values, *scales = matrix
             depth, units = len(matrix.channel_scales), len(values)

@@ -13,8 +13,9 @@ from tests.conftest import needs_posix
 native = pytest.importorskip("runtime.backends.cpu.native", exc_type=ImportError)
 
 from runtime.backends.cpu.backend import empty  # noqa: E402
-from runtime.backends.cpu.packed import Packed, quantize, quantized_weights  # noqa: E402
-from runtime.graph.matrices import StoredMatrix  # noqa: E402
+from runtime.backends.cpu.packed import Packed, pack_weights, quantize, quantized_weights  # noqa: E402
+from runtime.graph.matrices import MatrixUse, StoredMatrix  # noqa: E402
+from runtime.passes.matrix_uses import BY_ROWS  # noqa: E402
 
 each_instruction_set = pytest.mark.parametrize("name", native.instruction_sets())
 each_type = pytest.mark.parametrize("compute_type", ["float32", "bfloat16", "int8"])
@@ -41,13 +42,14 @@ def int8_product(kernels, x, matrix):
     """The exact product of the integers that the operands are quantized to."""
     weights = quantize(kernels, StoredMatrix.of(matrix.T))
     values, scales = np.empty((len(x), weights.values.shape[1]), np.uint8), empty((len(x),))
-    kernels.to_int8(x.copy("C"), weights.channel_scales, values.view(np.float32), scales, None)
+    kernels.to_int8(False, False, x, weights.channel_scales, values.view(np.float32), scales)
     return (values - 128.0) @ weights.values.T * scales[:, None] * weights.statistics[0]
 
 
-def multiply(kernels, x, matrix, *extras, compute_type="float32", relu=False):
+def multiply(kernels, x, matrix, *extras, compute_type="float32", relu=False, rectified=False):
     out = np.full((len(x), matrix.shape[1]), np.nan, np.float32)
-    return Packed(kernels, matrix, compute_type).multiply(x, out, *extras, relu=relu)
+    packed = pack_weights(kernels, matrix, MatrixUse(False, rectified), compute_type)
+    return packed.multiply(x, out, *extras, relu=relu)
 
 
 @each_instruction_set
@@ -75,6 +77,32 @@ def test_products(name, compute_type, relu, rows, depth, units, layouts, extras,
         np.testing.assert_allclose(expected, exact, rtol=0.03, atol=0.15 * depth**0.5)
     expected += sum(extras)
     np.testing.assert_allclose(result, np.maximum(expected, 0) if relu else expected, atol=1e-3)
+
+
+@each_instruction_set
+@each_type
+@pytest.mark.parametrize("layout", LAYOUTS[:2])
+@pytest.mark.parametrize(("rows", "depth", "units"), [(1, 40, 3), (7, 2100, 150), (140, 520, 300)])
+def test_skipping_zeros_changes_no_bit(name, compute_type, layout, rows, depth, units):
+    """Among as many dense rows, the same rows take the dense kernel."""
+    kernels, matrix, bias = native.Kernels(name, 2), normal(depth, units), normal(units)
+    mixed, addend = abs(normal(2 * rows, depth)), normal(2 * rows, units)
+    mixed[1::2] = np.maximum(normal(rows, depth) - 1.9, 0)
+    options = {"compute_type": compute_type, "relu": True, "rectified": True}
+    dense = multiply(kernels, mixed, matrix, bias, addend, **options)
+    sparse = multiply(kernels, layout(mixed[1::2]), matrix, bias, addend[1::2], **options)
+    np.testing.assert_array_equal(sparse, dense[1::2])
+    exact = mixed @ matrix
+    assert (dense - np.maximum(exact + bias + addend, 0)).std() < 0.02 * exact.std()
+
+
+@each_instruction_set
+@pytest.mark.parametrize("nonzeros", [1, 64])
+def test_rectified_int8_does_not_saturate(name, nonzeros):
+    x, matrix = np.zeros((5, 64), np.float32), np.ones((64, 2), np.float32) * np.float32([1, -1])
+    x[:, :nonzeros] = 3
+    result = multiply(native.Kernels(name, 1), x, matrix, compute_type="int8", rectified=True)
+    np.testing.assert_allclose(result, x @ matrix, rtol=0.01)
 
 
 @each_instruction_set
@@ -173,7 +201,10 @@ def attend(kernels, query_spans, key_spans, heads=2, bias=None):
     [
         lambda k: k.pack(0, normal(4, 4), empty((3,))),
         lambda k: Packed(k, normal(4, 4)).multiply(normal(2, 4), empty((7,))),
-        lambda k: Packed(k, normal(4, 4), "int8").multiply(normal(2, 3)),
+        lambda k: multiply(k, normal(2, 3), normal(4, 4), compute_type="int8"),
+        lambda k: pack_weights(k, normal(4, 4), MatrixUse(True, True), "int8").columns(
+            np.int64([0])
+        ),
         lambda k: Packed(k, normal(4, 4)).multiply(normal(2, 4), bias=normal(3)),
         lambda k: k.multiply(0, 0, 0, None, normal(2, 4), (0, 4, -1, empty((0,)), None, None)),
         lambda k: k.pointwise("Tanh", normal(2), normal(2)),
@@ -186,8 +217,8 @@ def attend(kernels, query_spans, key_spans, heads=2, bias=None):
         lambda k: k.log_softmax_top_k(normal(1, 2), 0),
         lambda k: k.add_rows(normal(2, 2), np.int64([2]), normal(1, 2), 1.0),
         lambda k: k.adam(*normal(3, 2, 2), normal(1, 2), np.int64([-1]), False, 1, 1, 1, 1, 1),
-        lambda k: k.to_int8(normal(2, 5), normal(5), empty((2, 1)), empty((2,)), None),
-        lambda k: k.to_int8(normal(2, 5), normal(4), empty((2, 2)), empty((2,)), None),
+        lambda k: k.to_int8(0, 0, normal(2, 5), normal(5), empty((2, 1)), empty((2,))),
+        lambda k: k.to_int8(0, 0, normal(2, 5), normal(4), empty((2, 2)), empty((2,))),
         lambda k: attend(k, [[0, 2]], [[0, 2]], bias=normal(2, 4)),
         lambda k: attend(k, [[0, 2]], [[0, 2]], bias=normal(1, 3)),
         lambda k: attend(k, [[0, 2]], [[1, 2]]),
@@ -264,7 +295,7 @@ def test_a_forked_child_gets_threads_of_its_own():
 @pytest.mark.parametrize("depth", [5, 64, 300])
 def test_chosen_rows_in_int8_give_the_columns_of_the_whole_product(name, depth):
     kernels, x, bias = native.Kernels(name, 2), 50 * normal(3, 2, depth), normal(90)
-    values, *scales = weights = quantized_weights(kernels, np.sign(normal(90, depth)), True)
+    values, *scales = weights = quantized_weights(kernels, np.sign(normal(90, depth)), BY_ROWS)
     ids = np.random.default_rng(0).integers(90, size=(3, 70), dtype=np.int32)
     whole = Packed(kernels, weights, "int8").multiply(x, bias=bias)
     chosen = kernels.multiply_gathered(x, (values.view(np.float32), *scales), bias, ids)
@@ -275,5 +306,5 @@ def test_chosen_rows_in_int8_give_the_columns_of_the_whole_product(name, depth):
 @pytest.mark.parametrize("depth", [5, 64, 2100])
 def test_an_embedding_in_int8_is_read_back_exactly(name, depth):
     kernels, ids = native.Kernels(name, 2), np.int32([[39, 0], [17, 17]])
-    weights = quantized_weights(kernels, normal(40, depth), True)
+    weights = quantized_weights(kernels, normal(40, depth), BY_ROWS)
     np.testing.assert_equal(Packed(kernels, weights, "int8").columns(ids), weights.to_floats()[ids])

@@ -34,12 +34,14 @@ typedef struct {
 } Unpack;
 
 // Quantizes each contiguous row of a matrix to words of int8, with a scale per row.
-// Weights, which have `sums`, stay signed and get each row's sum; inputs have INT8_OFFSET added.
-// Each column is first multiplied by its entry of `multipliers`.
+// Each column is first multiplied by its entry of `multipliers`. Weights stay signed, and get each
+// row's sum. Inputs have INT8_OFFSET added. Where they are rectified, and so never negative, there
+// is no offset, no sum and no rotation.
 enum { INT8_OFFSET = 128, ROTATION = 8, MAX_INT8_DEPTH = 1 << 18 };
 typedef struct {
     Matrix x;
     const float *multipliers;
+    bool are_weights, is_rectified;
     float *words, *scales, *sums;
 } Quantization;
 

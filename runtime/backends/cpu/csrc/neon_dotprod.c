@@ -3,8 +3,7 @@
 
 #ifdef __aarch64__
 #define INT8_INPUTS_ARE_SIGNED
-#define ADD_INT8_DOT(sum, x, w)                                                                    \
-    ARM_PRODUCT("armv8.2-a+dotprod", "sdot", "16b", sum, (Bits)x ^ 0x80808080u, w)
+#define ADD_INT8_DOT(sum, x, w) ARM_PRODUCT("armv8.2-a+dotprod", "sdot", "16b", sum, x, w)
 #include "portable.h"
 
 #include "kernels/gemm.h"

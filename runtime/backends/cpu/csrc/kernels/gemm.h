@@ -6,15 +6,18 @@
 //
 // Every element is summed in the same order, whatever its tile, block or thread.
 #pragma once
-#include "tile.h"
+#include "sparse.h"
 
 enum {
-    MAX_BLOCK_ROWS = (128 + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS,
     BLOCK_COLUMNS = 1024,
     MIN_THREAD_WORK = 1 << 18, // In multiplications, or loads of equal cost.
 };
-_Static_assert(MAX_BLOCK_ROWS % TILE_ROWS == 0 && MAX_BLOCK_ROWS % INT8_TILE_ROWS == 0,
-               "tiles fill a block");
+
+typedef struct {
+    float copy[MAX_BLOCK_ROWS * COPY_STRIDE];
+    SparseBlock sparse;
+} GemmScratch;
+_Static_assert(sizeof(GemmScratch) <= SCRATCH_BYTES, "a block fits");
 
 // These two copy a slice of some rows of x. Each keeps one axis contiguous, so neither transposes.
 INLINE void copy_by_step(const float *x, Index step, Index rows, Slice s, const bool pairs,
@@ -69,6 +72,7 @@ static void copy_block(const Matrix *m, Index row, Index rows, Slice s, bool by_
 typedef struct {
     const Gemm *gemm;
     TileKernel kernel;
+    SparseKernel sparse_kernel;
     Index tile_rows;
     Index row_blocks, column_blocks;
 } Blocks;
@@ -90,12 +94,31 @@ INLINE const float *next_panel(const Gemm *p, Index k, Index column, Index left,
     return p->panels + panel_offset(p->units, k, column, min_index(SLICE_DEPTH, depth - k));
 }
 
+// Aims a tile at the result from (row, column) on, for the slice at k.
+INLINE void place_tile(Tile *t, const Gemm *p, Index k, Index row, Index column) {
+    const float *addend = k ? p->out : p->addend;
+    t->panel = p->panels + panel_offset(p->units, k, column, t->depth);
+    t->bias = p->bias && !k ? p->bias + column : NULL;
+    t->column_scales = p->column_scales ? p->column_scales + column : NULL;
+    t->column_sums = p->column_sums && !k ? p->column_sums + column : NULL;
+    t->row_scales = p->row_scales ? p->row_scales + row : NULL;
+    t->addend = addend ? addend + row * p->units + column : NULL;
+    t->out = p->out + row * p->units + column;
+}
+
+INLINE void remove_offsets(float *copy, Index rows, Index depth) {
+    for (Index r = 0; r < rows; r++, copy += COPY_STRIDE)
+        FOR_VECTORS(k, n, 0, depth,
+                    store(copy + k, (Vector)((Bits)load(copy + k, n) ^ 0x80808080u), n));
+}
+
 static void multiply_block(const Blocks *b, Index row, Index rows, Index left, Index right) {
     const Gemm *p = b->gemm;
-    _Static_assert(sizeof(float[MAX_BLOCK_ROWS * COPY_STRIDE]) <= SCRATCH_BYTES, "a block fits");
-    float *copy = thread_scratch();
+    GemmScratch *own = thread_scratch();
     const bool by_step = p->x.row_stride == 1 && p->x.column_stride != 1 && !p->row_scales;
     const bool pairs = p->format == BFLOAT16;
+    // Inputs with an offset have no zeros to skip, and a matrix instruction sums in another order.
+    const bool may_be_sparse = !p->column_sums && !HAS_MATRIX_PRODUCT;
     const Index tiles = divide_up(rows, b->tile_rows);
     const Index total_depth = depth_in_words(p->x.columns, p->format);
     Tile t = {.out_stride = p->units};
@@ -105,23 +128,30 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     for (Index k = 0; k == 0 || k < total_depth; k += SLICE_DEPTH) {
         const Slice slice = slice_at(k, p->x.columns, p->x.column_stride, pairs);
         t.depth = slice.depth;
-        copy_block(&p->x, row, rows, slice, by_step, pairs, copy);
+        copy_block(&p->x, row, rows, slice, by_step, pairs, own->copy);
+#ifdef INT8_INPUTS_ARE_SIGNED
+        if (p->column_sums)
+            remove_offsets(own->copy, rows, t.depth);
+#endif
         t.stream_stride = streams > 1 ? t.depth * sizeof(float[PANEL_COLUMNS]) / streams : 0;
-        const float *addend = k ? p->out : p->addend;
         t.relu = p->relu && k + t.depth == total_depth;
+        if (may_be_sparse && list_nonzeros(own->copy, rows, t.depth, by_step, &own->sparse)) {
+            const Index wide = SPARSE_PANELS * PANEL_COLUMNS;
+            for (Index column = left; column < right; column += t.columns) {
+                place_tile(&t, p, k, row, column);
+                t.columns =
+                    column + wide <= right ? wide : min_index(PANEL_COLUMNS, right - column);
+                t.ahead = (const char *)(t.panel + (column + 2 * wide <= right) * wide * t.depth);
+                b->sparse_kernel(&t, &own->sparse, rows);
+            }
+            continue;
+        }
         for (Index column = left; column < right; column += PANEL_COLUMNS) {
-            t.panel = p->panels + panel_offset(p->units, k, column, t.depth);
             t.ahead = (const char *)next_panel(p, k, column, left, right);
             t.columns = min_index(PANEL_COLUMNS, right - column);
-            t.bias = p->bias && !k ? p->bias + column : NULL;
-            t.column_scales = p->column_scales ? p->column_scales + column : NULL;
-            t.column_sums = p->column_sums && !k ? p->column_sums + column : NULL;
             for (Index r = 0; r < rows; r += b->tile_rows) {
-                Index corner = (row + r) * p->units + column;
-                t.x = copy + r * COPY_STRIDE;
-                t.addend = addend ? addend + corner : NULL;
-                t.out = p->out + corner;
-                t.row_scales = p->row_scales ? p->row_scales + row + r : NULL;
+                place_tile(&t, p, k, row + r, column);
+                t.x = own->copy + r * COPY_STRIDE;
                 b->kernel(&t, min_index(b->tile_rows, rows - r), by_step);
                 t.ahead += t.depth * LINES_PER_WORD * t.ahead_step;
             }
@@ -143,7 +173,8 @@ static void multiply_blocks(const void *job, Index block, Index end) {
     }
 }
 
-static void multiply(int threads, const Gemm *p, TileKernel kernel, Index tile_rows) {
+static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel sparse_kernel,
+                     Index tile_rows) {
     const Index rows = p->x.rows, panels = divide_up(p->units, PANEL_COLUMNS);
     if (!rows || !panels)
         return;
@@ -153,7 +184,11 @@ static void multiply(int threads, const Gemm *p, TileKernel kernel, Index tile_r
     const Index words = min_index(depth_in_words(p->x.columns, p->format), SLICE_DEPTH);
     const Index fitting = level2_cache_bytes / 2 / (max_index(words, 1) * sizeof(float));
     const Index block_rows = min_index(round_up(fitting + 1, tile_rows), MAX_BLOCK_ROWS);
-    Blocks b = {p, kernel, tile_rows, divide_up(rows, block_rows),
+    Blocks b = {p,
+                kernel,
+                sparse_kernel,
+                tile_rows,
+                divide_up(rows, block_rows),
                 divide_up(p->units, BLOCK_COLUMNS)};
     // Split further until the threads get equal shares. Each column block copies x again, so
     // splitting the rows is cheaper, as long as a panel is still reused by many tiles.
@@ -170,13 +205,13 @@ static void multiply(int threads, const Gemm *p, TileKernel kernel, Index tile_r
 }
 
 static inline void multiply_float32(int threads, const Gemm *p) {
-    multiply(threads, p, float32_tile, TILE_ROWS);
+    multiply(threads, p, float32_tile, float32_sparse, TILE_ROWS);
 }
 
 static inline void multiply_bfloat16(int threads, const Gemm *p) {
-    multiply(threads, p, bfloat16_tile, TILE_ROWS);
+    multiply(threads, p, bfloat16_tile, bfloat16_sparse, TILE_ROWS);
 }
 
 static inline void multiply_int8(int threads, const Gemm *p) {
-    multiply(threads, p, int8_tile, INT8_TILE_ROWS);
+    multiply(threads, p, int8_tile, int8_sparse, INT8_TILE_ROWS);
 }

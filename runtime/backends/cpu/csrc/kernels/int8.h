@@ -2,6 +2,7 @@
 //
 // Both operands are first rotated by the same Hadamard transform, which leaves their dot products
 // as they are. It spreads each outlier over eight elements, so the others keep more precision.
+// Rectified inputs are not rotated, which keeps their zeros for the sparse kernel.
 #pragma once
 #include "vector.h"
 
@@ -10,7 +11,8 @@ typedef int8_t Bytes __attribute__((vector_size(LANES)));
 // Without VNNI, groups of four products are accumulated in 16 bits: two neighbours, and the two in
 // the next word. An input is at most 255, so nothing overflows if a group's weights of each sign
 // add up to at most 128, or 126 before rounding. This returns the largest such sum. Scaling by it
-// costs the weights less than one bit of precision.
+// costs the weights less than one bit of precision. Rectified inputs are at most 127, which leaves
+// twice the room.
 static float largest_group(const float *x, Index depth) {
     Quad largest = {1e-30f, 1e-30f, 1e-30f, 1e-30f};
     for (Index i = 0; i < depth; i += 8) {
@@ -47,21 +49,30 @@ INLINE float rotate(float *x, Index length) {
     return max_lanes(largest);
 }
 
+INLINE float largest_magnitude(const float *x, Index length) {
+    Vector largest = splat(1e-30f);
+    FOR_VECTORS(i, n, 0, length,
+                largest = at_least(largest, (Vector)((Bits)load(x + i, n) & 0x7FFFFFFFu)));
+    return max_lanes(largest);
+}
+
 static void int8_rows(const void *job, Index row, Index end) {
     const Quantization q = *(const Quantization *)job;
     const Index depth = q.x.columns, padded = round_up(depth, ROTATION);
     _Static_assert(sizeof(float[MAX_INT8_DEPTH]) <= SCRATCH_BYTES, "a row fits");
     float *restrict rotated = thread_scratch();
     // Adding this leaves the nearest whole number in the low bits.
-    const float rounder = 0x1.8p23f + (q.sums ? 0 : INT8_OFFSET);
+    const float rounder = 0x1.8p23f + (q.are_weights || q.is_rectified ? 0 : INT8_OFFSET);
     for (; row < end; row++) {
         const float *x = q.x.data + row * q.x.row_stride;
         int8_t *out = (int8_t *)q.words + row * padded;
         FOR_VECTORS(i, n, 0, depth,
                     store(rotated + i, load(x + i, n) * load(q.multipliers + i, n), n));
         memset(rotated + depth, 0, (padded - depth) * sizeof(float));
-        const float largest = rotate(rotated, padded / ROTATION);
-        const float factor = q.sums ? 126 / largest_group(rotated, padded) : 127 / largest;
+        float factor = 127 / (q.is_rectified ? largest_magnitude(rotated, padded)
+                                             : rotate(rotated, padded / ROTATION));
+        if (q.are_weights)
+            factor = fminf(factor, (q.is_rectified ? 256 : 126) / largest_group(rotated, padded));
         Vector sum = splat(0);
         FOR_VECTORS(i, n, 0, padded, {
             const Vector rounded = load(rotated + i, n) * factor + rounder;
@@ -70,7 +81,7 @@ static void int8_rows(const void *job, Index row, Index end) {
             sum += rounded - rounder;
         });
         // The two rotations together multiply a dot product by ROTATION.
-        q.scales[row] = 1 / factor / (q.sums ? ROTATION : 1);
+        q.scales[row] = 1 / factor / (q.are_weights && !q.is_rectified ? ROTATION : 1);
         if (q.sums)
             q.sums[row] = sum_lanes(sum);
     }

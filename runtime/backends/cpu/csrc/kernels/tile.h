@@ -9,6 +9,9 @@
 #define INT8_TILE_ROWS TILE_ROWS
 #endif
 
+enum { MAX_BLOCK_ROWS = (128 + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS };
+_Static_assert(MAX_BLOCK_ROWS % INT8_TILE_ROWS == 0, "tiles fill a block");
+
 // The rows of a copy of x are padded by one cache line, to avoid cache set conflicts.
 enum { COPY_STRIDE = SLICE_DEPTH + CACHE_LINE_FLOATS };
 
@@ -104,6 +107,17 @@ INLINE void add_int8_words(Mask *sums, const int rows, const float *x, const flo
             Mask *sum = &sums[r * TILE_VECTORS + j];
             *sum = add_int8_dots(*sum, x0, load(w, LANES), x1, load(w + PANEL_COLUMNS, LANES));
         }
+    }
+}
+
+// The same for one word of one row.
+INLINE void add_int8_word(Mask *sums, const float *x, const float *panel) {
+    UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
+#ifdef ADD_INT8_DOT
+        sums[j] = ADD_INT8_DOT(sums[j], splat_word(x), load(panel + j * LANES, LANES));
+#else
+        sums[j] += widen(byte_products(splat_word(x), load(panel + j * LANES, LANES)));
+#endif
     }
 }
 
