@@ -27,16 +27,16 @@ def row_blocks(rows: int, columns: int) -> Iterator[slice]:
 class QuantizedMatrix(NamedTuple):
     """A matrix [units, depth] in int8, in the same form for every processor.
 
-    Each channel (a column) is divided by its root mean square, and the activations are multiplied
-    by it, since a network's activations are largest where its weights are smallest. Each row is
-    then rotated by a Hadamard transform, and rounded with a scale of its own.
+    Each channel (a column) is standardized. Its mean stays a float, and the activations are
+    multiplied by its standard deviation, since they are largest where the weights vary least. Each
+    row is then rotated by a Hadamard transform, and rounded with a scale of its own.
 
     A matrix for *rectified* inputs, which a ReLU gave, is not rotated, so that their zeros remain.
     """
 
     values: np.ndarray  # int8 [units, padded_depth(depth)]
     statistics: np.ndarray  # Each row's scale and, unless rectified, its sum: [2 or 1, units].
-    channel_scales: np.ndarray  # [depth]
+    channels: np.ndarray  # [2, depth]: the standard deviations, and the means.
 
     @property
     def is_rectified(self) -> bool:
@@ -48,9 +48,11 @@ class QuantizedMatrix(NamedTuple):
         if not self.is_rectified:
             parts = values.reshape(len(values), ROTATION, values.shape[1] // ROTATION)
             values = (_HADAMARD @ parts).reshape(values.shape)
-        values = values[:, : len(self.channel_scales)]
+        deviations, means = self.channels
+        values = values[:, : len(means)]
         values *= self.statistics[0, rows, None]
-        values *= self.channel_scales
+        values *= deviations
+        values += means
         return np.ascontiguousarray(values)
 
 

@@ -51,19 +51,19 @@ def read_weight(bundle: BundleReader, name: str, check: Check) -> np.ndarray | S
 def _quantized_matrix(
     bundle: BundleReader, names: Sequence[str], is_transposed: bool, check: Check
 ) -> StoredMatrix:
-    statistics, channel_scales = map(bundle.read, names[1:])
+    statistics, channels = map(bundle.read, names[1:])
     kinds = 1 if statistics.shape[:1] == (1,) else 2
-    units, depth = statistics.size // kinds, channel_scales.size
+    units, depth = statistics.size // kinds, channels.size // 2
     found = [(bundle.shapes[x], bundle.dtype(x)) for x in names]
-    shapes = (units, padded_depth(depth)), (kinds, units), (depth,)
+    shapes = (units, padded_depth(depth)), (kinds, units), (2, depth)
     if found != list(zip(shapes, map(np.dtype, ("int8", "float32", "float32")), strict=True)):
         raise DataLossError(f"{bundle.prefix} is damaged: {names[0]} does not fit its scales")
     bundle.verify(names[0])
     check(names[1], statistics)
-    check(names[2], channel_scales)
+    check(names[2], channels)
 
     def quantized() -> QuantizedMatrix:
-        return QuantizedMatrix(bundle.map(names[0]), statistics, channel_scales)
+        return QuantizedMatrix(bundle.map(names[0]), statistics, channels)
 
     def floats(rows: slice) -> np.ndarray:
         return quantized().to_floats(rows) if is_transposed else quantized().to_floats().T[rows]

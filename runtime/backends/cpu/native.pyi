@@ -80,7 +80,7 @@ class Kernels:
         are_weights: bool,
         is_rectified: bool,
         x: _Array,
-        multipliers: _Array,
+        channels: _Array,
         words: _Array,
         scales: _Array,
         sums: _Array = None,

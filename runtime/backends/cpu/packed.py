@@ -20,18 +20,25 @@ from runtime.graph.opdef import Array
 def quantize(native: Kernels, matrix: StoredMatrix, is_rectified: bool = False) -> QuantizedMatrix:
     """Quantizes a matrix [units, depth]. It reads the matrix twice, a block of rows at a time."""
     units, depth = matrix.shape
-    squares = np.zeros(depth)
-    for rows in row_blocks(units, depth):
-        block = contiguous(matrix.rows(rows))
-        squares += np.einsum("ij,ij->j", block, block)
-    deviations = np.sqrt(squares / max(units, 1)).astype(np.float32)
-    channel_scales = np.maximum(deviations, max(1e-6 * deviations.max(initial=0), 1e-30))
-    values = np.empty((units, padded_depth(depth)), np.int8)
+    channels, values = _channels(matrix), np.empty((units, padded_depth(depth)), np.int8)
     statistics = empty((1 if is_rectified else 2, units))
     for rows in row_blocks(units, depth):
         results = values[rows].view(np.float32), *statistics[:, rows]
-        native.to_int8(True, is_rectified, matrix.rows(rows), 1 / channel_scales, *results)
-    return QuantizedMatrix(values, statistics, channel_scales)
+        native.to_int8(True, is_rectified, matrix.rows(rows), channels, *results)
+    return QuantizedMatrix(values, statistics, channels)
+
+
+def _channels(matrix: StoredMatrix) -> Array:
+    """Each column's standard deviation and mean."""
+    units, depth = matrix.shape
+    sums = np.zeros((2, depth))
+    for rows in row_blocks(units, depth):
+        block = contiguous(matrix.rows(rows))
+        sums += np.einsum("ij,ij->j", block, block), block.sum(0)
+    squares, means = sums / max(units, 1)
+    # The floors cover the variance's rounding error, and a channel of zeros.
+    floors = np.maximum(1e-4 * squares, max(1e-12 * squares.max(initial=0), 1e-60))
+    return np.float32([np.sqrt(np.maximum(squares - means**2, floors)), means])
 
 
 def quantized_weights(
@@ -67,7 +74,7 @@ class Layout(NamedTuple):
     units: int
     panels: Array
     statistics: Array = None
-    channel_scales: Array = None
+    channels: Array = None
 
 
 class Packed(Layout):
@@ -82,7 +89,7 @@ class Packed(Layout):
         scales: list[Array] = []
         if isinstance(matrix, QuantizedMatrix):
             values, *scales = matrix
-            depth, units = len(matrix.channel_scales), len(values)
+            depth, units = matrix.channels.shape[1], len(values)
             matrix = values.view(np.float32).T  # The GEMM takes four values as one word.
         else:
             depth, units = matrix.shape

@@ -42,8 +42,9 @@ def int8_product(kernels, x, matrix):
     """The exact product of the integers that the operands are quantized to."""
     weights = quantize(kernels, StoredMatrix.of(matrix.T))
     values, scales = np.empty((len(x), weights.values.shape[1]), np.uint8), empty((len(x),))
-    kernels.to_int8(False, False, x, weights.channel_scales, values.view(np.float32), scales)
-    return (values - 128.0) @ weights.values.T * scales[:, None] * weights.statistics[0]
+    kernels.to_int8(False, False, x, weights.channels, values.view(np.float32), scales)
+    shifts = x.astype(float) @ weights.channels[1, :, None]
+    return (values - 128.0) @ weights.values.T * scales[:, None] * weights.statistics[0] + shifts
 
 
 def multiply(kernels, x, matrix, *extras, compute_type="float32", relu=False, rectified=False):
@@ -114,6 +115,17 @@ def test_int8_bears_outliers_in_the_activations(name, weights_are_small_there):
     exact = x @ matrix
     error = multiply(native.Kernels(name, 1), x, matrix, compute_type="int8") - exact
     assert error.std() < 0.03 * exact.std()
+
+
+@each_instruction_set
+def test_int8_bears_a_large_activation_whose_weights_are_all_alike(name):
+    """As in T5's output layer, where it adds nearly the same to every logit."""
+    x, matrix = normal(20, 2100), normal(2100, 100)
+    x[:, 7] *= 100
+    matrix[7] = 1 + matrix[7] / 100
+    exact = x @ matrix
+    error = multiply(native.Kernels(name, 1), x, matrix, compute_type="int8") - exact
+    assert error.std() < 0.02 * exact.std(1).mean()
 
 
 @each_instruction_set
@@ -217,8 +229,8 @@ def attend(kernels, query_spans, key_spans, heads=2, bias=None):
         lambda k: k.log_softmax_top_k(normal(1, 2), 0),
         lambda k: k.add_rows(normal(2, 2), np.int64([2]), normal(1, 2), 1.0),
         lambda k: k.adam(*normal(3, 2, 2), normal(1, 2), np.int64([-1]), False, 1, 1, 1, 1, 1),
-        lambda k: k.to_int8(0, 0, normal(2, 5), normal(5), empty((2, 1)), empty((2,))),
-        lambda k: k.to_int8(0, 0, normal(2, 5), normal(4), empty((2, 2)), empty((2,))),
+        lambda k: k.to_int8(0, 0, normal(2, 5), normal(2, 5), empty((2, 1)), empty((2,))),
+        lambda k: k.to_int8(0, 0, normal(2, 5), normal(5), empty((2, 2)), empty((2,))),
         lambda k: attend(k, [[0, 2]], [[0, 2]], bias=normal(2, 4)),
         lambda k: attend(k, [[0, 2]], [[0, 2]], bias=normal(1, 3)),
         lambda k: attend(k, [[0, 2]], [[1, 2]]),

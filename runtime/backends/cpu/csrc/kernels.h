@@ -27,22 +27,23 @@ typedef struct {
 // Row i of `out` gets column indices[i] of a packed matrix, as `depth` floats. Only int8 has
 // scales.
 typedef struct {
-    const float *panels, *scales, *channel_scales;
+    const float *panels, *scales, *channels;
     Index depth, words, units, count;
     const int64_t *indices;
     float *out;
 } Unpack;
 
 // Quantizes each contiguous row of a matrix to words of int8, with a scale per row.
-// Each column is first multiplied by its entry of `multipliers`. Weights stay signed, and get each
-// row's sum. Inputs have INT8_OFFSET added. Where they are rectified, and so never negative, there
-// is no offset, no sum and no rotation.
+// `channels` has the standard deviations of the weights' columns, and then their means.
+// Weights are standardized by them, stay signed, and get each row's sum. Inputs are multiplied by
+// the deviations, have INT8_OFFSET added, and get as their shift each row's product with the means.
+// Where they are rectified, and so never negative, there is no offset, no sum and no rotation.
 enum { INT8_OFFSET = 128, ROTATION = 8, MAX_INT8_DEPTH = 1 << 18 };
 typedef struct {
     Matrix x;
-    const float *multipliers;
+    const float *channels;
     bool are_weights, is_rectified;
-    float *words, *scales, *sums;
+    float *words, *scales, *sums, *shifts;
 } Quantization;
 
 // out = x·panels + bias + addend. Both extras may be NULL, and `addend` may be `out`.
@@ -52,7 +53,7 @@ typedef struct {
     Matrix x;
     const float *panels;
     Index units;
-    const float *bias, *addend, *row_scales, *column_scales, *column_sums;
+    const float *bias, *addend, *row_scales, *row_shifts, *column_scales, *column_sums;
     bool relu;
     float *out;
 } Gemm;
@@ -61,7 +62,7 @@ typedef struct {
 // operands have rows of `words` words. Only int8 has scales and sums.
 typedef struct {
     Index groups, rows, count, words;
-    const float *x, *matrix, *bias, *row_scales, *scales, *sums;
+    const float *x, *matrix, *bias, *row_scales, *row_shifts, *scales, *sums;
     const int32_t *ids;
     float *out;
 } GatheredGemm;

@@ -38,15 +38,15 @@ static Index int8_words(Arguments *a, Index depth) {
 typedef struct {
     int format;
     Index depth, words, units;
-    const float *panels, *scales, *sums, *channel_scales;
+    const float *panels, *scales, *sums, *channels;
 } Packed;
 
 static Packed take_packed(Arguments *a, const Kernels *self, PyObject *object) {
     Packed w = {0};
-    PyObject *panels, *statistics, *channel_scales;
+    PyObject *panels, *statistics, *channels;
     require(a, PyTuple_Check(object), "a packed matrix is a tuple");
     if (a->failed || (a->failed = !PyArg_ParseTuple(object, "innOOO", &w.format, &w.depth, &w.units,
-                                                    &panels, &statistics, &channel_scales)))
+                                                    &panels, &statistics, &channels)))
         return (Packed){0};
     w.words = w.format == INT8 ? int8_words(a, w.depth) : w.depth;
     w.panels = take_floats(a, panels, panels_size(a, self, w.format, w.words, w.units), READ).data;
@@ -58,7 +58,7 @@ static Packed take_packed(Arguments *a, const Kernels *self, PyObject *object) {
                 "the statistics do not fit");
         w.scales = rows.data;
         w.sums = !a->failed && rows.first_axis == 2 ? w.scales + w.units : NULL;
-        w.channel_scales = take_floats(a, channel_scales, w.depth, READ).data;
+        w.channels = take_floats(a, channels, 2 * w.depth, READ).data;
     }
     return a->failed ? (Packed){0} : w;
 }
@@ -71,7 +71,7 @@ METHOD(unpack_columns) {
     require(&a, w.format == FLOAT32 || w.sums, "this form cannot be unpacked");
     Unpack u = {w.panels,
                 w.scales,
-                w.channel_scales,
+                w.channels,
                 w.depth,
                 w.words,
                 w.units,
@@ -83,10 +83,12 @@ METHOD(unpack_columns) {
 }
 
 // Makes room for the rows of x in int8.
-static Quantization plan_quantization(Arguments *a, Matrix x, const float *channel_scales) {
+static Quantization plan_quantization(Arguments *a, Matrix x, const float *channels) {
     const Index size = size_product(a, x.rows, int8_words(a, x.columns));
-    float *words = new_floats(a, size + x.rows);
-    return (Quantization){x, channel_scales, .words = words, .scales = words ? words + size : NULL};
+    float *words = new_floats(a, size + 2 * x.rows);
+    return words ? (Quantization){x, channels, .words = words, .scales = words + size,
+                                  .shifts = words + size + x.rows}
+                 : (Quantization){0};
 }
 
 // Takes (has_bias, has_addend, relu, out, x, packed), and then the bias and the addend, if it has
@@ -109,9 +111,10 @@ METHOD(multiply) {
                            : take_floats(&a, out, size, WRITE).data;
     Quantization q = {0};
     if (w.format == INT8) {
-        q = plan_quantization(&a, p.x, w.channel_scales);
+        q = plan_quantization(&a, p.x, w.channels);
         p.x = (Matrix){q.words, p.x.rows, w.words, w.words, 1};
-        p.row_scales = q.scales, p.column_scales = w.scales, p.column_sums = w.sums;
+        p.row_scales = q.scales, p.row_shifts = q.shifts, p.column_scales = w.scales,
+        p.column_sums = w.sums;
         q.is_rectified = !w.sums;
     }
     RUN({
@@ -123,16 +126,16 @@ METHOD(multiply) {
 }
 
 METHOD(to_int8) {
-    PyObject *x, *multipliers, *words, *scales, *sums = Py_None;
+    PyObject *x, *channels, *words, *scales, *sums = Py_None;
     int are_weights, is_rectified;
-    PARSE("ppOOOO|O", &are_weights, &is_rectified, &x, &multipliers, &words, &scales, &sums);
+    PARSE("ppOOOO|O", &are_weights, &is_rectified, &x, &channels, &words, &scales, &sums);
     Array input = take_floats(&a, x, ANY_SIZE, READ);
     const Index rows = input.first_axis, depth = input.last_axis;
     require(&a, size_product(&a, rows, depth) == input.size, "a matrix has the wrong rank");
     Quantization q = {.x = {input.data, rows, depth, depth, 1},
                       .are_weights = are_weights,
                       .is_rectified = is_rectified};
-    q.multipliers = take_floats(&a, multipliers, depth, READ).data;
+    q.channels = take_floats(&a, channels, 2 * depth, READ).data;
     q.words = take_floats(&a, words, size_product(&a, rows, int8_words(&a, depth)), WRITE).data;
     q.scales = take_floats(&a, scales, rows, WRITE).data;
     q.sums = take_floats(&a, sums, rows, WRITE | OPTIONAL).data;
@@ -140,12 +143,11 @@ METHOD(to_int8) {
     return finish(&a);
 }
 
-// The matrix is of floats, or is the tuple (words, statistics, channel scales) of one in int8.
+// The matrix is of floats, or is the tuple (words, statistics, channels) of one in int8.
 METHOD(multiply_gathered) {
-    PyObject *x, *matrix, *bias, *ids, *statistics = NULL, *channel_scales = NULL, *out = NULL;
+    PyObject *x, *matrix, *bias, *ids, *statistics = NULL, *channels = NULL, *out = NULL;
     PARSE("OOOO", &x, &matrix, &bias, &ids);
-    if (PyTuple_Check(matrix) &&
-        !PyArg_ParseTuple(matrix, "OOO", &matrix, &statistics, &channel_scales))
+    if (PyTuple_Check(matrix) && !PyArg_ParseTuple(matrix, "OOO", &matrix, &statistics, &channels))
         return NULL;
     const Array input = take_floats(&a, x, ANY_SIZE, READ),
                 lists = take_int32s(&a, ids, ANY_SIZE, READ);
@@ -170,8 +172,9 @@ METHOD(multiply_gathered) {
     if (statistics) {
         require(&a, depth <= 1 << 15, "a shortlist in int8 takes a depth of at most 32768");
         q = plan_quantization(&a, (Matrix){p.x, rows, depth, depth, 1},
-                              take_floats(&a, channel_scales, depth, READ).data);
-        p.x = q.words, p.row_scales = q.scales, p.words = int8_words(&a, depth);
+                              take_floats(&a, channels, 2 * depth, READ).data);
+        p.x = q.words, p.row_scales = q.scales, p.row_shifts = q.shifts,
+        p.words = int8_words(&a, depth);
         p.scales = take_floats(&a, statistics, size_product(&a, 2, units), READ).data;
         p.sums = a.failed ? NULL : p.scales + units;
     }

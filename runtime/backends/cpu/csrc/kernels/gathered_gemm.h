@@ -46,7 +46,9 @@ static void multiply_gathered_blocks(const void *job, Index block, Index end) {
                 dot_each_int8(p.x + r * p.words, rows, sums);
                 for (Index j = 0; j < rows.count; j++) {
                     const uint32_t offset = (uint32_t)(int32_t)p.sums[chosen[j]] * INT8_OFFSET;
-                    dots[j] = (int32_t)(sums[j] - offset) * (p.scales[chosen[j]] * p.row_scales[r]);
+                    dots[j] =
+                        (int32_t)(sums[j] - offset) * (p.scales[chosen[j]] * p.row_scales[r]) +
+                        p.row_shifts[r];
                 }
             } else {
                 dot_each(p.x + r * p.words, rows, dots);

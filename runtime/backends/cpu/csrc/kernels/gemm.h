@@ -94,6 +94,8 @@ INLINE const float *next_panel(const Gemm *p, Index k, Index column, Index left,
     return p->panels + panel_offset(p->units, k, column, min_index(SLICE_DEPTH, depth - k));
 }
 
+static const float NO_SHIFTS[MAX_BLOCK_ROWS];
+
 // Aims a tile at the result from (row, column) on, for the slice at k.
 INLINE void place_tile(Tile *t, const Gemm *p, Index k, Index row, Index column) {
     const float *addend = k ? p->out : p->addend;
@@ -102,6 +104,7 @@ INLINE void place_tile(Tile *t, const Gemm *p, Index k, Index row, Index column)
     t->column_scales = p->column_scales ? p->column_scales + column : NULL;
     t->column_sums = p->column_sums && !k ? p->column_sums + column : NULL;
     t->row_scales = p->row_scales ? p->row_scales + row : NULL;
+    t->row_shifts = p->row_shifts && !k ? p->row_shifts + row : NO_SHIFTS;
     t->addend = addend ? addend + row * p->units + column : NULL;
     t->out = p->out + row * p->units + column;
 }

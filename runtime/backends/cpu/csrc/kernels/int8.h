@@ -4,7 +4,7 @@
 // as they are. It spreads each outlier over eight elements, so the others keep more precision.
 // Rectified inputs are not rotated, which keeps their zeros for the sparse kernel.
 #pragma once
-#include "vector.h"
+#include "rows.h"
 
 typedef int8_t Bytes __attribute__((vector_size(LANES)));
 
@@ -66,8 +66,17 @@ static void int8_rows(const void *job, Index row, Index end) {
     for (; row < end; row++) {
         const float *x = q.x.data + row * q.x.row_stride;
         int8_t *out = (int8_t *)q.words + row * padded;
-        FOR_VECTORS(i, n, 0, depth,
-                    store(rotated + i, load(x + i, n) * load(q.multipliers + i, n), n));
+        const float *deviations = q.channels, *means = q.channels + depth;
+        if (q.are_weights)
+            FOR_VECTORS(i, n, 0, depth,
+                        store(rotated + i,
+                              (load(x + i, n) - load(means + i, n)) / load_or(deviations + i, n, 1),
+                              n));
+        else
+            FOR_VECTORS(i, n, 0, depth,
+                        store(rotated + i, load(x + i, n) * load(deviations + i, n), n));
+        if (q.shifts)
+            q.shifts[row] = dot(x, means, depth);
         memset(rotated + depth, 0, (padded - depth) * sizeof(float));
         float factor = 127 / (q.is_rectified ? largest_magnitude(rotated, padded)
                                              : rotate(rotated, padded / ROTATION));

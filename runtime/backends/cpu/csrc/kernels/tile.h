@@ -21,7 +21,7 @@ enum { STREAMS = 2, LINES_PER_WORD = (PANEL_COLUMNS + CACHE_LINE_FLOATS - 1) / C
 typedef struct {
     Index depth, columns, out_stride;
     const float *x, *panel, *bias, *addend;
-    const float *row_scales, *column_scales, *column_sums;
+    const float *row_scales, *row_shifts, *column_scales, *column_sums;
     bool relu;
     float *out;
     const char *ahead; // The share of the next panel that this tile fetches.
@@ -167,7 +167,8 @@ INLINE void finish_sums(const Tile *t, Vector sums, Index row, Index column, Ind
                             INT8_OFFSET);
 #endif
         sums = __builtin_convertvector(whole, Vector) *
-               (load(t->column_scales + column, n) * t->row_scales[row]);
+                   (load(t->column_scales + column, n) * t->row_scales[row]) +
+               t->row_shifts[row];
     }
     if (t->bias)
         sums += load(t->bias + column, n);

@@ -2,6 +2,7 @@
 #pragma once
 #include "int8.h"
 #include "pack.h"
+#include "sums.h"
 
 static void unpack_some(const void *job, Index i, Index end) {
     const Unpack u = *(const Unpack *)job;
@@ -23,7 +24,9 @@ static void unpack_some(const void *job, Index i, Index end) {
             values[k] = ((const int8_t *)words)[k];
         rotate(values, 4 * u.words / ROTATION);
         for (Index k = 0; k < u.depth; k++)
-            out[k] = values[k] * u.scales[u.indices[i]] * u.channel_scales[k];
+            out[k] = values[k] * u.scales[u.indices[i]] * u.channels[k];
+        // Apart, since a fused multiply-add would round otherwise than NumPy does.
+        add_scaled(1, &(ScaledSum){u.depth, out, u.channels + u.depth, 1, out});
     }
 }
 
