@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from runtime.backends.cpu import native
 from runtime.backends.cpu.backend import Binding, empty, overrides
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
@@ -16,9 +17,6 @@ from runtime.ops.attention import (
     SpannedMultiHead,
 )
 from runtime.ops.caches import AppendRows
-
-# A new KV cache buffer has room for at least this many appends of the current size.
-FIRST_APPENDS = 8
 
 
 @overrides(Attention, AttentionGrad)
@@ -52,26 +50,6 @@ def _attention_of_a_step(op: MultiHead, binding: Binding) -> Kernel:
     return functools.partial(binding.native.attend_cache, op.heads, scale, has_spans)
 
 
-class _Growing(np.ndarray):
-    """The filled part of a longer `buffer`. Only the newest such view of a buffer holds it."""
-
-    buffer: Array
-
-
 @overrides(AppendRows)
 def _append_rows(op: AppendRows, binding: Binding) -> Kernel:
-    def append_rows(table: Array, rows: Array) -> Array:
-        size = len(table) + len(rows)
-        # Taking the buffer makes any second append to the same table copy it instead.
-        buffer = vars(table).pop("buffer", None) if isinstance(table, _Growing) else None
-        if buffer is None or len(buffer) < size:
-            buffer = empty(
-                (len(table) + max(len(table) // 2, FIRST_APPENDS * len(rows)), *table.shape[1:])
-            )
-            buffer[: len(table)] = table
-        buffer[len(table) : size] = rows
-        result = buffer[:size].view(_Growing)
-        result.buffer = buffer
-        return result
-
-    return append_rows
+    return native.append_rows

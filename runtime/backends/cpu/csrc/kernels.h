@@ -111,8 +111,8 @@ typedef struct {
     float *dbias; // For each sequence, its share of the gradient of the bias.
 } Attention;
 
-// Key j of query i is row table[i, j] of k and v. Without a table, the queries come in `sequences`
-// equal groups, each of which sees its span of the keys.
+// Key j of query i is row table[i, j] of k and v. The queries come in `sequences`
+// equal groups. Without a table, each group sees its span of the keys.
 typedef struct {
     Index queries, keys, heads, head_depth;
     Rows q, k, v;

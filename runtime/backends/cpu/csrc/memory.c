@@ -7,6 +7,7 @@
 #include "system.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 // Smaller buffers come from malloc, and the smallest from NumPy's own cache. Under AddressSanitizer
 // all come from malloc, so that it checks their bounds.
@@ -131,7 +132,8 @@ static void release(Piece *piece) {
 typedef struct {
     PyObject ob_base;
     void *block;
-    Piece *piece; // NULL for a small buffer.
+    Piece *piece;           // NULL for a small buffer.
+    Index filled, capacity; // In bytes, of one that `append_rows` made. Any other has no capacity.
 } Buffer;
 
 static PyObject *buffer_type;
@@ -158,6 +160,7 @@ static PyObject *allocate(Index size) {
     if (!buffer)
         return NULL;
     buffer->block = buffer->piece = NULL;
+    buffer->filled = buffer->capacity = 0;
     if ((size_t)size < POOLED_BYTES) {
         buffer->block = allocate_aligned(size ? size : 1);
     } else if ((buffer->piece = take(round_up(size, ALIGNMENT)))) {
@@ -167,6 +170,17 @@ static PyObject *allocate(Index size) {
         return (PyObject *)buffer;
     Py_DECREF(buffer);
     return PyErr_NoMemory();
+}
+
+// An array at the start of a buffer. It takes over the references to `type` and `buffer`.
+static PyObject *array_in(PyObject *buffer, int rank, const npy_intp *shape, PyArray_Descr *type) {
+    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, type, rank, shape, NULL,
+                                           ((Buffer *)buffer)->block, NPY_ARRAY_CARRAY, NULL);
+    if (!array)
+        Py_DECREF(buffer);
+    else if (PyArray_SetBaseObject((PyArrayObject *)array, buffer) < 0)
+        Py_CLEAR(array);
+    return array;
 }
 
 // Takes over the reference to `type`.
@@ -190,13 +204,7 @@ static PyObject *array_of(int rank, const npy_intp *shape, PyArray_Descr *type) 
         Py_DECREF(type);
         return NULL;
     }
-    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, type, rank, shape, NULL,
-                                           ((Buffer *)buffer)->block, NPY_ARRAY_CARRAY, NULL);
-    if (!array)
-        Py_DECREF(buffer);
-    else if (PyArray_SetBaseObject((PyArrayObject *)array, buffer) < 0)
-        Py_CLEAR(array);
-    return array;
+    return array_in(buffer, rank, shape, type);
 }
 
 PyObject *new_array(int rank, const npy_intp *shape, int type) {
@@ -217,6 +225,48 @@ PyObject *empty(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t c
     if (count == 1)
         return new_array(rank, shape, NPY_FLOAT);
     return PyArray_DescrConverter(args[1], &type) ? array_of(rank, shape, type) : NULL;
+}
+
+// A new buffer for appending has room for at least this many appends of the current size.
+enum { FIRST_APPENDS = 8 };
+
+// Only the newest table of a buffer ends where the buffer is filled to, and so may grow in place.
+static PyObject *appended(PyArrayObject *table, PyArrayObject *rows) {
+    const int rank = PyArray_NDIM(table);
+    npy_intp shape[NPY_MAXDIMS];
+    if (!rank || rank != PyArray_NDIM(rows) ||
+        memcmp(PyArray_DIMS(table) + 1, PyArray_DIMS(rows) + 1, (rank - 1) * sizeof *shape))
+        return PyErr_Format(PyExc_ValueError, "the rows do not fit the table");
+    memcpy(shape, PyArray_DIMS(table), rank * sizeof *shape);
+    shape[0] += PyArray_DIM(rows, 0);
+    const Index size = PyArray_NBYTES(table), more = PyArray_NBYTES(rows);
+    PyObject *base = PyArray_BASE(table);
+    Buffer *buffer = base && Py_IS_TYPE(base, (PyTypeObject *)buffer_type) ? (Buffer *)base : NULL;
+    if (buffer && buffer->filled == size && size + more <= buffer->capacity) {
+        Py_INCREF(base);
+    } else {
+        const Index capacity = size + max_index(size / 2, FIRST_APPENDS * more);
+        if (!(buffer = (Buffer *)allocate(capacity)))
+            return NULL;
+        buffer->capacity = capacity;
+        Py_BEGIN_ALLOW_THREADS;
+        memcpy(buffer->block, PyArray_DATA(table), size);
+        Py_END_ALLOW_THREADS;
+    }
+    memcpy((char *)buffer->block + size, PyArray_DATA(rows), more);
+    buffer->filled = size + more;
+    return array_in((PyObject *)buffer, rank, shape, PyArray_DescrFromType(NPY_FLOAT));
+}
+
+PyObject *append_rows(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    if (count != 2)
+        return PyErr_Format(PyExc_TypeError, "append_rows takes a table and rows");
+    PyObject *table = PyArray_FROM_OTF(args[0], NPY_FLOAT, NPY_ARRAY_IN_ARRAY);
+    PyObject *rows = table ? PyArray_FROM_OTF(args[1], NPY_FLOAT, NPY_ARRAY_IN_ARRAY) : NULL;
+    PyObject *result = rows ? appended((PyArrayObject *)table, (PyArrayObject *)rows) : NULL;
+    Py_XDECREF(table);
+    Py_XDECREF(rows);
+    return result;
 }
 
 PyObject *memory_in_use(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {

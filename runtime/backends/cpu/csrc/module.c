@@ -96,6 +96,8 @@ static PyType_Spec kernels_spec = {"runtime.backends.cpu.native.Kernels", sizeof
 static PyMethodDef functions[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS, "Those that can run here, fastest first."},
     {"empty", (PyCFunction)(void (*)(void))empty, METH_FASTCALL, "An array from the pool."},
+    {"append_rows", (PyCFunction)(void (*)(void))append_rows, METH_FASTCALL,
+     "In place, if it can."},
     {"shortcut", shortcut, METH_VARARGS, "A kernel that takes small arrays itself."},
     {"trim_memory", trim_memory, METH_NOARGS, "Gives idle memory back to the system."},
     {"memory_in_use", memory_in_use, METH_NOARGS, "The pool's bytes: (in buffers, idle)."},

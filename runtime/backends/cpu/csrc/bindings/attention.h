@@ -109,6 +109,8 @@ METHOD(attend_cache) {
         const Array rows = take_indices_from(&a, table, ANY_SIZE, -1, h.keys);
         t.table = rows.data, t.keys = rows.last_axis;
         require(&a, rows.size == size_product(&a, t.queries, t.keys), "the table does not fit");
+        t.sequences =
+            rows.first_axis && t.queries % rows.first_axis == 0 ? rows.first_axis : t.queries;
     }
     require(&a, t.keys <= MAX_KEYS, "attention takes at most 16384 keys");
     t.out = new_like(&a, qkv[0], h.depth, NPY_FLOAT, &out);

@@ -1,42 +1,52 @@
 // Multi-head attention of single queries, each over its own rows of the KV cache.
+//
+// A sentence's hypotheses share all of the source's keys, and most of the target's. So a work item
+// is one head of one sentence, whose rows stay in L1.
 #pragma once
 #include "rows.h"
 #include "softmax.h"
 
-static void attend_queries(const void *job, Index pair, Index end) {
-    const CachedAttention t = *(const CachedAttention *)job;
-    const float scale = t.scoring.scale;
-    const Index reach = t.scoring.reach;
+// One head of the rows of x that a query sees.
+INLINE RowList cached_rows(const CachedAttention *t, Rows x, Index query, Index head) {
+    const int64_t *table = t->spans ? NULL : t->table + query * t->keys;
+    Span span = t->spans ? t->spans[query / (t->queries / t->sequences)] : (Span){0};
+    while (table && span.length < t->keys && table[span.length] >= 0) // The rest is padding.
+        span.length++;
+    return (RowList){x.data + span.start * x.stride + head * t->head_depth, x.stride, table,
+                     span.length, t->head_depth};
+}
+
+INLINE void attend_query(const CachedAttention *t, Index query, Index head) {
     _Static_assert(sizeof(float[MAX_KEYS]) <= SCRATCH_BYTES, "the weights fit");
     float *restrict weights = thread_scratch();
-    for (; pair < end; pair++) {
-        const Index query = pair / t.heads, column = pair % t.heads * t.head_depth;
-        const int64_t *table = t.spans ? NULL : t.table + query * t.keys;
-        Span span = t.spans ? t.spans[query / (t.queries / t.sequences)] : (Span){0};
-        while (table && span.length < t.keys && table[span.length] >= 0) // The rest is padding.
-            span.length++;
-        const Index keys = span.length;
-        const RowList k = {t.k.data + span.start * t.k.stride + column, t.k.stride, table, keys,
-                           t.head_depth};
-        const RowList v = {t.v.data + span.start * t.v.stride + column, t.v.stride, table, keys,
-                           t.head_depth};
-        if (table || query % (t.queries / t.sequences) == 0) {
-            prefetch_rows(k);
-            prefetch_rows(v);
-        }
-        dot_each(t.q.data + query * t.q.stride + column, k, weights);
-        const Index bias_row = pair % t.heads * (2 * reach + 1) + reach;
-        for (Index j = 0; t.scoring.data && j < keys; j++)
-            weights[j] += t.scoring.data[bias_row + min_index(j, reach)] * (1 / scale);
-        const float max = row_max(weights, keys);
-        FOR_VECTORS(j, n, 0, keys, store(weights + j, (load(weights + j, n) - max) * scale, n));
-        const float factor = 1 / sum_exponentials(weights, keys, 0, weights);
-        FOR_VECTORS(j, n, 0, keys, store(weights + j, load(weights + j, n) * factor, n));
-        weigh_rows(weights, 1, v, t.out + pair * t.head_depth);
+    const float scale = t->scoring.scale;
+    const RowList k = cached_rows(t, t->k, query, head), v = cached_rows(t, t->v, query, head);
+    const Index keys = k.count, reach = t->scoring.reach, bias_row = head * (2 * reach + 1) + reach;
+    dot_each(t->q.data + query * t->q.stride + head * t->head_depth, k, weights);
+    for (Index j = 0; t->scoring.data && j < keys; j++)
+        weights[j] += t->scoring.data[bias_row + min_index(j, reach)] * (1 / scale);
+    const float max = row_max(weights, keys);
+    FOR_VECTORS(j, n, 0, keys, store(weights + j, (load(weights + j, n) - max) * scale, n));
+    const float factor = 1 / sum_exponentials(weights, keys, 0, weights);
+    FOR_VECTORS(j, n, 0, keys, store(weights + j, load(weights + j, n) * factor, n));
+    weigh_rows(weights, 1, v, t->out + (query * t->heads + head) * t->head_depth);
+}
+
+static void attend_heads(const void *job, Index item, Index end) {
+    const CachedAttention t = *(const CachedAttention *)job;
+    const Index hypotheses = t.queries / t.sequences;
+    for (; item < end; item++) {
+        const Index first = item / t.heads * hypotheses, head = item % t.heads;
+        prefetch_rows(cached_rows(&t, t.k, first, head));
+        prefetch_rows(cached_rows(&t, t.v, first, head));
+        for (Index query = first; query < first + hypotheses; query++)
+            attend_query(&t, query, head);
     }
 }
 
 static void attend_cache(int threads, const CachedAttention *t) {
-    parallel_for(threads, t->queries * t->heads, row_grain(t->keys * t->head_depth / 2),
-                 attend_queries, t);
+    if (t->queries)
+        parallel_for(threads, t->sequences * t->heads,
+                     row_grain(t->queries / t->sequences * t->keys * t->head_depth), attend_heads,
+                     t);
 }
