@@ -29,7 +29,8 @@ __all__ = [
 _MODULE_OF = {
     "Runner": "onmt.runner",
     **dict.fromkeys(["Hypothesis", "Score", "Translation", "Translator"], "onmt.translator"),
-    **dict.fromkeys(["DocumentTranslation", "Glossary"], "onmt.translator"),
+    "DocumentTranslation": "onmt.documents.files",
+    "Glossary": "onmt.documents.glossary",
     "UserError": "onmt.errors",
     "adapt": "onmt.adaptation.adapting",
     "import_model": "onmt.converters.importing",

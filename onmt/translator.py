@@ -1,19 +1,17 @@
 """A trained model inside a program."""
 
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
-from tqdm import tqdm
 
 import runtime as rt
-from onmt.documents.files import DocumentTranslation, DocumentTranslator
-from onmt.documents.glossary import Glossary, Terms
 from onmt.errors import UserError
-from onmt.formats.documents import open_document
 from onmt.inference.loading import load_engine
 from onmt.inference.options import DecodingOptions
 from onmt.inference.preprocessing import call_options, translation_requests
@@ -23,7 +21,12 @@ from onmt.inference.scheduler import results_in_order
 from onmt.inference.shortlists import ShortlistOption
 from onmt.models.model import Task
 
-__all__ = ["DocumentTranslation", "Glossary", "Hypothesis", "Score", "Translation", "Translator"]
+# What only documents need is imported when one comes, so that a sentence does not wait for it.
+if TYPE_CHECKING:
+    from onmt.documents.files import DocumentTranslation
+    from onmt.documents.glossary import Glossary, Terms
+
+__all__ = ["Hypothesis", "Score", "Translation", "Translator"]
 
 # Raw text, its tokens, or a matrix of vectors. For a model of several sources, a list of those.
 Sentence = str | Sequence[Any] | np.ndarray
@@ -162,6 +165,9 @@ class Translator:
         Raises:
             UserError: If the document or the glossary is malformed, or an option is invalid.
         """
+        from onmt.documents.files import DocumentTranslator
+        from onmt.formats.documents import open_document
+
         name = "<text>"
         if isinstance(document, os.PathLike):
             name, document = os.fspath(document), Path(document).read_bytes()
@@ -179,6 +185,8 @@ class Translator:
         self, terms: Terms, source_language: str | None = None, target_language: str | None = None
     ) -> Glossary:
         """A `Glossary` of those languages, or by default of the model's."""
+        from onmt.documents.glossary import Glossary
+
         source, target = self._engine.settings.languages
         return Glossary(terms, source_language or source, target_language or target)
 
@@ -227,7 +235,10 @@ class Translator:
         if batch_size < 1:
             raise UserError(f"batch_size must be at least 1, not {batch_size}.")
         with results_in_order(self._engine, requests, batch_size) as results:
-            hidden = None if progress else True
+            if not progress:
+                return list(results)
+            from tqdm import tqdm
+
             return list(
-                tqdm(results, total=len(requests), disable=hidden, unit="sentence", leave=False)
+                tqdm(results, total=len(requests), disable=None, unit="sentence", leave=False)
             )

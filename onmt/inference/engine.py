@@ -133,6 +133,7 @@ class InferenceEngine:
         batch.run([request], [], steps=0, wanted=1)
         if batch.is_joinable:
             batch.run([dataclasses.replace(request)], [], steps=1, wanted=2)
+        self.session.backend.trim_memory()
 
     def run(
         self,

@@ -7,9 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
-
 from onmt.config.schema import Train
 
 logger = logging.getLogger(__name__)
@@ -87,6 +84,9 @@ def showing_progress(first: int, train: Train, seconds: float) -> Iterator[Repor
         span = {"initial": seconds, "total": limit}
     elif train.train_steps is not None:
         layout = "step {n}/{total} |{bar}| {remaining} left{postfix}"
+    from tqdm import tqdm  # Slow to import, and only a terminal needs it.
+    from tqdm.contrib.logging import logging_redirect_tqdm
+
     bar = tqdm(**span, bar_format=layout, dynamic_ncols=True, smoothing=0.02)
     speed = Speed()
 

@@ -57,8 +57,8 @@ class TensorShape:
         elif dims is None:
             self.dims = None
         else:
-            sizes = dims if isinstance(dims, Iterable) else [dims]
-            self.dims = tuple(None if d is None or d is _UNKNOWN else int(d) for d in sizes)
+            sizes = dims if isinstance(dims, (tuple, list, Iterable)) else [dims]  # Slowest last.
+            self.dims = tuple([None if d is None or d is _UNKNOWN else int(d) for d in sizes])
 
     @property
     def ndims(self) -> int | None:

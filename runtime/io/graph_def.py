@@ -10,7 +10,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from runtime.control.subgraph import Subgraph
+from runtime.control.subgraph import ControlFlow, Subgraph
 from runtime.graph.graph import Graph, Operation, get_default_graph
 from runtime.graph.opdef import REGISTRY, OpDef
 from runtime.graph.tensor import HOOKS, Tensor
@@ -21,6 +21,8 @@ from runtime.protos import AttrValue, GraphDef
 
 _VERSIONS = {"producer": 38, "min_consumer": 12}  # TensorFlow 1.14's, whose tools then read it.
 _SHAPES = "_output_shapes"
+# The definitions that an import has decoded, by type and attributes. Most nodes repeat one.
+_Known = dict[tuple[Any, ...], OpDef]
 
 
 def to_graph_def(ops: Iterable[Operation], add_shapes: bool = False) -> Any:
@@ -91,7 +93,7 @@ def import_graph_def(
     graph = get_default_graph()
     mapped = {_tensor_name(key): tensor for key, tensor in (input_map or {}).items()}
     with graph.name_scope("import" if name is None else name):
-        found = _add_nodes(graph, graph_def, mapped)
+        found = _add_nodes(graph, graph_def, mapped, {})
     requested = list(return_elements or ())
     if unknown := [key for key in (*mapped, *requested) if key not in found]:
         raise ValueError(f"graph_def has nothing named {', '.join(unknown)}")
@@ -102,25 +104,29 @@ def _tensor_name(name: str) -> str:
     return name if ":" in name else f"{name}:0"
 
 
-def _add_nodes(graph: Graph, graph_def: Any, mapped: Mapping[str, Tensor]) -> dict[str, Any]:
+def _add_nodes(
+    graph: Graph, graph_def: Any, mapped: Mapping[str, Tensor], known: _Known
+) -> dict[str, Any]:
     """Returns the new operations and tensors, by their stored names."""
     found: dict[str, Any] = {}
     for node in graph_def.node:
         try:
-            names = [_tensor_name(name) for name in node.input if not name.startswith("^")]
-            controls = [found[name[1:]] for name in node.input if name.startswith("^")]
+            stored, listed = node.name, node.input[:]
+            names = [_tensor_name(name) for name in listed if name[:1] != "^"]
+            controls = [found[name[1:]] for name in listed if name[:1] == "^"]
             inputs = [mapped[name] if name in mapped else found[name] for name in names]
-            path = graph.unique_name(node.name)
+            path = graph.unique_name(stored)
             with graph.device(node.device) if node.device else contextlib.nullcontext():
-                op = graph.add(_decode_definition(node, path), inputs, f"{path}/", controls)
+                op = graph.add(_definition(node, path, known), inputs, f"{path}/", controls)
             for y, shape in zip(op.outputs, _stored_shapes(node), strict=False):
                 y.set_shape(attributes.decode_shape(shape))
         except KeyError as error:
             raise ValueError(f"node {node.name} needs {error}, which is unknown") from None
         except (TypeError, ValueError, IndexError, AttributeError, DecodeError) as error:
             raise ValueError(f"node {node.name} is not valid here: {error}") from None
-        found[node.name] = op
-        found.update((f"{node.name}:{index}", y) for index, y in enumerate(op.outputs))
+        found[stored] = op
+        for index, y in enumerate(op.outputs):
+            found[f"{stored}:{index}"] = y
     return found
 
 
@@ -128,7 +134,17 @@ def _stored_shapes(node: Any) -> Sequence[Any]:
     return list(node.attr[_SHAPES].list.shape) if _SHAPES in node.attr else []
 
 
-def _decode_definition(node: Any, path: str) -> OpDef:
+def _definition(node: Any, path: str, known: _Known) -> OpDef:
+    if issubclass(REGISTRY[node.op], VariableHandle | ControlFlow):
+        return _decode_definition(node, path, known)
+    attr = node.attr
+    key = node.op, *[(name, attr[name].SerializeToString()) for name in attr]
+    if key not in known:
+        known[key] = _decode_definition(node, path, known)
+    return known[key]
+
+
+def _decode_definition(node: Any, path: str, known: _Known) -> OpDef:
     kind, stored = REGISTRY[node.op], dict(node.attr.items())
     if kind is Const:
         return Const.from_array(attributes.decode_tensor(stored["value"].tensor))
@@ -140,7 +156,7 @@ def _decode_definition(node: Any, path: str) -> OpDef:
     ]
     messages = {name: stored[name] for name in names}
     values = {
-        name: _decode_body(x.func, f"{path}/{name}/")
+        name: _decode_body(x.func, f"{path}/{name}/", known)
         if x.HasField("func")
         else attributes.decode_attribute(x)
         for name, x in messages.items()
@@ -163,10 +179,10 @@ def _matches_type_hint(value: Any, hint: Any) -> bool:
     return origin is Any or isinstance(value, (int, float) if origin is float else origin)
 
 
-def _decode_body(function: Any, scope: str) -> Subgraph:
+def _decode_body(function: Any, scope: str, known: _Known) -> Subgraph:
     body = Subgraph()
     with body.as_default(), body.name_scope(scope):
-        found = _add_nodes(body, GraphDef.FromString(function.attr["graph"].s), {})
+        found = _add_nodes(body, GraphDef.FromString(function.attr["graph"].s), {}, known)
     body.arguments, captures, body.results = (
         [found[name.decode()] for name in function.attr[key].list.s]
         for key in ("arguments", "captures", "results")

@@ -1,8 +1,8 @@
 """Optimizers, and what else a training loop needs."""
 
+from typing import TYPE_CHECKING, Any
+
 from runtime.distributed.cluster import ClusterSpec, replica_device_setter
-from runtime.distributed.dask_nodes import TLS
-from runtime.distributed.server import Server
 from runtime.train.accumulator import GradientAccumulator
 from runtime.train.global_step import (
     create_global_step,
@@ -35,6 +35,10 @@ from runtime.train.saver import (
     load_variable,
 )
 
+if TYPE_CHECKING:
+    from runtime.distributed.dask_nodes import TLS
+    from runtime.distributed.server import Server
+
 __all__ = [
     "TLS",
     "AdaMaxOptimizer",
@@ -64,3 +68,12 @@ __all__ = [
     "load_variable",
     "replica_device_setter",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Only a cluster waits for `asyncio` and `ssl` to be imported."""
+    if name not in ("Server", "TLS"):
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    from runtime.distributed import server
+
+    return getattr(server, name)
