@@ -9,12 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Smaller buffers come from malloc, and the smallest from NumPy's own cache. Under AddressSanitizer
-// all come from malloc, so that it checks their bounds.
+// Smaller arrays come from NumPy's own cache. Under AddressSanitizer all come from malloc, so that
+// it checks their bounds.
 #ifdef __SANITIZE_ADDRESS__
 static const size_t POOLED_BYTES = SIZE_MAX, ALIGNED_BYTES = 0;
 #else
-static const size_t POOLED_BYTES = 16 << 10, ALIGNED_BYTES = 1 << 10;
+static const size_t POOLED_BYTES = 1 << 10, ALIGNED_BYTES = 1 << 10;
 #endif
 
 typedef struct Piece {

@@ -165,9 +165,10 @@ static void copy(View source, View target) {
 
 static PyObject *shape(PyObject *Py_UNUSED(setting), const View *x, int count) {
     View out;
-    PyObject *result = count == 1 && x->size && x->size <= INT32_MAX
-                           ? new_result(1, (npy_intp[]){x->rank}, NPY_INT32, &out)
-                           : NULL;
+    for (int axis = 0; axis < x->rank; axis++)
+        if (x->shape[axis] > INT32_MAX)
+            return NULL;
+    PyObject *result = count == 1 ? new_result(1, (npy_intp[]){x->rank}, NPY_INT32, &out) : NULL;
     for (int axis = 0; result && axis < x->rank; axis++)
         ((int32_t *)out.data)[axis] = (int32_t)x->shape[axis];
     return result;

@@ -11,10 +11,10 @@ static void multiply_pairs(const void *job, Index pair, Index end) {
             const float *row = a.data + pair * p->a_stride + r * a.row_stride;
             float *out = p->out + (pair * a.rows + r) * b.columns;
             if (b.row_stride == 1 && a.column_stride == 1) {
-                dot_each(row, (RowList){data, b.column_stride, NULL, b.columns, b.rows}, out);
+                dot_each(row, (RowList){data, b.column_stride, NULL, b.columns, b.rows}, 0, out);
             } else if (b.column_stride == 1) {
                 RowList rows = {data, b.row_stride, NULL, b.rows, b.columns};
-                weigh_rows(row, a.column_stride, rows, out);
+                weigh_rows(row, a.column_stride, rows, 0, out);
             } else {
                 for (Index j = 0; j < b.columns; j++) {
                     out[j] = 0;

@@ -1,7 +1,7 @@
 // Multi-head attention of single queries, each over its own rows of the KV cache.
 //
 // A sentence's hypotheses share all of the source's keys, and most of the target's. So a work item
-// is one head of one sentence, whose rows stay in L1.
+// is one head of one sentence, whose rows stay in L1. The next head is prefetched meanwhile.
 #pragma once
 #include "rows.h"
 #include "softmax.h"
@@ -22,23 +22,25 @@ INLINE void attend_query(const CachedAttention *t, Index query, Index head) {
     const float scale = t->scoring.scale;
     const RowList k = cached_rows(t, t->k, query, head), v = cached_rows(t, t->v, query, head);
     const Index keys = k.count, reach = t->scoring.reach, bias_row = head * (2 * reach + 1) + reach;
-    dot_each(t->q.data + query * t->q.stride + head * t->head_depth, k, weights);
+    dot_each(t->q.data + query * t->q.stride + head * t->head_depth, k, t->head_depth, weights);
     for (Index j = 0; t->scoring.data && j < keys; j++)
         weights[j] += t->scoring.data[bias_row + min_index(j, reach)] * (1 / scale);
     const float max = row_max(weights, keys);
     FOR_VECTORS(j, n, 0, keys, store(weights + j, (load(weights + j, n) - max) * scale, n));
     const float factor = 1 / sum_exponentials(weights, keys, 0, weights);
     FOR_VECTORS(j, n, 0, keys, store(weights + j, load(weights + j, n) * factor, n));
-    weigh_rows(weights, 1, v, t->out + (query * t->heads + head) * t->head_depth);
+    weigh_rows(weights, 1, v, t->head_depth, t->out + (query * t->heads + head) * t->head_depth);
 }
 
-static void attend_heads(const void *job, Index item, Index end) {
+static void attend_heads(const void *job, Index begin, Index end) {
     const CachedAttention t = *(const CachedAttention *)job;
     const Index hypotheses = t.queries / t.sequences;
-    for (; item < end; item++) {
+    for (Index item = begin; item < end; item++) {
         const Index first = item / t.heads * hypotheses, head = item % t.heads;
-        prefetch_rows(cached_rows(&t, t.k, first, head));
-        prefetch_rows(cached_rows(&t, t.v, first, head));
+        if (item == begin || !head) {
+            prefetch_rows(cached_rows(&t, t.k, first, head));
+            prefetch_rows(cached_rows(&t, t.v, first, head));
+        }
         for (Index query = first; query < first + hypotheses; query++)
             attend_query(&t, query, head);
     }

@@ -51,7 +51,7 @@ static void multiply_gathered_blocks(const void *job, Index block, Index end) {
                         p.row_shifts[r];
                 }
             } else {
-                dot_each(p.x + r * p.words, rows, dots);
+                dot_each(p.x + r * p.words, rows, 0, dots);
             }
             float *out = p.out + r * p.count + first;
             for (Index j = 0, next = 0; j < count; j++)

@@ -10,6 +10,8 @@
 
 enum {
     BLOCK_COLUMNS = 1024,
+    // One tile's rows cost little to copy again, and threads that share small blocks end together.
+    THIN_BLOCK_COLUMNS = 128,
     MIN_THREAD_WORK = 1 << 18, // In multiplications, or loads of equal cost.
 };
 
@@ -82,7 +84,7 @@ INLINE Index part_start(Index size, Index unit, Index parts, Index i) {
     return min_index(size, divide_up(size, unit) * i / parts * unit);
 }
 
-// The panel that a block uses after the one at (k, column); or that one again, if it is the last.
+// The panel that a thread is likely to use after the one at (k, column), or else that one again.
 INLINE const float *next_panel(const Gemm *p, Index k, Index column, Index left, Index right) {
     const Index depth = depth_in_words(p->x.columns, p->format);
     if (column + PANEL_COLUMNS < right) {
@@ -90,6 +92,8 @@ INLINE const float *next_panel(const Gemm *p, Index k, Index column, Index left,
     } else if (k + SLICE_DEPTH < depth) {
         k += SLICE_DEPTH;
         column = left;
+    } else if (!k && right < p->units) {
+        column = right;
     }
     return p->panels + panel_offset(p->units, k, column, min_index(SLICE_DEPTH, depth - k));
 }
@@ -144,7 +148,8 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
                 place_tile(&t, p, k, row, column);
                 t.columns =
                     column + wide <= right ? wide : min_index(PANEL_COLUMNS, right - column);
-                t.ahead = (const char *)(t.panel + (column + 2 * wide <= right) * wide * t.depth);
+                t.ahead =
+                    (const char *)(t.panel + (column + 2 * wide <= p->units) * wide * t.depth);
                 b->sparse_kernel(&t, &own->sparse, rows);
             }
             continue;
@@ -187,12 +192,14 @@ static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel
     const Index words = min_index(depth_in_words(p->x.columns, p->format), SLICE_DEPTH);
     const Index fitting = level2_cache_bytes / 2 / (max_index(words, 1) * sizeof(float));
     const Index block_rows = min_index(round_up(fitting + 1, tile_rows), MAX_BLOCK_ROWS);
+    const bool is_thin =
+        threads > 1 && rows <= tile_rows && words == depth_in_words(p->x.columns, p->format);
     Blocks b = {p,
                 kernel,
                 sparse_kernel,
                 tile_rows,
                 divide_up(rows, block_rows),
-                divide_up(p->units, BLOCK_COLUMNS)};
+                divide_up(p->units, is_thin ? THIN_BLOCK_COLUMNS : BLOCK_COLUMNS)};
     // Split further until the threads get equal shares. Each column block copies x again, so
     // splitting the rows is cheaper, as long as a panel is still reused by many tiles.
     while (b.row_blocks * b.column_blocks % threads &&

@@ -8,6 +8,14 @@
 
 typedef int8_t Bytes __attribute__((vector_size(LANES)));
 
+INLINE Bytes low_bytes(Vector x) {
+#ifdef LOW_BYTES
+    return (Bytes)LOW_BYTES(x);
+#else
+    return __builtin_convertvector((Mask)x, Bytes);
+#endif
+}
+
 // Without VNNI, groups of four products are accumulated in 16 bits: two neighbours, and the two in
 // the next word. An input is at most 255, so nothing overflows if a group's weights of each sign
 // add up to at most 128, or 126 before rounding. This returns the largest such sum. Scaling by it
@@ -85,7 +93,7 @@ static void int8_rows(const void *job, Index row, Index end) {
         Vector sum = splat(0);
         FOR_VECTORS(i, n, 0, padded, {
             const Vector rounded = load(rotated + i, n) * factor + rounder;
-            const Bytes bytes = __builtin_convertvector((Mask)rounded, Bytes);
+            const Bytes bytes = low_bytes(rounded);
             memcpy(out + i, &bytes, n);
             sum += rounded - rounder;
         });

@@ -43,14 +43,16 @@ INLINE Quad fold_to_quad(Vector x) {
     return sum;
 }
 
-// Four rows at a time, whose sums across lanes then share their shuffles.
-static void dot_each(const float *x, RowList rows, float *out) {
+// Four rows at a time, whose sums across lanes then share their shuffles. As it reads a
+// value, it prefetches the one that lies `ahead` of it.
+static void dot_each(const float *x, RowList rows, Index ahead, float *out) {
     for (Index j = 0; j < rows.count; j += 4) {
         const float *row[4];
         UNROLL for (int i = 0; i < 4; i++) row[i] = row_at(rows, min_index(j + i, rows.count - 1));
         Vector sums[4] = {0};
         FOR_VECTORS(k, n, 0, rows.depth, {
             Vector values = load(x + k, n);
+            UNROLL for (int i = 0; i < 4; i++) __builtin_prefetch(row[i] + k + ahead);
             UNROLL for (int i = 0; i < 4; i++) sums[i] =
                 multiply_add(values, load(row[i] + k, n), sums[i]);
         });
@@ -68,12 +70,14 @@ static void dot_each(const float *x, RowList rows, float *out) {
 }
 
 // The columns from `first` on: `vectors` of them, each `n` wide.
-INLINE void weigh_columns(const float *weights, Index step, RowList rows, float *out, Index first,
-                          const int vectors, Index n) {
+INLINE void weigh_columns(const float *weights, Index step, RowList rows, Index ahead, float *out,
+                          Index first, const int vectors, Index n) {
     Vector sums[2 * IN_FLIGHT];
     UNROLL for (int i = 0; i < vectors; i++) sums[i] = splat(0);
     for (Index j = 0; j < rows.count; j++) {
         const float *row = row_at(rows, j) + first;
+        UNROLL for (int i = 0; i < vectors * LANES; i += CACHE_LINE_FLOATS)
+            __builtin_prefetch(row + i + ahead);
         UNROLL for (int i = 0; i < vectors; i++) {
             sums[i] = multiply_add(splat(weights[j * step]), load(row + i * LANES, n), sums[i]);
         }
@@ -81,12 +85,12 @@ INLINE void weigh_columns(const float *weights, Index step, RowList rows, float 
     UNROLL for (int i = 0; i < vectors; i++) store(out + first + i * LANES, sums[i], n);
 }
 
-// out = the sum of weights[j * step] * row j.
-static void weigh_rows(const float *weights, Index step, RowList rows, float *out) {
+// out = the sum of weights[j * step] * row j. It prefetches as `dot_each` does.
+static void weigh_rows(const float *weights, Index step, RowList rows, Index ahead, float *out) {
     Index k = 0;
     UNROLL for (int vectors = 2 * IN_FLIGHT; vectors > 1; vectors /= 2) {
         for (; k + vectors * LANES <= rows.depth; k += vectors * LANES)
-            weigh_columns(weights, step, rows, out, k, vectors, LANES);
+            weigh_columns(weights, step, rows, ahead, out, k, vectors, LANES);
     }
-    FOR_VECTORS(i, n, k, rows.depth, weigh_columns(weights, step, rows, out, i, 1, n));
+    FOR_VECTORS(i, n, k, rows.depth, weigh_columns(weights, step, rows, ahead, out, i, 1, n));
 }
