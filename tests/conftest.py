@@ -46,6 +46,8 @@ def pytest_collection_modifyitems(config, items):
         ]
     elif not config.getoption("--all"):
         items[:] = [x for x in items if _is_slow(x) == config.getoption("--slow")]
+    # The longest start first, so that no worker is left alone with one at the end.
+    items.sort(key=lambda x: x.path.name != "test_manual.py")
 
 
 def _is_slow(item):

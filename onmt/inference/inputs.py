@@ -20,7 +20,7 @@ class Table:
 
     def encode(self, tokens: rt.Tensor) -> rt.Tensor:
         unknown = self.vocabulary.special.unknown
-        (unknown_id,) = self.vocabulary.encode([unknown])
+        unknown_id = self.vocabulary.ids_of_special.get(unknown, self.vocabulary.unknown_id)
         ids = self.tokens.index_of(tokens)
         is_unknown = rt.equal(tokens, unknown) | rt.equal(ids, len(self.vocabulary.tokens))
         return rt.where(is_unknown, unknown_id, ids)

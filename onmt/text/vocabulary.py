@@ -1,5 +1,6 @@
 """Vocabularies: one token a line, whose id is its line number from 0."""
 
+import functools
 import hashlib
 import json
 import re
@@ -50,8 +51,12 @@ class Vocabulary:
         self.tokens = tuple(tokens)
         self.unknown_id = len(tokens)
         self._by_id: tuple[str, ...] = (*tokens, self.special.unknown)
+
+    @functools.cached_property
+    def _ids(self) -> dict[str, int]:
+        """Inference does without them, since its graph looks the tokens up."""
         # A listed <unk> keeps its line, so that no id shifts, but the token means the last id.
-        self._ids = {token: index for index, token in enumerate(self._by_id)}
+        return {token: index for index, token in enumerate(self._by_id)}
 
     def __len__(self) -> int:
         return len(self._by_id)
@@ -75,11 +80,16 @@ class Vocabulary:
         """Returns a vocabulary of the same kind, with the same special tokens."""
         return type(self)(tokens, path, self.special)
 
+    @functools.cached_property
+    def ids_of_special(self) -> dict[str, int]:
+        """Those of the special tokens that it has."""
+        return {token: index for index, token in enumerate(self._by_id) if token in self.special}
+
     @property
     def special_ids(self) -> SpecialIds:
-        padding, start, end, _ = self.special
-        control = (self._ids[x] for x in (padding, start) if x in self._ids and x != end)
-        return SpecialIds(self._ids[start], self._ids[end], tuple(dict.fromkeys(control)))
+        (padding, start, end, _), ids = self.special, self.ids_of_special
+        control = (ids[x] for x in (padding, start) if x in ids and x != end)
+        return SpecialIds(ids[start], ids[end], tuple(dict.fromkeys(control)))
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
         return [self._ids.get(token, self.unknown_id) for token in tokens]
@@ -118,10 +128,9 @@ class ImportedVocabulary(Vocabulary):
     def __init__(self, tokens: Sequence[str], path: str | Path, special: SpecialTokens) -> None:
         self.path, self.special = path, special
         self.tokens = self._by_id = tuple(tokens)
-        self._ids = {token: index for index, token in enumerate(tokens)}
-        if missing := [token for token in special if token not in self._ids]:
+        if missing := [token for token in special if token not in self.ids_of_special]:
             raise UserError(f"The vocabulary {path} lacks the special token {missing[0]}.")
-        self.unknown_id = self._ids[special.unknown]
+        self.unknown_id = self.ids_of_special[special.unknown]
 
     @property
     def content(self) -> str:
@@ -141,7 +150,6 @@ class Labels(Vocabulary):
     def __init__(self, tokens: Sequence[str], path: str | Path = "") -> None:
         super().__init__(tokens, path)
         self._by_id = self.tokens
-        self._ids = {label: index for index, label in enumerate(tokens)}
 
     def with_tokens(self, tokens: Sequence[str], path: str | Path) -> "Labels":
         return Labels(tokens, path)

@@ -23,20 +23,24 @@ class Sliced(OpDef, abstract=True):
     index: Index
 
     def key(self, numbers: Any) -> tuple[Any, ...]:
-        given = iter(numbers)
-
-        def value(entry: Any) -> Any:
-            if isinstance(entry, tuple):
-                return slice(*map(value, entry))
+        given, key = iter(numbers), list(self.fixed_key)
+        for axis, entry in self._given_entries:
             if entry == _INPUT:
-                return int(next(given))
-            return ... if entry == _ELLIPSIS else entry
-
-        return tuple(map(value, self.index))
+                key[axis] = int(next(given))
+            else:
+                key[axis] = slice(*[int(next(given)) if x == _INPUT else x for x in entry])
+        return tuple(key)
 
     @functools.cached_property
     def fixed_key(self) -> tuple[Any, ...]:
-        return self.key(())
+        """The whole key, if no tensor supplies a part of it."""
+        entries = (... if entry == _ELLIPSIS else entry for entry in self.index)
+        return tuple(slice(*entry) if isinstance(entry, tuple) else entry for entry in entries)
+
+    @functools.cached_property
+    def _given_entries(self) -> list[tuple[int, Any]]:
+        entries = enumerate(self.index)
+        return [(i, x) for i, x in entries if _INPUT in (x if isinstance(x, tuple) else [x])]
 
 
 class Slice(Sliced):

@@ -4,12 +4,13 @@ import sys
 
 import pytest
 
-from tests.conftest import ROOT
+from tests.conftest import ROOT, needs_posix
 from tests.fuzz.targets import TARGETS
 
 COUNTS = {"graphs": 30, "export_settings": 30, "requests": 200}
 
 
+@needs_posix
 @pytest.mark.slow
 @pytest.mark.parametrize("name", TARGETS)
 def test_damaged_input_gives_a_result_or_a_clear_error(name):

@@ -17,7 +17,7 @@ from runtime.backends.cpu.native import Kernels
 from runtime.backends.cpu.packed import Packed, pack_weights, quantized_weights
 from runtime.backends.reference import Kernel
 from runtime.graph import dtypes
-from runtime.graph.matrices import MatrixUse, StoredMatrix
+from runtime.graph.matrices import BLOCK_ELEMENTS, MatrixUse, StoredMatrix, row_blocks
 from runtime.graph.opdef import Array
 from runtime.graph.shapes import TensorShape
 from runtime.ops.indexing import Gather
@@ -163,17 +163,31 @@ def _cross_entropies(op: CrossEntropies, binding: Binding) -> Kernel:
     return cross_entropies
 
 
+def _multiply_in_blocks(binding: Binding, x: Array, matrix: Array, out: Array) -> None:
+    for rows in row_blocks(*matrix.shape):
+        packed = Packed(binding.native, matrix[rows], binding.gradient_type)
+        packed.multiply(x[:, rows], out, addend=out if rows.start else None)
+
+
 @overrides(CrossEntropyLoss)
 def _cross_entropy_loss(op: CrossEntropyLoss, binding: Binding) -> Kernel | None:
     native, inputs = binding.native, binding.node.inputs
     if inputs[4].shape.ndims != 0:
         return None
-    inputs[1:2] = [_packed(binding, inputs[1], MatrixUse(x)) for x in (True, False)]
     _, _, kernel_gradient, _ = binding.node.outputs
-    is_frozen = kernel_gradient not in binding.usage.used
+    is_frozen, kernel = kernel_gradient not in binding.usage.used, inputs[1]
+    # A step's memory peaks here, so a large kernel that trains is not packed whole a second time.
+    is_whole = is_frozen or (kernel.shape.num_elements() or 0) <= BLOCK_ELEMENTS
+    backward = _packed(binding, kernel, MatrixUse(False)) if is_whole else kernel
+    inputs[1:2] = _packed(binding, kernel, BY_ROWS), backward
 
     def cross_entropy_loss(
-        x: Array, forward: Packed, backward: Packed, bias: Array, labels: Array, scale: Array
+        x: Array,
+        forward: Packed,
+        backward: Array | Packed,
+        bias: Array,
+        labels: Array,
+        scale: Array,
     ) -> tuple[Array, ...]:
         classes = forward.units
         labels, losses = _labels(labels, x), empty((len(x),))
@@ -194,7 +208,10 @@ def _cross_entropy_loss(op: CrossEntropyLoss, binding: Binding) -> Kernel | None
                 sums,
                 op.consistency,
             )
-            backward.multiply(scratch, dx[rows])
+            if is_whole:
+                backward.multiply(scratch, dx[rows])
+            else:
+                _multiply_in_blocks(binding, scratch, backward, dx[rows])
             if not is_frozen:
                 Packed(native, x[rows], binding.gradient_type).multiply(
                     scratch.T, dkernel, addend=None if is_first else dkernel

@@ -1,7 +1,6 @@
 """Kills and a full disk lose no finished checkpoint, and change no result."""
 
 import random
-import resource
 import time
 from pathlib import Path
 
@@ -48,6 +47,7 @@ def test_twenty_kills_at_random_moments(project):
 
 
 def test_a_full_disk(project):
+    resource = pytest.importorskip("resource")
     project.train(steps=2)
     write("more.yml", SETTINGS)
     size = Path("run/model.ckpt-2.data-00000-of-00001").stat().st_size

@@ -1,7 +1,6 @@
 """Signals that do not end the process, corpora that change, and disks that fill."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -101,6 +100,8 @@ def test_a_new_corpus_is_read_from_its_start(project):
     ],
 )
 def test_a_failed_write_names_its_file(trained, command, name):
+    resource = pytest.importorskip("resource")
+
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 

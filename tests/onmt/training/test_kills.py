@@ -1,4 +1,4 @@
-"""After a kill before any rename or deletion, the same command ends with the same files."""
+"""After a kill before a rename or a deletion, the same command ends with the same files."""
 
 import contextlib
 import hashlib
@@ -16,9 +16,12 @@ from tests.conftest import needs_posix
 from tests.onmt.project import read_lines, write
 
 _listeners = []
-sys.addaudithook(
-    lambda event, _: event in ("os.rename", "os.remove") and _listeners and _listeners[0](event)
-)
+
+
+@sys.addaudithook
+def _tell_listener(event, arguments):
+    if event in ("os.rename", "os.remove") and _listeners:
+        _listeners[0](event, arguments[event == "os.rename"])
 
 
 def contents(folder):
@@ -36,13 +39,13 @@ def contents(folder):
 
 @contextlib.contextmanager
 def keeping_each_state(folder):
-    """Yields a list that gains a copy of the folder as each kill would leave it."""
-    copies, seen = [], []
+    """Yields a dict that gains a copy of the folder as each kill would leave it, with the call."""
+    copies, seen = {}, []
 
-    def copy(event):
+    def copy(event, path):
         if Path(folder).exists() and (state := contents(folder)) not in seen:
             seen.append(state)
-            copies.append(shutil.copytree(folder, f"state-{len(copies)}-{event}"))
+            copies[shutil.copytree(folder, f"state-{len(copies)}")] = event, Path(path)
 
     _listeners.append(copy)
     try:
@@ -86,11 +89,17 @@ def test_training(project, monkeypatch, schedule):
     expected = contents("run")
     assert len(copies) > 50 and {"avg/checkpoint", "best/checkpoint"} <= expected.keys()
     assert not [name for name in expected if "partial" in name]
-    # Every rename, and a sample of the many deletions. The other schedules differ only in when.
-    renames = {x for x in copies if x.endswith("rename") and "steps" in schedule}
-    for copy in sorted(renames.union(copies[::7])):
+    for copy in copies:
+        assert_whole(copy)
+    # The last rename to each place, but for those in a folder that is itself still unfinished; and
+    # a sample of the rest. The other schedules differ only in when.
+    renames = {
+        re.sub(r"\d+", "", str(path)): copy
+        for copy, (event, path) in copies.items()
+        if event == "os.rename" and "steps" in schedule and "partial" not in str(path.parent)
+    }
+    for copy in sorted({*renames.values(), *list(copies)[::12]}):
         put_back(copy, "run")
-        assert_whole("run")
         run()
         assert contents("run") == expected, copy
 

@@ -1,16 +1,14 @@
-import fcntl
 import os
-import pty
 import re
 import signal
 import struct
-import termios
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from onmt.training import progress
+from tests.conftest import needs_posix
 from tests.onmt.project import start, tensors, write
 
 ENDLESS = ["train", "--model", "model.py", "--config", "data.yml"]
@@ -143,6 +141,7 @@ def test_divergence_stops_training_and_is_never_saved(project, every):
 @pytest.mark.parametrize(
     ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)]
 )
+@needs_posix
 def test_a_signal_saves_and_a_second_training_is_refused(project, number, status):
     with start(*ENDLESS, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as child:
         try:
@@ -156,7 +155,8 @@ def test_a_signal_saves_and_a_second_training_is_refused(project, number, status
 
 
 def test_a_terminal_gets_a_bar_in_place_of_lines(project):
-    screen, terminal = pty.openpty()
+    fcntl, termios = map(pytest.importorskip, ("fcntl", "termios"))
+    screen, terminal = os.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
     with start(*ENDLESS, write("steps.yml", "train: {train_steps: 30}"), stderr=terminal):
         os.close(terminal)

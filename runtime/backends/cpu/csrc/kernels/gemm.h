@@ -192,8 +192,9 @@ static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel
     const Index words = min_index(depth_in_words(p->x.columns, p->format), SLICE_DEPTH);
     const Index fitting = level2_cache_bytes / 2 / (max_index(words, 1) * sizeof(float));
     const Index block_rows = min_index(round_up(fitting + 1, tile_rows), MAX_BLOCK_ROWS);
-    const bool is_thin =
-        threads > 1 && rows <= tile_rows && words == depth_in_words(p->x.columns, p->format);
+    const bool is_rectified = p->format == INT8 && !p->column_sums; // Each block lists it again.
+    const bool is_thin = !is_rectified && threads > 1 && rows <= tile_rows &&
+                         words == depth_in_words(p->x.columns, p->format);
     Blocks b = {p,
                 kernel,
                 sparse_kernel,
