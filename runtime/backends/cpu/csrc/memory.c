@@ -227,8 +227,9 @@ PyObject *empty(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t c
     return PyArray_DescrConverter(args[1], &type) ? array_of(rank, shape, type) : NULL;
 }
 
-// A new buffer for appending has room for at least this many appends of the current size.
-enum { FIRST_APPENDS = 8 };
+// A new buffer for appending has room for at least so many appends of the current size, and so many
+// bytes.
+enum { FIRST_APPENDS = 8, MIN_ROOM = 256 << 10 };
 
 // Only the newest table of a buffer ends where the buffer is filled to, and so may grow in place.
 static PyObject *appended(PyArrayObject *table, PyArrayObject *rows) {
@@ -245,7 +246,8 @@ static PyObject *appended(PyArrayObject *table, PyArrayObject *rows) {
     if (buffer && buffer->filled == size && size + more <= buffer->capacity) {
         Py_INCREF(base);
     } else {
-        const Index capacity = size + max_index(size / 2, FIRST_APPENDS * more);
+        const Index capacity =
+            size + max_index(max_index(size / 2, FIRST_APPENDS * more), MIN_ROOM);
         if (!(buffer = (Buffer *)allocate(capacity)))
             return NULL;
         buffer->capacity = capacity;

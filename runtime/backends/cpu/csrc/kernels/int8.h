@@ -71,6 +71,7 @@ static void int8_rows(const void *job, Index row, Index end) {
     float *restrict rotated = thread_scratch();
     // Adding this leaves the nearest whole number in the low bits.
     const float rounder = 0x1.8p23f + (q.are_weights || q.is_rectified ? 0 : INT8_OFFSET);
+    prefetch_rows((RowList){q.channels, 0, NULL, 1, 2 * depth});
     for (; row < end; row++) {
         const float *x = q.x.data + row * q.x.row_stride;
         int8_t *out = (int8_t *)q.words + row * padded;
@@ -95,7 +96,8 @@ static void int8_rows(const void *job, Index row, Index end) {
             const Vector rounded = load(rotated + i, n) * factor + rounder;
             const Bytes bytes = low_bytes(rounded);
             memcpy(out + i, &bytes, n);
-            sum += rounded - rounder;
+            if (q.sums)
+                sum += rounded - rounder;
         });
         // The two rotations together multiply a dot product by ROTATION.
         q.scales[row] = 1 / factor / (q.are_weights && !q.is_rectified ? ROTATION : 1);
@@ -105,5 +107,5 @@ static void int8_rows(const void *job, Index row, Index end) {
 }
 
 static void to_int8(int threads, const Quantization *n) {
-    parallel_for(threads, n->x.rows, row_grain(n->x.columns / 2), int8_rows, n);
+    parallel_for(threads, n->x.rows, row_grain(4 * n->x.columns), int8_rows, n);
 }

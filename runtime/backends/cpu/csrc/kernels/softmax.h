@@ -2,6 +2,8 @@
 #pragma once
 #include "vector.h"
 
+#include <float.h>
+
 INLINE float row_max(const float *row, Index count) {
     // Several maxima in flight, since each depends on the one before.
     Vector best[4] = {splat(-INFINITY), splat(-INFINITY), splat(-INFINITY), splat(-INFINITY)};
@@ -123,15 +125,25 @@ static void top_k_rows(const void *job, Index row, Index end) {
         int32_t *indices = t.indices + row * t.k;
         for (Index i = 0; i < t.k; i++)
             insert_sorted(values, indices, i, logits[i], i);
-        // Once the list is good, few blocks hold anything better than its last entry.
-        for (Index first = t.k; first < t.classes; first += TOP_K_BLOCK) {
-            Index count = min_index(TOP_K_BLOCK, t.classes - first);
-            if (row_max(logits + first, count) > values[t.k - 1])
-                for (Index j = first; j < first + count; j++)
+        // One pass, which sums the exponentials relative to the largest logit so far.
+        float max = -FLT_MAX;
+        Vector sum = splat(0);
+        for (Index first = 0; first < t.classes; first += TOP_K_BLOCK) {
+            const Index count = min_index(TOP_K_BLOCK, t.classes - first);
+            const float largest = row_max(logits + first, count);
+            // Once the list is good, few blocks hold anything better than its last entry.
+            if (largest > values[t.k - 1])
+                for (Index j = max_index(first, t.k); j < first + count; j++)
                     if (logits[j] > values[t.k - 1])
                         insert_sorted(values, indices, t.k - 1, logits[j], j);
+            if (largest > max)
+                sum *= exponential(splat(max - largest)), max = largest;
+            FOR_VECTORS(i, n, first, first + count, {
+                __builtin_prefetch(logits + i + 2 * TOP_K_BLOCK);
+                sum += exponential(load_or(logits + i, n, -INFINITY) - max);
+            });
         }
-        float max = values[0], log_total = logf(sum_exponentials(logits, t.classes, max, NULL));
+        const float log_total = logf(sum_lanes(sum));
         for (Index i = 0; i < t.k; i++)
             values[i] = values[i] - max - log_total;
     }

@@ -201,6 +201,14 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
         __builtin_prefetch(out + PANEL_COLUMNS - 1, 1);
     }
 
+    if (format == INT8) {
+        __builtin_prefetch(t->column_scales + PANEL_COLUMNS - 1);
+        __builtin_prefetch((t->column_sums ? t->column_sums : t->column_scales) + PANEL_COLUMNS -
+                           1);
+    }
+    if (t->bias)
+        __builtin_prefetch(t->bias + PANEL_COLUMNS - 1);
+
     // Sums of int8 that were kept as floats would make the compiler spill.
     Vector sums[TILE_ROWS * TILE_VECTORS];
     Mask word_sums[TILE_ROWS * TILE_VECTORS];
