@@ -55,6 +55,7 @@ typedef struct {
     Index units;
     const float *bias, *addend, *row_scales, *row_shifts, *column_scales, *column_sums;
     bool relu;
+    bool is_streamed; // Whether the panels will have left the caches before their next use.
     float *out;
 } Gemm;
 
@@ -293,7 +294,7 @@ typedef struct {
     void (*adam)(int threads, const Adam *);
 } KernelTable;
 
-extern Index level2_cache_bytes; // Of one core.
+extern Index level2_cache_bytes, victim_cache_bytes; // As in `Processor`.
 extern const KernelTable avx512_kernels, avx2_kernels, portable_kernels;
 void multiply_avx2_vnni(int threads, const Gemm *);
 void multiply_neon_dotprod(int threads, const Gemm *);

@@ -13,7 +13,7 @@
 static KernelTable usable[6];
 static int usable_count;
 
-Index level2_cache_bytes = 512 << 10;
+Index level2_cache_bytes = 512 << 10, victim_cache_bytes;
 
 static KernelTable *add_table(const char *name, const KernelTable *like) {
     usable[usable_count] = *like;
@@ -25,6 +25,7 @@ static void find_usable_tables(void) {
     const Processor has = find_processor();
     if (has.level2_cache_bytes)
         level2_cache_bytes = has.level2_cache_bytes;
+    victim_cache_bytes = has.victim_cache_bytes;
     usable_count = 0;
     __attribute__((unused)) KernelTable *table = add_table("portable", &portable_kernels);
 #if defined(__x86_64__)

@@ -21,6 +21,10 @@ Processor find_processor(void) {
     if (basic.c & bit_OSXSAVE)
         __asm__("xgetbv" : "=a"(saved) : "c"(0) : "edx");
     Processor p = {.level2_cache_bytes = (Index)(leaf(0x80000006, 0).c >> 16) << 10};
+    const Registers level3 = leaf(0x80000001, 0).c & 1 << 22 ? leaf(0x8000001D, 3) : (Registers){0};
+    if ((level3.a >> 5 & 7) == 3) // Its ways, times a line's bytes, times its sets.
+        p.victim_cache_bytes =
+            (Index)((level3.b >> 22) + 1) * ((level3.b & 0xFFF) + 1) * (level3.c + 1);
     p.avx2 = has(saved, 0x6) && basic.c & bit_FMA && extended.b & bit_AVX2;
     p.avx_vnni = p.avx2 && further.a & 1 << 4;
     p.avx512 = p.avx2 && has(saved, 0xE0) &&

@@ -91,6 +91,18 @@ static Quantization plan_quantization(Arguments *a, Matrix x, const float *chann
                  : (Quantization){0};
 }
 
+// A step of a large model reads more weights than the caches hold. They would evict the KV cache
+// and the interpreter, for nothing. This goes by how much has been read since the matrix was last
+// used. The GIL guards its state, and a collision in the table costs only speed.
+static bool is_streamed(const Packed *w) {
+    enum { PLACES = 1021 };
+    static uint64_t bytes_read, last_uses[PLACES];
+    uint64_t *last_use = &last_uses[(uintptr_t)w->panels % PLACES], since = bytes_read - *last_use;
+    *last_use = bytes_read;
+    bytes_read += depth_in_words(w->words, w->format) * w->units * sizeof(float);
+    return victim_cache_bytes && since > 2 * (uint64_t)victim_cache_bytes;
+}
+
 // Takes (has_bias, has_addend, relu, out, x, packed), and then the bias and the addend, if it has
 // them.
 METHOD(multiply) {
@@ -100,6 +112,7 @@ METHOD(multiply) {
     const Packed w = take_packed(&a, self, packed);
     const bool is_matrix = PyArray_Check(x) && PyArray_NDIM((PyArrayObject *)x) == 2;
     Gemm p = {.format = w.format, .panels = w.panels, .units = w.units, .relu = relu};
+    p.is_streamed = is_streamed(&w);
     p.x = is_matrix && w.format != INT8 ? take_matrix(&a, x, NULL, NULL) : take_rows(&a, x);
     if (!a.failed && (a.failed = p.x.columns != w.depth))
         PyErr_Format(PyExc_ValueError, "cannot multiply shapes (%zd, %zd) and (%zd, %zd)", p.x.rows,

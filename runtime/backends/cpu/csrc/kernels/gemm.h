@@ -130,6 +130,7 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     const Index total_depth = depth_in_words(p->x.columns, p->format);
     Tile t = {.out_stride = p->units};
     const Index streams = tiles == 1 && rows < TILE_ROWS ? STREAMS : 1;
+    t.is_streamed = p->is_streamed && streams > 1;
     t.ahead_step = divide_up(sizeof(float[PANEL_COLUMNS]), LINES_PER_WORD * tiles * streams);
     // The first slice runs even if it is empty, since it initializes the output.
     for (Index k = 0; k == 0 || k < total_depth; k += SLICE_DEPTH) {

@@ -22,7 +22,7 @@ typedef struct {
     Index depth, columns, out_stride;
     const float *x, *panel, *bias, *addend;
     const float *row_scales, *row_shifts, *column_scales, *column_sums;
-    bool relu;
+    bool relu, is_streamed;
     float *out;
     const char *ahead; // The share of the next panel that this tile fetches.
     Index ahead_step, stream_stride;
@@ -215,13 +215,17 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
     UNROLL for (int i = 0; i < TILE_ROWS * TILE_VECTORS; i++) sums[i] = splat(0),
                                                               word_sums[i] = (Mask){0};
     Index stream = 0;
+    const bool may_be_alone = rows < TILE_ROWS;
     const int words = format == INT8 || HAS_MATRIX_PRODUCT ? 2 : 1;
     // Unrolled further, this loop makes the compiler spill sums.
     for (Index k = t->depth / words; k; k--, x += words * x_step, panel += words * PANEL_COLUMNS) {
         UNROLL for (int i = 0; i < words * LINES_PER_WORD; i++, ahead += t->ahead_step) {
-            if (rows < TILE_ROWS)
+            if (may_be_alone)
                 stream ^= t->stream_stride;
-            __builtin_prefetch(ahead + stream, 0, 2);
+            if (may_be_alone && t->is_streamed)
+                __builtin_prefetch(ahead + stream, 0, 0);
+            else
+                __builtin_prefetch(ahead + stream, 0, 2);
         }
 #if HAS_MATRIX_PRODUCT
         add_word_pairs(word_sums, rows, x, x_row, x_step, panel, true);
