@@ -12,7 +12,11 @@ _CHUNK_BYTES = 1 << 20
 
 
 class FileChanged(UserError):
-    pass
+    def __init__(self, path: str | Path) -> None:
+        super().__init__(
+            f"{path} has changed while it was in use. "
+            "Run the command again once the file is complete."
+        )
 
 
 class _Stamp(NamedTuple):
@@ -38,10 +42,7 @@ class ChangeGuard:
         if (stamp := self._read_stamp()) == self._stamp:
             return
         if stamp.size < self._size or self._read_checksum() != self._checksum:
-            raise FileChanged(
-                f"{self._path} has changed while it was in use. "
-                "Run the command again once the file is complete."
-            )
+            raise FileChanged(self._path)
         self._stamp = stamp
 
     def _read_stamp(self) -> _Stamp:

@@ -169,10 +169,12 @@ def _check_same_lengths(file: Lines, leader: Lines) -> None:
         )
 
 
-def pad(sequences: Sequence[Any], row: tuple[int, ...] = (), dtype: Any = np.int32) -> Padded:
-    """Pads sequences with zeros. Each position of a sequence has the shape `row`."""
+def pad(
+    sequences: Sequence[Any], row: tuple[int, ...] = (), dtype: Any = np.int32, padding: int = 0
+) -> Padded:
+    """Pads sequences to one length. Each position of a sequence has the shape `row`."""
     lengths = np.array([len(sequence) for sequence in sequences], np.int32)
-    values = np.zeros((len(sequences), lengths.max(initial=1), *row), dtype)
+    values = np.full((len(sequences), lengths.max(initial=1), *row), padding, dtype)
     for target, sequence in zip(values, sequences, strict=True):
         if len(sequence):
             target[: len(sequence)] = sequence

@@ -16,7 +16,7 @@ import numpy as np
 
 from onmt import __version__
 from onmt.config.tokenization import tokenizer_files
-from onmt.data.change_guard import ChangeGuard
+from onmt.data.change_guard import FileChanged
 from onmt.data.prefetch import map_ahead
 from onmt.data.text_file import TextFile, as_lengths, text_checksum
 from onmt.text.lines import is_compressed, read_lines
@@ -78,17 +78,19 @@ def open_tokenized(path: str | Path, tokenizer: Tokenizer) -> CachedTokens | Tex
     is_ours = type(tokenizer).__module__.startswith("onmt.")  # A user's code may change unseen.
     if not (is_ours and os.path.isfile(path) and os.path.getsize(path) >= MIN_BYTES):
         return TextFile(path, tokenizer)
-    with open(path, "rb") as file:
-        guard = ChangeGuard(path, file.fileno())
-        digest = hashlib.sha256(_description(tokenizer, is_compressed(path)))
-        while block := file.read(_BLOCK_BYTES):
-            digest.update(block)
-        home = cache_folder() / digest.hexdigest()
-        try:
-            return _open_or_build(path, tokenizer, home, guard)
-        except OSError as error:
-            logger.warning("Cannot cache the tokens of %s (%s). See ONMT_CACHE.", path, error)
+    home = cache_folder() / _key(path, tokenizer)
+    try:
+        return _open_or_build(path, tokenizer, home)
+    except OSError as error:
+        logger.warning("Cannot cache the tokens of %s (%s). See ONMT_CACHE.", path, error)
     return TextFile(path, tokenizer)
+
+
+def _key(path: str | Path, tokenizer: Tokenizer) -> str:
+    digest = hashlib.sha256(_description(tokenizer, is_compressed(path)))
+    for block in _blocks(Path(path)):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def _description(tokenizer: Tokenizer, is_gzip: bool) -> bytes:
@@ -100,9 +102,7 @@ def _description(tokenizer: Tokenizer, is_gzip: bool) -> bytes:
     ).encode()
 
 
-def _open_or_build(
-    path: str | Path, tokenizer: Tokenizer, home: Path, guard: ChangeGuard
-) -> CachedTokens:
+def _open_or_build(path: str | Path, tokenizer: Tokenizer, home: Path) -> CachedTokens:
     folder = home / "cache"
     home.parent.mkdir(0o700, parents=True, exist_ok=True)  # The text may be confidential.
     with locking(home, waits=True):  # Other ranks wait here for the one that builds it.
@@ -117,7 +117,8 @@ def _open_or_build(
             remove_folder(folder)
         with publishing(folder) as staging:
             _write(path, tokenizer, staging)
-            guard.check()
+            if _key(path, tokenizer) != home.name:
+                raise FileChanged(path)
         return CachedTokens(path, folder)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from onmt.text.lexicon import Entry, is_writable
+from onmt.text.lexicon import Entry, best_entries, is_writable
 
 ITERATIONS, TENSION, NULL_PROBABILITY = 5, 4.0, 0.08
 _CHUNK_LINKS = 1 << 22
@@ -70,8 +70,7 @@ def estimate_lexicon(pairs: Sequence[Pair], best: int) -> Iterator[Entry]:
         probabilities = counts / np.bincount(sources, counts)[sources]
 
     can_write = np.array(list(map(is_writable, tokens)))
-    order = np.lexsort((-probabilities, sources))
-    order = order[can_write[sources[order]] & can_write[targets[order]]]
-    ranks = np.arange(len(order)) - np.searchsorted(sources[order], sources[order])
-    for i in order[ranks < best]:
+    kept = can_write[sources] & can_write[targets]
+    sources, targets, probabilities = sources[kept], targets[kept], probabilities[kept]
+    for i in best_entries(sources, targets, probabilities, best):
         yield Entry(tokens[targets[i]], tokens[sources[i]], probabilities[i])

@@ -31,14 +31,12 @@ def to_translate(
         if len(groups) > 1 or "-" in paths:
             raise UserError("--prefix_file needs one --features_file, which is not standard input.")
         return [examples.open([*paths, prefix_file])]
-    if list(paths) == ["-"] and columns[0].tokenizer:
-        return (Corpus.whole([x], columns) for x in read_standard_input(columns[0].tokenizer))
-    if len(paths) == 1 and columns[0].tokenizer:
-        pieces = (
-            Corpus.whole([x], columns) for x in read_in_pieces(paths[0], columns[0].tokenizer)
-        )
-        return itertools.chain([next(pieces)], pieces)  # A fault in the first precedes any output.
-    return [examples.open(_named(group)) for group in groups]
+    if len(paths) != 1 or not (tokenizer := columns[0].tokenizer):
+        return [examples.open(_named(group)) for group in groups]
+    if paths[0] == "-":
+        return (Corpus.whole([x], columns) for x in read_standard_input(tokenizer))
+    pieces = (Corpus.whole([x], columns) for x in read_in_pieces(paths[0], tokenizer))
+    return itertools.chain([next(pieces)], pieces)  # A fault in the first precedes any output.
 
 
 def to_score(model: Model, paths: Sequence[PathLike], target: PathLike | None) -> Corpus:

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onmt.data.corpus import pad
 from onmt.errors import UserError
-from onmt.text.lexicon import read_lexicon
+from onmt.text.lexicon import best_entries, read_lexicon
 
 SHORTLIST_FILE = Path("assets.extra", "shortlist.npz")
 FREQUENT, BEST = 100, 100  # Marian's defaults.
@@ -61,10 +62,7 @@ class Shortlist(NamedTuple):
             best = (self.targets[self.starts[i] : self.starts[i + 1]] for i in known)
             ids = np.sort(np.concatenate([self.frequent, own, *best], dtype=np.int32))
             lists.append(ids[np.diff(ids, prepend=-1) > 0])
-        result = np.full((len(lists), max(map(len, lists))), -1, np.int32)
-        for row, ids in zip(result, lists, strict=True):
-            row[: len(ids)] = ids
-        return result
+        return pad(lists, padding=-1).values
 
     def to_bytes(self) -> bytes:
         file = io.BytesIO()
@@ -92,12 +90,10 @@ class Shortlist(NamedTuple):
         path, frequent, best = _parsed(option)
         source_count, target_count = vocabularies.sizes
         sources, targets, probabilities = _read_ids(path, vocabularies)
-        order = np.lexsort((targets, -probabilities, sources))
-        sources, targets = sources[order], targets[order]
-        is_best = np.arange(len(sources)) - np.searchsorted(sources, sources) < best
-        starts = np.searchsorted(sources[is_best], np.arange(source_count + 1)).astype(np.int32)
+        chosen = best_entries(sources, targets, probabilities, best)
+        starts = np.searchsorted(sources[chosen], np.arange(source_count + 1)).astype(np.int32)
         first = np.arange(min(frequent, target_count), dtype=np.int32)
-        return cls(vocabularies, first, starts, targets[is_best])
+        return cls(vocabularies, first, starts, targets[chosen])
 
 
 def _parsed(option: Any) -> tuple[str, int, int]:

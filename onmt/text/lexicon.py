@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from onmt.errors import UserError
 from onmt.text.lines import read_lines
 
@@ -46,3 +48,13 @@ def read_lexicon(path: str | Path) -> Iterator[tuple[str, str, float]]:
                 f"{path}:{number}: a line of a lexicon is a target token, a source token and a "
                 f"probability, not {line!r:.60}."
             )
+
+
+def best_entries(
+    sources: np.ndarray, targets: np.ndarray, probabilities: np.ndarray, count: int
+) -> np.ndarray:
+    """The places of each source id's most probable entries, by source and then best first."""
+    order = np.lexsort((targets, -probabilities, sources))
+    ranks = np.arange(len(order)) - np.searchsorted(sources[order], sources[order])
+    best: np.ndarray = order[ranks < count]
+    return best

@@ -13,6 +13,7 @@ from runtime.execution.settings import Optimizations
 from runtime.graph import errors
 from runtime.graph.opdef import Array
 from runtime.passes.deduplicate import deduplicate
+from runtime.passes.donate import donate_buffers
 from runtime.passes.fold import fold_constants
 from runtime.passes.hoist import hoist_invariants
 from runtime.passes.program import Block, Node
@@ -35,6 +36,7 @@ class Plan:
             deduplicate(program)
         prune(program)
         protect_borrowed(program, backend.copy)
+        donate_buffers(program)
 
         self.program = program
         # The results that no node makes, and so none can have copied: constants and feeds.

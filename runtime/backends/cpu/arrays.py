@@ -114,22 +114,25 @@ def _concat(op: Concat, binding: Binding) -> Kernel:
     return concat
 
 
+def _with_in_place_form(binding: Binding, update: Kernel) -> Kernel:
+    binding.node.in_place_kernel = lambda table, *others: update(contiguous(table), *others)
+    return lambda table, *others: update(pooled_copy(table), *others)
+
+
 @overrides(AddRows)
 def _add_rows(op: AddRows, binding: Binding) -> Kernel:
     def add_rows(table: Array, indices: Array, rows: Array) -> Array:
-        out = pooled_copy(table)
-        binding.native.add_rows(out, np.ascontiguousarray(indices, np.int64), contiguous(rows), 1.0)
-        return out
+        binding.native.add_rows(table, indices, rows, 1.0)
+        return table
 
-    return add_rows
+    return _with_in_place_form(binding, add_rows)
 
 
 @overrides(SetRows)
 def _set_rows(op: SetRows, binding: Binding) -> Kernel:
     def set_rows(table: Array, indices: Array, rows: Array) -> Array:
         check_indices(indices, len(table))
-        out = pooled_copy(table)
-        out[indices] = rows
-        return out
+        table[indices] = rows
+        return table
 
-    return set_rows
+    return _with_in_place_form(binding, set_rows)

@@ -38,7 +38,7 @@ def _channels(matrix: StoredMatrix) -> Array:
     squares, means = sums / max(units, 1)
     # The floors cover the variance's rounding error, and a channel of zeros.
     floors = np.maximum(1e-4 * squares, max(1e-12 * squares.max(initial=0), 1e-60))
-    return np.float32([np.sqrt(np.maximum(squares - means**2, floors)), means])
+    return np.array([np.sqrt(np.maximum(squares - means**2, floors)), means], np.float32)
 
 
 def quantized_weights(

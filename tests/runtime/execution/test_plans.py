@@ -61,3 +61,22 @@ def test_one_plan_serves_every_shape():
     total, session = rt.reduce_sum(x), rt.Session()
     assert [session.run(total, {x: range(n)}) for n in (2, 3, 4)] == [1, 3, 6]
     assert len(session._prepared) == 1
+
+
+@pytest.mark.parametrize("other_use", ["none", "fetched", "view", "twin", "later"])
+def test_rows_are_set_in_place_only_where_nothing_else_sees_it(other_use):
+    fed = rt.placeholder(rt.float32, [2, 2])
+    table, rows = fed * 2, rt.constant([[9.0, 9.0]])
+    others = {
+        "none": fed,
+        "fetched": table,
+        "view": rt.reshape(table, [4]),
+        "twin": fed * 2,
+    }
+    changed = [rt.set_rows(x, rt.constant([0]), rows) for x in (table, fed)]
+    other = others[other_use] if other_use in others else table + 0 * changed[0]
+    given = np.ones((2, 2), np.float32)
+    with rt.Session() as session:
+        (first, second), seen = session.run((changed, other), {fed: given})
+    assert (first.tolist(), second.tolist()) == ([[9, 9], [2, 2]], [[9, 9], [1, 1]])
+    assert (given == 1).all() and (seen == (1 if other_use == "none" else 2)).all()

@@ -70,6 +70,10 @@ def test_float32_kernels_agree_with_float64_and_leave_their_inputs(case, backend
         tensors = outputs_and_gradients(case, feeds)
         results.append(rt.Session().run(tensors, feeds))
         assert [x.dtype.as_numpy_dtype for x in tensors] == [x.dtype for x in results[-1]]
+        # Plans overwrite, and callers keep, what an op gives unless it declares itself a view.
+        for result in (x for x in results[-1] if x.ndim):
+            assert result.flags.writeable
+            assert not any(np.shares_memory(result, x) for x in feeds.values())
     for single, double in zip(*results, strict=True):
         assert single.shape == double.shape
         np.testing.assert_allclose(single, double, rtol=1e-4, atol=1e-5)
@@ -118,3 +122,14 @@ def test_a_loss_over_several_chunks_equals_the_sum_of_its_parts(backends):
         np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-3)
     rows = session.run(rt.nn.cross_entropies(x, kernel, bias, labels), feeds)
     assert rows.sum() == pytest.approx(session.run(whole, feeds), rel=1e-5)
+
+
+def test_the_gradient_through_an_output_layer_of_several_blocks(kernels):
+    random, results = np.random.default_rng(0), []
+    arrays = [random.normal(size=x) / 4 for x in [(5, 300), (7100, 300), 7100]]
+    for dtype in (np.float32, np.float64):
+        feeds = placeholders([*arrays, np.arange(5)], dtype)
+        gradients = rt.gradients(rt.nn.cross_entropy_loss(*feeds), list(feeds)[:2])
+        results.append(rt.Session().run(gradients, feeds))
+    for single, double in zip(*results, strict=True):
+        np.testing.assert_allclose(single, double, atol=1e-5)
