@@ -138,6 +138,14 @@ def test_columns_of_an_int8_matrix_are_read_back(name, depth):
     np.testing.assert_allclose(found, rows[indices], atol=0.1)
 
 
+@pytest.mark.parametrize(("rectified", "largest_input"), [(False, 255), (True, 127)])
+def test_no_group_of_int8_weights_can_overflow_16_bits(rectified, largest_input):
+    matrix = StoredMatrix.of(np.vstack([normal(3000, 64), np.sign(normal(500, 64))]))
+    values = quantize(native.Kernels("portable", 1), matrix, rectified).values.astype(int)
+    sums = [np.maximum(x, 0).reshape(-1, 2, 2, 2).sum((1, 3)) for x in (values, -values)]
+    assert 0.97 * 2**15 < np.max(sums) * largest_input < 2**15
+
+
 @each_instruction_set
 def test_int8_does_not_saturate(name):
     x = np.zeros((5, 4096), np.float32)  # The rotation spreads the first eighth evenly.

@@ -47,8 +47,11 @@ static void attend_heads(const void *job, Index begin, Index end) {
 }
 
 static void attend_cache(int threads, const CachedAttention *t) {
-    if (t->queries)
-        parallel_for(threads, t->sequences * t->heads,
-                     row_grain(t->queries / t->sequences * t->keys * t->head_depth), attend_heads,
-                     t);
+    if (!t->queries)
+        return;
+    const Index enough = row_grain(t->queries / t->sequences * t->keys * t->head_depth);
+    Index grain = 1; // A power of two, so that one sentence's heads divide evenly.
+    while (2 * grain <= enough)
+        grain *= 2;
+    parallel_for(threads, t->sequences * t->heads, grain, attend_heads, t);
 }

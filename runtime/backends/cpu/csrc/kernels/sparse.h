@@ -60,7 +60,7 @@ INLINE void multiply_sparse_panels(const Tile *tile, const SparseBlock *block, I
             UNROLL for (int p = 0; p < panels; p++) {
                 const Index place = p * stride + x->offset;
                 UNROLL for (int j = 0; j < PANEL_COLUMNS; j += CACHE_LINE_FLOATS)
-                    __builtin_prefetch((const float *)t.ahead + place + j, 0, 2);
+                    prefetch_weights((const float *)t.ahead + place + j, t.is_streamed);
                 if (format == INT8)
                     add_int8_word(word_sums + p * TILE_VECTORS, &x->word, t.panel + place);
                 else

@@ -28,6 +28,10 @@ typedef struct {
     Index ahead_step, stream_stride;
 } Tile;
 
+INLINE void prefetch_weights(const void *line, bool is_streamed) {
+    is_streamed ? __builtin_prefetch(line, 0, 0) : __builtin_prefetch(line, 0, 2);
+}
+
 INLINE Vector splat_word(const float *source) {
     uint32_t word;
     memcpy(&word, source, sizeof word);
@@ -222,10 +226,7 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
         UNROLL for (int i = 0; i < words * LINES_PER_WORD; i++, ahead += t->ahead_step) {
             if (may_be_alone)
                 stream ^= t->stream_stride;
-            if (may_be_alone && t->is_streamed)
-                __builtin_prefetch(ahead + stream, 0, 0);
-            else
-                __builtin_prefetch(ahead + stream, 0, 2);
+            prefetch_weights(ahead + stream, may_be_alone && t->is_streamed);
         }
 #if HAS_MATRIX_PRODUCT
         add_word_pairs(word_sums, rows, x, x_row, x_step, panel, true);
