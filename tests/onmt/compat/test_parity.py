@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from runtime.backends import available_kernels
 from tests.onmt.compat import record_originals
 from tests.onmt.project import read_lines, write
 
@@ -63,6 +64,11 @@ def test_predictions_scores_and_further_training(original, backends, pytestconfi
     """The original cannot score every model, nor continue a text correctly."""
     if backends == "cuda" and Path("expected/beam4.txt").exists() and not pytestconfig.option.gpu:
         pytest.skip("takes a minute on the strict device")
+    if (
+        backends not in (available_kernels()[0], "numpy", "cuda")
+        and not Path("expected/beam4.txt").exists()
+    ):
+        pytest.skip("every instruction set is checked on the main models, and on each op")
     recorded = {path.stem for path in Path("expected").iterdir()}
     if "metrics" in recorded:
         assert run(original, "infer") == read_lines("expected/greedy.txt")
