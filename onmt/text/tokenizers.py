@@ -129,7 +129,7 @@ class OpenNMTTokenizer(Tokenizer):
 
     def files(self) -> dict[str, Path]:
         """Returns the paths of the files that the options name, such as a subword model, by key."""
-        return {k: Path(str(v)) for k, v in self.params.items() if str(k).endswith("path") and v}
+        return _files_in(self.params)
 
     def require_files(self) -> None:
         """Raises `UserError` if one of those files is missing."""
@@ -188,6 +188,10 @@ class OpenNMTTokenizer(Tokenizer):
         return self.engine.count_all(lines)
 
 
+def _files_in(options: Mapping[str, Any]) -> dict[str, Path]:
+    return {k: Path(str(v)) for k, v in options.items() if str(k).endswith("path") and v}
+
+
 class _Pyonmttok(Tokenizer):
     def __init__(self, options: Mapping[str, Any]) -> None:
         try:
@@ -199,8 +203,11 @@ class _Pyonmttok(Tokenizer):
             ) from None
         if options.get("case_feature"):
             raise UserError("A model has no input for case_feature. Use case_markup instead.")
+        from runtime.io.system import narrow_name
+
+        files = {k: narrow_name(str(x)) for k, x in _files_in(options).items()}
         try:
-            self._tokenizer = pyonmttok.Tokenizer(**{"mode": "conservative", **options})
+            self._tokenizer = pyonmttok.Tokenizer(**{"mode": "conservative", **options, **files})
         except TypeError:
             known = re.findall(r"(\w+): ", pyonmttok.Tokenizer.__init__.__doc__ or "")
             name = next((key for key in options if key not in known), None)

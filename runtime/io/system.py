@@ -35,6 +35,11 @@ if sys.platform == "win32":
             raise type(error)(error.errno, os.strerror(error.errno or 0), str(path)) from None
         return msvcrt.open_osfhandle(handle, flags | os.O_NOINHERIT)
 
+    def narrow_name(path: str) -> bytes:
+        short = ctypes.create_unicode_buffer(1 << 15)
+        ctypes.windll.kernel32.GetShortPathNameW(path, short, len(short))
+        return (short.value or path).encode("mbcs", "replace")
+
     def read_at(descriptor: int, size: int, offset: int) -> bytes:
         with _seeking:
             before = os.lseek(descriptor, 0, os.SEEK_CUR)
@@ -97,6 +102,10 @@ else:
     def open_shared(path: str | Path, flags: int = os.O_RDONLY) -> int:
         """Opens a file to read, which others may still delete or replace. It suits `opener=`."""
         return os.open(path, flags)
+
+    def narrow_name(path: str) -> bytes:
+        """A file's name for a library that opens it by C's `fopen`, which knows no Unicode."""
+        return os.fsencode(path)
 
     def rename(source: Path, target: Path) -> None:
         """Replaces any file, or empty folder, at `target`."""

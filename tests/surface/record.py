@@ -66,7 +66,7 @@ class _Parsed(Exception):
 
 
 def _flags():
-    project = (Path(onmt.__file__).parent.parent / "pyproject.toml").read_text("utf-8")
+    project = (Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8")
     for command, module in re.findall(r'^(onmt-\S+) = "(\S+):main"', project, re.MULTILINE):
         with (
             mock.patch.object(argparse.ArgumentParser, "parse_args", autospec=True) as parse,

@@ -13,7 +13,12 @@ from tests.onmt.project import read_lines, start, write
 
 
 @pytest.mark.parametrize(
-    "command", [x.stem for x in ROOT.glob("onmt/cli/*.py") if "\ndef main(" in x.read_text()]
+    "command",
+    [
+        x.stem
+        for x in Path(onmt.__file__).parent.glob("cli/*.py")
+        if b"\ndef main(" in x.read_bytes()
+    ],
 )
 def test_help_has_an_example_and_imports_nothing_heavy(command):
     words = [sys.executable, "-X", "importtime", "-m", f"onmt.cli.{command}", "--help"]
@@ -67,7 +72,7 @@ def test_an_export_is_not_taken_for_a_missing_checkpoint(trained):
     (folder,) = trained.run("export", "--export_dir_base", "base").lines
     for path in ("base", folder):
         outcome = trained.infer(None, "--checkpoint_path", path, fails=True)
-        assert f"{path} holds an export" in outcome.error
+        assert f"{Path(path).as_posix()} holds an export" in outcome.error
     with pytest.raises(onmt.UserError, match="compute_type is fp16"):
         onmt.Translator("base", compute_type="fp16")
 

@@ -223,7 +223,7 @@ def test_a_given_n_best_wins_over_the_trainings_count(project):
 
 
 def test_a_path_may_start_at_the_home_folder(project, monkeypatch):
-    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(Path.cwd()))
     project.train(model_dir="~/mine", data={"train_features_file": ["~/src.txt"]})
     assert Path("mine/model.ckpt-2.index").exists() and not Path("~").exists()
 

@@ -43,7 +43,7 @@ WEIGHTS = [
 @pytest.mark.parametrize("end", [0, 5, 300, -200])
 def test_a_truncated_download(refusal, name, file, end):
     write(path := copy_of(name) / file, path.read_bytes()[:end])
-    assert f"{path} is truncated" in refusal(name)
+    assert f"{path.as_posix()} is truncated" in refusal(name)
 
 
 @pytest.mark.parametrize(("name", "file"), WEIGHTS)

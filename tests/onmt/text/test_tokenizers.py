@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from onmt.text.tokenizers import OpenNMTTokenizer, _Pyonmttok
+from tests.onmt.formats.record import FORMATS
 from tests.onmt.project import MODEL, read_lines, write
 
 SUBWORDS = {"mode": "none", "sp_model_path": "sp.model"}
@@ -156,3 +157,17 @@ def test_a_resumed_training_does_not_forget_its_tokenization(subwords):
         f"{x}_tokenization": f"run/assets/{x}_tokenizer_config.yml" for x in ("source", "target")
     }
     assert "unknown" not in subwords.train(steps=4, data=untold | stored).log
+
+
+@pytest.mark.parametrize("folder", ["Jürgen", "größe 日本"])
+@pytest.mark.parametrize("key", ["bpe_model_path", "sp_model_path"])
+def test_a_subword_model_may_lie_under_any_name(tmp_path, folder, key):
+    pytest.importorskip("pyonmttok")
+    (stored,) = FORMATS.glob("version-1/translator/run/assets/*.model")
+    (tmp_path / folder).mkdir()
+    content = stored.read_bytes() if key == "sp_model_path" else "#version: 0.2\nd o\n"
+    plain, odd = (
+        OpenNMTTokenizer(params={"mode": "aggressive", key: str(write(x / "model", content))})
+        for x in (tmp_path, tmp_path / folder)
+    )
+    assert ["dogs"] != odd.tokenize("dogs") == plain.tokenize("dogs")

@@ -1,6 +1,5 @@
 """Signals that do not end the process, corpora that change, and disks that fill."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from onmt.checkpoints.directory import open_checkpoint
 from onmt.data.change_guard import FileChanged
 from onmt.data.records import RecordFile
 from onmt.training.update import Update
+from runtime.io.system import rename
 from tests.onmt.compat.record_originals import ORIGINALS
 from tests.onmt.project import read_lines, tensors, write
 
@@ -60,7 +60,7 @@ def test_touching_appending_and_renaming_over_a_corpus_do_no_harm(project, at_st
     def disturb():
         with open("src.txt", "a") as file:
             file.write("a b\n")
-        os.replace(write("new.txt", ""), "tgt.txt")
+        rename(Path(write("new.txt", "")), Path("tgt.txt"))
 
     project.train(steps=20, model_dir="alone")
     at_step_3(disturb)
