@@ -68,25 +68,28 @@ def measure_start(bench: Workbench, pairs: int) -> dict[str, float]:
             yaml.safe_dump({"model_dir": f"{folder}/run", "data": data, "train": train})
         )
         for start in ("First", "Second"):
-            seconds, megabytes = _until_first_update(config, folder)
+            seconds, update_seconds, megabytes = _until_first_update(config, folder)
             figures[f"{start} start: seconds to the end of its first update"] = seconds
+            figures[f"{start} start: seconds of its second update"] = update_seconds
             figures[f"{start} start: peak MB, outside the page cache"] = megabytes
     return figures
 
 
-def _until_first_update(config: Path, cache: str) -> tuple[float, float]:
+def _until_first_update(config: Path, cache: str) -> tuple[float, float, float]:
     command = ["onmt-main", "train", "--model_type", "TransformerTiny", "--auto_config", "--config"]
     log, began, peak = config.with_suffix(".log"), time.perf_counter(), 0
     with log.open("w") as file:
         environment = os.environ | {"ONMT_CACHE": cache}
         child = subprocess.Popen([*command, config], stderr=file, env=environment)
-    while "loss = " not in log.read_text():
+    ends: list[float] = []  # Of the first two updates.
+    while len(ends) < 2:
+        if log.read_text().count("loss = ") > len(ends):
+            ends.append(time.perf_counter() - began)
         if child.poll() is not None:
             raise SystemExit(log.read_text())
         _, _, rest = Path(f"/proc/{child.pid}/status").read_text().partition("RssAnon:")
         peak = max(peak, int((rest or "0").split()[0]))
         time.sleep(0.02)
-    seconds = time.perf_counter() - began
     child.terminate()
     child.wait()
-    return seconds, peak * 1024 / 1e6
+    return ends[0], ends[1] - ends[0], peak * 1024 / 1e6

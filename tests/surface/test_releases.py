@@ -25,6 +25,8 @@ def accepts_old_calls(old, new):
     """Old parameters keep their names, places and defaults, and new ones are optional."""
     if old is None or new is None:
         return old is None
+    if old[:2] == ["value", "names=None"]:  # An enum's are Python's own, and vary with its version.
+        return True
     names = {x.partition("=")[0] for x in new}
     are_kept = all(x in new or x in names or x == "*" for x in old)
     are_optional = all(x in old or "=" in x or x.startswith("*") for x in new)
