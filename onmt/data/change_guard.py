@@ -12,8 +12,9 @@ _CHUNK_BYTES = 1 << 20
 
 
 class FileChanged(UserError):
-    def __init__(self, path: str | Path) -> None:
-        super().__init__(
+    @classmethod
+    def of(cls, path: str | Path) -> "FileChanged":
+        return cls(
             f"{path} has changed while it was in use. "
             "Run the command again once the file is complete."
         )
@@ -42,7 +43,7 @@ class ChangeGuard:
         if (stamp := self._read_stamp()) == self._stamp:
             return
         if stamp.size < self._size or self._read_checksum() != self._checksum:
-            raise FileChanged(self._path)
+            raise FileChanged.of(self._path)
         self._stamp = stamp
 
     def _read_stamp(self) -> _Stamp:

@@ -118,7 +118,7 @@ def _open_or_build(path: str | Path, tokenizer: Tokenizer, home: Path) -> Cached
         with publishing(folder) as staging:
             _write(path, tokenizer, staging)
             if _key(path, tokenizer) != home.name:
-                raise FileChanged(path)
+                raise FileChanged.of(path)
         return CachedTokens(path, folder)
 
 

@@ -119,3 +119,15 @@ def test_a_training_from_plain_files_resumes_from_the_cache(project, monkeypatch
     assert "Tokenizing src.txt" in log and "WARNING" not in log
     ours, alone = (tensors(f"{x}/model.ckpt-6") for x in ("run", "alone"))
     assert all((ours[name] == value).all() for name, value in alone.items())
+
+
+def test_a_file_that_grows_while_it_is_tokenized_leaves_no_cache(cache, monkeypatch):
+    def grow_and_write(*arguments):
+        write("a.txt", "a b\nc\n")
+        original(*arguments)
+
+    original = token_cache._write
+    monkeypatch.setattr(token_cache, "_write", grow_and_write)
+    with pytest.raises(UserError, match=r"a\.txt has changed while it was in use"):
+        open_tokenized(write("a.txt", "a b\n"), SPACES)
+    assert not [*cache.glob("*/cache")]

@@ -170,9 +170,9 @@ INLINE void finish_sums(const Tile *t, Vector sums, Index row, Index column, Ind
             whole -= (Mask)((Bits) __builtin_convertvector(load(t->column_sums + column, n), Mask) *
                             INT8_OFFSET);
 #endif
-        sums = __builtin_convertvector(whole, Vector) *
-                   (load(t->column_scales + column, n) * t->row_scales[row]) +
-               t->row_shifts[row];
+        sums = multiply_add(__builtin_convertvector(whole, Vector),
+                            load(t->column_scales + column, n) * t->row_scales[row],
+                            splat(t->row_shifts[row]));
     }
     if (t->bias)
         sums += load(t->bias + column, n);
