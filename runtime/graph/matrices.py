@@ -8,14 +8,14 @@ import numpy as np
 # A smaller matrix is always kept as plain floats.
 MIN_LARGE_ELEMENTS = 1 << 16
 BLOCK_ELEMENTS = 1 << 20
-ROTATION = 8
+ROTATION, SEGMENT = 8, 32
 _HADAMARD = np.array(
     [[(-1) ** (i & j).bit_count() for j in range(ROTATION)] for i in range(ROTATION)], np.float32
 )
 
 
 def padded_depth(depth: int) -> int:
-    return depth + -depth % ROTATION
+    return depth + -depth % SEGMENT
 
 
 def row_blocks(rows: int, columns: int) -> Iterator[slice]:
@@ -29,18 +29,16 @@ class QuantizedMatrix(NamedTuple):
 
     Each channel (a column) is standardized. Its mean stays a float, and the activations are
     multiplied by its standard deviation, since they are largest where the weights vary least. Each
-    row is then rotated by a Hadamard transform, and rounded with a scale of its own.
+    row is then rotated by a Hadamard transform, and rounded with a scale of its own. That keeps
+    the norms that the kernels rely on (`csrc/kernels/int8.h`).
 
     A matrix for *rectified* inputs, which a ReLU gave, is not rotated, so that their zeros remain.
     """
 
     values: np.ndarray  # int8 [units, padded_depth(depth)]
-    statistics: np.ndarray  # Each row's scale and, unless rectified, its sum: [2 or 1, units].
+    scales: np.ndarray  # [units]
     channels: np.ndarray  # [2, depth]: the standard deviations, and the means.
-
-    @property
-    def is_rectified(self) -> bool:
-        return len(self.statistics) == 1
+    is_rectified: bool = False
 
     def to_floats(self, rows: slice = slice(None)) -> np.ndarray:
         """Its sums are exact, so no row affects another."""
@@ -50,7 +48,7 @@ class QuantizedMatrix(NamedTuple):
             values = (_HADAMARD @ parts).reshape(values.shape)
         deviations, means = self.channels
         values = values[:, : len(means)]
-        values *= self.statistics[0, rows, None]
+        values *= self.scales[rows, None]
         values *= deviations
         values += means
         return np.ascontiguousarray(values)
@@ -62,6 +60,10 @@ class MatrixUse(NamedTuple):
     is_transposed: bool  # As [units, depth], like an embedding, and not as [depth, units].
     is_rectified: bool = False  # Whether what it multiplies is never negative.
 
+    def serves(self, other: "MatrixUse") -> bool:
+        """Whether a matrix that was quantized for this use also suits the other."""
+        return self in (other, MatrixUse(other.is_transposed))
+
 
 class StoredMatrix(NamedTuple):
     """A float32 matrix in a file. A backend that needs it only in packed form keeps no other copy.
@@ -69,14 +71,13 @@ class StoredMatrix(NamedTuple):
     Attributes:
         rows: Gives some of its rows, read-only.
         quantized: Gives it as it is stored, if that is in int8.
-        is_transposed: Whether that form has the matrix's own shape, as an embedding's does.
-            Otherwise it is that of the matrix's transpose, as for a dense layer's [depth, units].
+        use: What that form was made for.
     """
 
     shape: tuple[int, int]
     rows: Callable[[slice], np.ndarray]
     quantized: Callable[[], QuantizedMatrix] | None = None
-    is_transposed: bool = False
+    use: MatrixUse | None = None
 
     @classmethod
     def of(cls, matrix: np.ndarray) -> "StoredMatrix":

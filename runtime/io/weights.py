@@ -26,9 +26,16 @@ from runtime.passes.matrix_uses import matrix_use
 Check = Callable[[str, np.ndarray], Any]
 
 
-def _quantized_names(name: str, is_transposed: bool) -> list[str]:
-    form = "int8_rows" if is_transposed else "int8_columns"
-    return [f"{name}/{form}/{field}" for field in QuantizedMatrix._fields]
+_FORMS = {
+    MatrixUse(is_transposed=True): "int8_rows",
+    MatrixUse(is_transposed=False): "int8_columns",
+    MatrixUse(is_transposed=True, is_rectified=True): "int8_rectified_rows",
+    MatrixUse(is_transposed=False, is_rectified=True): "int8_rectified_columns",
+}
+
+
+def _quantized_names(name: str, use: MatrixUse) -> list[str]:
+    return [f"{name}/{_FORMS[use]}/{field}" for field in ("values", "scales", "channels")]
 
 
 def _is_large(shape: Sequence[int]) -> bool:
@@ -37,9 +44,9 @@ def _is_large(shape: Sequence[int]) -> bool:
 
 def read_weight(bundle: BundleReader, name: str, check: Check) -> np.ndarray | StoredMatrix:
     """Verifies a variable's stored value. Returns it or, for a large matrix, the way to read it."""
-    for is_transposed in (False, True):
-        if (names := _quantized_names(name, is_transposed))[0] in bundle.shapes:
-            return _quantized_matrix(bundle, names, is_transposed, check)
+    for use in _FORMS:
+        if (names := _quantized_names(name, use))[0] in bundle.shapes:
+            return _quantized_matrix(bundle, names, use, check)
     shape = bundle.shapes.get(name, ())
     if not _is_large(shape) or bundle.dtype(name) != np.float32:
         check(name, value := bundle.read(name))
@@ -49,27 +56,26 @@ def read_weight(bundle: BundleReader, name: str, check: Check) -> np.ndarray | S
 
 
 def _quantized_matrix(
-    bundle: BundleReader, names: Sequence[str], is_transposed: bool, check: Check
+    bundle: BundleReader, names: Sequence[str], use: MatrixUse, check: Check
 ) -> StoredMatrix:
-    statistics, channels = map(bundle.read, names[1:])
-    kinds = 1 if statistics.shape[:1] == (1,) else 2
-    units, depth = statistics.size // kinds, channels.size // 2
+    scales, channels = map(bundle.read, names[1:])
+    units, depth = scales.size, channels.size // 2
     found = [(bundle.shapes[x], bundle.dtype(x)) for x in names]
-    shapes = (units, padded_depth(depth)), (kinds, units), (2, depth)
+    shapes = (units, padded_depth(depth)), (units,), (2, depth)
     if found != list(zip(shapes, map(np.dtype, ("int8", "float32", "float32")), strict=True)):
         raise DataLossError(f"{bundle.prefix} is damaged: {names[0]} does not fit its scales")
     bundle.verify(names[0])
-    check(names[1], statistics)
+    check(names[1], scales)
     check(names[2], channels)
 
     def quantized() -> QuantizedMatrix:
-        return QuantizedMatrix(bundle.map(names[0]), statistics, channels)
+        return QuantizedMatrix(bundle.map(names[0]), scales, channels, use.is_rectified)
 
     def floats(rows: slice) -> np.ndarray:
-        return quantized().to_floats(rows) if is_transposed else quantized().to_floats().T[rows]
+        return quantized().to_floats(rows) if use.is_transposed else quantized().to_floats().T[rows]
 
-    shape = (units, depth) if is_transposed else (depth, units)
-    return StoredMatrix(shape, floats, quantized, is_transposed)
+    shape = (units, depth) if use.is_transposed else (depth, units)
+    return StoredMatrix(shape, floats, quantized, use)
 
 
 def quantized_values(
@@ -85,7 +91,8 @@ def quantized_values(
     for name, value in values:
         if (use := _common(uses.get(name, set()))) and _is_large(value.shape):
             matrix = packed.quantized_weights(kernels, value, use)
-            yield from zip(_quantized_names(name, use.is_transposed), matrix, strict=True)
+            arrays = matrix.values, matrix.scales, matrix.channels
+            yield from zip(_quantized_names(name, use), arrays, strict=True)
         else:
             yield name, value
 

@@ -103,8 +103,8 @@ def _gathered_linear(op: GatheredLinear, binding: Binding) -> Kernel:
 
     def rows_of(weights: Array | StoredMatrix) -> Array | tuple[Array, ...]:
         if binding.compute_type == "int8":
-            values, *scales = quantized_weights(binding.native, weights, BY_ROWS)
-            return pooled_copy(values).view(np.float32), *scales
+            values, scales, channels, _ = quantized_weights(binding.native, weights, BY_ROWS)
+            return pooled_copy(values).view(np.float32), scales, channels
         return pooled_copy(weights.read()) if isinstance(weights, StoredMatrix) else weights
 
     inputs = binding.node.inputs

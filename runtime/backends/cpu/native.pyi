@@ -84,7 +84,6 @@ class Kernels:
         channels: _Array,
         words: _Array,
         scales: _Array,
-        sums: _Array = None,
         /,
     ) -> None: ...
     def attend(

@@ -1,6 +1,6 @@
 """A weight matrix that is packed for the native GEMM, in float32, bfloat16 or int8."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,12 +20,12 @@ from runtime.graph.opdef import Array
 def quantize(native: Kernels, matrix: StoredMatrix, is_rectified: bool = False) -> QuantizedMatrix:
     """Quantizes a matrix [units, depth]. It reads the matrix twice, a block of rows at a time."""
     units, depth = matrix.shape
-    channels, values = _channels(matrix), np.empty((units, padded_depth(depth)), np.int8)
-    statistics = empty((1 if is_rectified else 2, units))
+    channels, scales = _channels(matrix), empty((units,))
+    values = np.empty((units, padded_depth(depth)), np.int8)
     for rows in row_blocks(units, depth):
-        results = values[rows].view(np.float32), *statistics[:, rows]
-        native.to_int8(True, is_rectified, matrix.rows(rows), channels, *results)
-    return QuantizedMatrix(values, statistics, channels)
+        words = values[rows].view(np.float32)
+        native.to_int8(True, is_rectified, matrix.rows(rows), channels, words, scales[rows])
+    return QuantizedMatrix(values, scales, channels, is_rectified)
 
 
 def _channels(matrix: StoredMatrix) -> Array:
@@ -47,12 +47,10 @@ def quantized_weights(
     """The stored form, if that suits the use, or else a new one."""
     if not isinstance(weights, StoredMatrix):
         weights = StoredMatrix.of(weights)
-    if weights.quantized and weights.is_transposed == use.is_transposed:
-        stored = weights.quantized()
-        if use.is_rectified or not stored.is_rectified:
-            return stored
+    if weights.quantized and weights.use and weights.use.serves(use):
+        return weights.quantized()
     if not use.is_transposed:
-        weights = StoredMatrix.of(contiguous(weights.read().T))
+        weights = StoredMatrix.of(weights.read().T)
     return quantize(native, weights, use.is_rectified)
 
 
@@ -60,21 +58,22 @@ def pack_weights(
     native: Kernels, weights: Array | StoredMatrix, use: MatrixUse, compute_type: str
 ) -> "Packed":
     if compute_type == "int8":
-        return Packed(native, quantized_weights(native, weights, use), compute_type)
+        return Packed(native, quantized_weights(native, weights, use))
     if isinstance(weights, StoredMatrix):
         weights = weights.read()
     return Packed(native, weights.T if use.is_transposed else weights, compute_type)
 
 
 class Layout(NamedTuple):
-    """What the native kernels take of a packed matrix. Only int8 has the last two."""
+    """What the native kernels take of a packed matrix. Only int8 has the last three."""
 
     format: int
     depth: int
     units: int
     panels: Array
-    statistics: Array = None
+    scales: Array = None
     channels: Array = None
+    is_rectified: bool = False
 
 
 class Packed(Layout):
@@ -85,17 +84,18 @@ class Packed(Layout):
     def __new__(
         cls, native: Kernels, matrix: Array | QuantizedMatrix, compute_type: str = "float32"
     ) -> "Packed":
-        kind = COMPUTE_TYPES.index(compute_type)
-        scales: list[Array] = []
+        """`compute_type` is for a matrix of floats."""
+        rest: list[Any] = []
         if isinstance(matrix, QuantizedMatrix):
-            values, *scales = matrix
-            depth, units = matrix.channels.shape[1], len(values)
+            compute_type, (values, *rest) = "int8", matrix
+            depth, units = matrix.channels.shape[1], len(matrix.values)
             matrix = values.view(np.float32).T  # The GEMM takes four values as one word.
         else:
             depth, units = matrix.shape
+        kind = COMPUTE_TYPES.index(compute_type)
         panels = empty((native.packed_size(kind, *matrix.shape),))
         native.pack(kind, matrix, panels)
-        self = super().__new__(cls, kind, depth, units, panels, *scales)
+        self = super().__new__(cls, kind, depth, units, panels, *rest)
         self._native = native
         return self
 

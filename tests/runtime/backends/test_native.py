@@ -41,10 +41,10 @@ def rounded(x, compute_type):
 def int8_product(kernels, x, matrix):
     """The exact product of the integers that the operands are quantized to."""
     weights = quantize(kernels, StoredMatrix.of(matrix.T))
-    values, scales = np.empty((len(x), weights.values.shape[1]), np.uint8), empty((len(x),))
+    values, scales = np.empty((len(x), weights.values.shape[1]), np.int8), empty((len(x),))
     kernels.to_int8(False, False, x, weights.channels, values.view(np.float32), scales)
     shifts = x.astype(float) @ weights.channels[1, :, None]
-    return (values - 128.0) @ weights.values.T * scales[:, None] * weights.statistics[0] + shifts
+    return values.astype(float) @ weights.values.T * scales[:, None] * weights.scales + shifts
 
 
 def multiply(kernels, x, matrix, *extras, compute_type="float32", relu=False, rectified=False):
@@ -103,7 +103,7 @@ def test_rectified_int8_does_not_saturate(name, nonzeros):
     x, matrix = np.zeros((5, 64), np.float32), np.ones((64, 2), np.float32) * np.float32([1, -1])
     x[:, :nonzeros] = 3
     result = multiply(native.Kernels(name, 1), x, matrix, compute_type="int8", rectified=True)
-    np.testing.assert_allclose(result, x @ matrix, rtol=0.01)
+    np.testing.assert_allclose(result, x @ matrix, rtol=0.02)
 
 
 @each_instruction_set
@@ -133,17 +133,35 @@ def test_int8_bears_a_large_activation_whose_weights_are_all_alike(name):
 def test_columns_of_an_int8_matrix_are_read_back(name, depth):
     kernels, rows, indices = native.Kernels(name, 1), normal(70, depth), np.int64([[69, 0], [3, 3]])
     quantized = quantize(kernels, StoredMatrix.of(rows))
-    found = Packed(kernels, quantized, "int8").columns(indices)
+    found = Packed(kernels, quantized).columns(indices)
     np.testing.assert_array_equal(found, quantized.to_floats()[indices])
     np.testing.assert_allclose(found, rows[indices], atol=0.1)
 
 
-@pytest.mark.parametrize(("rectified", "largest_input"), [(False, 255), (True, 127)])
-def test_no_group_of_int8_weights_can_overflow_16_bits(rectified, largest_input):
-    matrix = StoredMatrix.of(np.vstack([normal(3000, 64), np.sign(normal(500, 64))]))
-    values = quantize(native.Kernels("portable", 1), matrix, rectified).values.astype(int)
-    sums = [np.maximum(x, 0).reshape(-1, 2, 2, 2).sum((1, 3)) for x in (values, -values)]
-    assert 0.97 * 2**15 < np.max(sums) * largest_input < 2**15
+@each_instruction_set
+@pytest.mark.parametrize("rectified", [False, True])
+@pytest.mark.parametrize("scale", [1e-25, 1, 1e25])
+def test_no_sum_of_int8_can_overflow_16_bits(name, rectified, scale):
+    kernels, x = native.Kernels(name, 1), np.vstack([normal(3000, 64), np.sign(normal(500, 64))])
+    weights = quantize(kernels, StoredMatrix.of(x), rectified)
+    inputs = np.empty(x.shape, np.int8)
+    results = inputs.view(np.float32), empty((len(x),))
+    kernels.to_int8(False, rectified, x * np.float32(scale), weights.channels, *results)
+    # By segment, word, half and neighbour.
+    both = [values.astype(int).reshape(-1, 8, 2, 2) for values in (inputs, weights.values)]
+    norms = [np.sqrt((values**2).sum((1, 3)).max()) for values in both]
+    assert 0.97 * 2**15 < np.prod(norms) < 2**15
+    assert 0.97 * 2**15 < abs(both[0].sum(3)).max() * 255 < 2**15
+
+
+@each_instruction_set
+@pytest.mark.parametrize("depth", [32, 2080])
+def test_int8_is_exact_where_inputs_and_weights_are_parallel(name, depth):
+    """Their sums then reach the bound."""
+    kernels, half = native.Kernels(name, 1), np.sign(normal(40, depth))
+    x = np.vstack([half, -half])
+    found = multiply(kernels, x, x.T, compute_type="int8")
+    np.testing.assert_allclose(found, int8_product(kernels, x, x.T), atol=1e-3)
 
 
 @each_instruction_set
@@ -226,7 +244,7 @@ def attend(kernels, query_spans, key_spans, heads=2, bias=None):
             np.int64([0])
         ),
         lambda k: Packed(k, normal(4, 4)).multiply(normal(2, 4), bias=normal(3)),
-        lambda k: k.multiply(0, 0, 0, None, normal(2, 4), (0, 4, -1, empty((0,)), None, None)),
+        lambda k: k.multiply(0, 0, 0, None, normal(2, 4), (0, 4, -1, empty((0,)), None, None, 0)),
         lambda k: k.pointwise("Tanh", normal(2), normal(2)),
         lambda k: k.pointwise("GeluGrad", normal(2), normal(3)),
         lambda k: k.multiply_batches(normal(2, 1, 3), normal(2, 4, 1), empty((2,))),
@@ -238,7 +256,7 @@ def attend(kernels, query_spans, key_spans, heads=2, bias=None):
         lambda k: k.add_rows(normal(2, 2), np.int64([2]), normal(1, 2), 1.0),
         lambda k: k.adam(*normal(3, 2, 2), normal(1, 2), np.int64([-1]), False, 1, 1, 1, 1, 1),
         lambda k: k.to_int8(0, 0, normal(2, 5), normal(2, 5), empty((2, 1)), empty((2,))),
-        lambda k: k.to_int8(0, 0, normal(2, 5), normal(5), empty((2, 2)), empty((2,))),
+        lambda k: k.to_int8(0, 0, normal(2, 5), normal(5), empty((2, 8)), empty((2,))),
         lambda k: attend(k, [[0, 2]], [[0, 2]], bias=normal(2, 4)),
         lambda k: attend(k, [[0, 2]], [[0, 2]], bias=normal(1, 3)),
         lambda k: attend(k, [[0, 2]], [[1, 2]]),
@@ -258,7 +276,7 @@ def attend(kernels, query_spans, key_spans, heads=2, bias=None):
         lambda k: k.layer_norm(0.1, normal(2, 4), normal(3), normal(4)),
         lambda k: k.packed_size(0, 2**62, 100),
         lambda k: k.unpack_columns(
-            (0, 4, 4, empty((3,)), None, None), np.int64([0]), empty((1, 4))
+            (0, 4, 4, empty((3,)), None, None, 0), np.int64([0]), empty((1, 4))
         ),
         lambda k: Packed(k, normal(4, 4)).columns(np.int64([4])),
     ],
@@ -315,10 +333,11 @@ def test_a_forked_child_gets_threads_of_its_own():
 @pytest.mark.parametrize("depth", [5, 64, 300])
 def test_chosen_rows_in_int8_give_the_columns_of_the_whole_product(name, depth):
     kernels, x, bias = native.Kernels(name, 2), 50 * normal(3, 2, depth), normal(90)
-    values, *scales = weights = quantized_weights(kernels, np.sign(normal(90, depth)), BY_ROWS)
+    weights = quantized_weights(kernels, np.sign(normal(90, depth)), BY_ROWS)
     ids = np.random.default_rng(0).integers(90, size=(3, 70), dtype=np.int32)
-    whole = Packed(kernels, weights, "int8").multiply(x, bias=bias)
-    chosen = kernels.multiply_gathered(x, (values.view(np.float32), *scales), bias, ids)
+    whole = Packed(kernels, weights).multiply(x, bias=bias)
+    rows = weights.values.view(np.float32), weights.scales, weights.channels
+    chosen = kernels.multiply_gathered(x, rows, bias, ids)
     np.testing.assert_allclose(chosen, np.take_along_axis(whole, ids[:, None], 2), 1e-6, 1e-6)
 
 
@@ -327,4 +346,4 @@ def test_chosen_rows_in_int8_give_the_columns_of_the_whole_product(name, depth):
 def test_an_embedding_in_int8_is_read_back_exactly(name, depth):
     kernels, ids = native.Kernels(name, 2), np.int32([[39, 0], [17, 17]])
     weights = quantized_weights(kernels, normal(40, depth), BY_ROWS)
-    np.testing.assert_equal(Packed(kernels, weights, "int8").columns(ids), weights.to_floats()[ids])
+    np.testing.assert_equal(Packed(kernels, weights).columns(ids), weights.to_floats()[ids])

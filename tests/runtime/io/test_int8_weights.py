@@ -39,8 +39,8 @@ def test_the_weights_give_their_product(tmp_path, kernels, compute_type, is_new)
         write_sample(tmp_path)
     folder = tmp_path if is_new else SAMPLE
     shapes = BundleReader(folder / "variables/variables").shapes
-    assert shapes["inner/int8_columns/statistics"] == (2, SIZE)
-    assert shapes["outer/int8_columns/statistics"] == (1, SIZE)  # The form for a ReLU's outputs.
+    forms = {name.rpartition("/")[0] for name in shapes}
+    assert forms == {"embedding/int8_rows", "inner/int8_columns", "outer/int8_rectified_columns"}
     with rt.Session(graph=rt.Graph(), compute_type=compute_type) as session:
         ends = rt.saved_model.load(session, ["serve"], folder).signature_def["serving_default"]
         found = session.run(ends.outputs["y"].name, {ends.inputs["ids"].name: IDS})

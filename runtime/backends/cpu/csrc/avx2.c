@@ -7,8 +7,7 @@
 BEGIN_TARGET("avx2,fma")
 
 #define KERNEL_TABLE avx2_kernels
-#define INT8_TILE_ROWS 4
-#define BYTE_PRODUCTS(x, w) _mm256_maddubs_epi16((__m256i)x, (__m256i)w)
+#define BYTE_PRODUCTS(x, w) _mm256_maddubs_epi16((__m256i)(w), (__m256i)(x))
 #define WIDEN(halves) _mm256_madd_epi16((__m256i)halves, _mm256_set1_epi16(1))
 // GCC would pick each byte out on its own.
 #define LOW_BYTES(x)                                                                               \

@@ -7,8 +7,7 @@
 BEGIN_TARGET(AVX512)
 
 #define KERNEL_TABLE avx512_kernels
-#define INT8_TILE_ROWS 6
-#define BYTE_PRODUCTS(x, w) _mm512_maddubs_epi16((__m512i)x, (__m512i)w)
+#define BYTE_PRODUCTS(x, w) _mm512_maddubs_epi16((__m512i)(w), (__m512i)(x))
 #define WIDEN(halves) _mm512_madd_epi16((__m512i)halves, _mm512_set1_epi16(1))
 #include "kernels/table.h"
 

@@ -35,15 +35,19 @@ typedef struct {
 
 // Quantizes each contiguous row of a matrix to words of int8, with a scale per row.
 // `channels` has the standard deviations of the weights' columns, and then their means.
-// Weights are standardized by them, stay signed, and get each row's sum. Inputs are multiplied by
-// the deviations, have INT8_OFFSET added, and get as their shift each row's product with the means.
-// Where they are rectified, and so never negative, there is no offset, no sum and no rotation.
-enum { INT8_OFFSET = 128, ROTATION = 8, MAX_INT8_DEPTH = 1 << 18 };
+// Weights are standardized by them. Inputs are multiplied by the deviations, and get as their shift
+// each row's product with the means. Where inputs are rectified, neither operand is rotated.
+//
+// A row is padded to whole segments of words. For each segment, inputs also get two sums: of its
+// words' first two values, and of their last two.
+enum { ROTATION = 8, SEGMENT_WORDS = 8, MAX_INT8_DEPTH = 1 << 18 };
+typedef int16_t SegmentSums[2];
 typedef struct {
     Matrix x;
     const float *channels;
     bool are_weights, is_rectified;
-    float *words, *scales, *sums, *shifts;
+    float *words, *scales, *shifts;
+    SegmentSums *sums;
 } Quantization;
 
 // out = x·panels + bias + addend. Both extras may be NULL, and `addend` may be `out`.
@@ -53,7 +57,9 @@ typedef struct {
     Matrix x;
     const float *panels;
     Index units;
-    const float *bias, *addend, *row_scales, *row_shifts, *column_scales, *column_sums;
+    const float *bias, *addend, *row_scales, *row_shifts, *column_scales;
+    const SegmentSums *row_sums;
+    bool is_rectified; // Whether int8's x keeps the zeros that a ReLU left.
     bool relu;
     bool is_streamed; // Whether the panels will have left the caches before their next use.
     float *out;
@@ -63,7 +69,8 @@ typedef struct {
 // operands have rows of `words` words. Only int8 has scales and sums.
 typedef struct {
     Index groups, rows, count, words;
-    const float *x, *matrix, *bias, *row_scales, *row_shifts, *scales, *sums;
+    const float *x, *matrix, *bias, *row_scales, *row_shifts, *scales;
+    const SegmentSums *row_sums;
     const int32_t *ids;
     float *out;
 } GatheredGemm;

@@ -1,8 +1,7 @@
-// The int8 GEMM for Arm's dot product. It takes signed inputs, so their offset is removed first.
+// The int8 GEMM for Arm's dot product.
 #include "kernels.h"
 
 #ifdef __aarch64__
-#define INT8_INPUTS_ARE_SIGNED
 #define ADD_INT8_DOT(sum, x, w) ARM_PRODUCT("armv8.2-a+dotprod", "sdot", "16b", sum, x, w)
 #include "portable.h"
 

@@ -3,7 +3,7 @@
 
 #ifdef HAS_ARM_MATRIX_INSTRUCTIONS
 #define TILE_ROWS 6
-#define ADD_MATRIX_PRODUCT(sum, x, w) ARM_PRODUCT("armv8.6-a+i8mm", "usmmla", "16b", sum, x, w)
+#define ADD_MATRIX_PRODUCT(sum, x, w) ARM_PRODUCT("armv8.6-a+i8mm", "smmla", "16b", sum, x, w)
 #include "portable.h"
 
 #include "kernels/gemm.h"

@@ -13,6 +13,7 @@
 #define TILE_ROWS 4
 #define TILE_VECTORS 2
 #endif
+#define WEIGHT_OFFSET 0
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 #define SQUARE_ROOT(x) {sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}
 

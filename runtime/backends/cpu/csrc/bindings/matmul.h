@@ -31,33 +31,29 @@ METHOD(pack) {
 
 static Index int8_words(Arguments *a, Index depth) {
     require(a, depth <= MAX_INT8_DEPTH, "int8 takes a depth of at most 262144");
-    return 2 * divide_up(depth, ROTATION); // The words come in pairs.
+    return round_up(divide_up(depth, 4), SEGMENT_WORDS);
 }
 
 // The fields of `packed.Layout`.
 typedef struct {
     int format;
     Index depth, words, units;
-    const float *panels, *scales, *sums, *channels;
+    const float *panels, *scales, *channels;
+    int is_rectified;
 } Packed;
 
 static Packed take_packed(Arguments *a, const Kernels *self, PyObject *object) {
     Packed w = {0};
-    PyObject *panels, *statistics, *channels;
+    PyObject *panels, *scales, *channels;
     require(a, PyTuple_Check(object), "a packed matrix is a tuple");
-    if (a->failed || (a->failed = !PyArg_ParseTuple(object, "innOOO", &w.format, &w.depth, &w.units,
-                                                    &panels, &statistics, &channels)))
+    if (a->failed ||
+        (a->failed = !PyArg_ParseTuple(object, "innOOOp", &w.format, &w.depth, &w.units, &panels,
+                                       &scales, &channels, &w.is_rectified)))
         return (Packed){0};
     w.words = w.format == INT8 ? int8_words(a, w.depth) : w.depth;
     w.panels = take_floats(a, panels, panels_size(a, self, w.format, w.words, w.units), READ).data;
     if (w.format == INT8) {
-        const Array rows = take_floats(a, statistics, ANY_SIZE, READ);
-        require(a,
-                (rows.first_axis == 1 || rows.first_axis == 2) &&
-                    rows.size == rows.first_axis * w.units,
-                "the statistics do not fit");
-        w.scales = rows.data;
-        w.sums = !a->failed && rows.first_axis == 2 ? w.scales + w.units : NULL;
+        w.scales = take_floats(a, scales, w.units, READ).data;
         w.channels = take_floats(a, channels, 2 * w.depth, READ).data;
     }
     return a->failed ? (Packed){0} : w;
@@ -68,7 +64,7 @@ METHOD(unpack_columns) {
     PARSE("OOO", &packed, &indices, &out);
     const Packed w = take_packed(&a, self, packed);
     const Array chosen = take_indices(&a, indices, ANY_SIZE, w.units);
-    require(&a, w.format == FLOAT32 || w.sums, "this form cannot be unpacked");
+    require(&a, w.format != BFLOAT16 && !w.is_rectified, "this form cannot be unpacked");
     Unpack u = {w.panels,
                 w.scales,
                 w.channels,
@@ -85,9 +81,13 @@ METHOD(unpack_columns) {
 // Makes room for the rows of x in int8.
 static Quantization plan_quantization(Arguments *a, Matrix x, const float *channels) {
     const Index size = size_product(a, x.rows, int8_words(a, x.columns));
-    float *words = new_floats(a, size + 2 * x.rows);
-    return words ? (Quantization){x, channels, .words = words, .scales = words + size,
-                                  .shifts = words + size + x.rows}
+    float *words = new_floats(a, size + 2 * x.rows + size / SEGMENT_WORDS);
+    return words ? (Quantization){x,
+                                  channels,
+                                  .words = words,
+                                  .scales = words + size,
+                                  .shifts = words + size + x.rows,
+                                  .sums = (SegmentSums *)(words + size + 2 * x.rows)}
                  : (Quantization){0};
 }
 
@@ -126,9 +126,9 @@ METHOD(multiply) {
     if (w.format == INT8) {
         q = plan_quantization(&a, p.x, w.channels);
         p.x = (Matrix){q.words, p.x.rows, w.words, w.words, 1};
-        p.row_scales = q.scales, p.row_shifts = q.shifts, p.column_scales = w.scales,
-        p.column_sums = w.sums;
-        q.is_rectified = !w.sums;
+        p.row_scales = q.scales, p.row_shifts = q.shifts, p.column_scales = w.scales;
+        p.row_sums = q.sums;
+        p.is_rectified = q.is_rectified = w.is_rectified;
     }
     RUN({
         if (q.words)
@@ -139,9 +139,9 @@ METHOD(multiply) {
 }
 
 METHOD(to_int8) {
-    PyObject *x, *channels, *words, *scales, *sums = Py_None;
+    PyObject *x, *channels, *words, *scales;
     int are_weights, is_rectified;
-    PARSE("ppOOOO|O", &are_weights, &is_rectified, &x, &channels, &words, &scales, &sums);
+    PARSE("ppOOOO", &are_weights, &is_rectified, &x, &channels, &words, &scales);
     Array input = take_floats(&a, x, ANY_SIZE, READ);
     const Index rows = input.first_axis, depth = input.last_axis;
     require(&a, size_product(&a, rows, depth) == input.size, "a matrix has the wrong rank");
@@ -151,16 +151,15 @@ METHOD(to_int8) {
     q.channels = take_floats(&a, channels, 2 * depth, READ).data;
     q.words = take_floats(&a, words, size_product(&a, rows, int8_words(&a, depth)), WRITE).data;
     q.scales = take_floats(&a, scales, rows, WRITE).data;
-    q.sums = take_floats(&a, sums, rows, WRITE | OPTIONAL).data;
     RUN_KERNEL(to_int8, q);
     return finish(&a);
 }
 
-// The matrix is of floats, or is the tuple (words, statistics, channels) of one in int8.
+// The matrix is of floats, or is the tuple (words, scales, channels) of one in int8.
 METHOD(multiply_gathered) {
-    PyObject *x, *matrix, *bias, *ids, *statistics = NULL, *channels = NULL, *out = NULL;
+    PyObject *x, *matrix, *bias, *ids, *scales = NULL, *channels = NULL, *out = NULL;
     PARSE("OOOO", &x, &matrix, &bias, &ids);
-    if (PyTuple_Check(matrix) && !PyArg_ParseTuple(matrix, "OOO", &matrix, &statistics, &channels))
+    if (PyTuple_Check(matrix) && !PyArg_ParseTuple(matrix, "OOO", &matrix, &scales, &channels))
         return NULL;
     const Array input = take_floats(&a, x, ANY_SIZE, READ),
                 lists = take_int32s(&a, ids, ANY_SIZE, READ);
@@ -182,14 +181,14 @@ METHOD(multiply_gathered) {
         if ((a.failed = p.ids[i] >= units))
             PyErr_Format(PyExc_IndexError, "index %d is not in [0, %zd)", (int)p.ids[i], units);
     Quantization q = {0};
-    if (statistics) {
+    if (scales) {
         require(&a, depth <= 1 << 15, "a shortlist in int8 takes a depth of at most 32768");
         q = plan_quantization(&a, (Matrix){p.x, rows, depth, depth, 1},
                               take_floats(&a, channels, 2 * depth, READ).data);
         p.x = q.words, p.row_scales = q.scales, p.row_shifts = q.shifts,
         p.words = int8_words(&a, depth);
-        p.scales = take_floats(&a, statistics, size_product(&a, 2, units), READ).data;
-        p.sums = a.failed ? NULL : p.scales + units;
+        p.scales = take_floats(&a, scales, units, READ).data;
+        p.row_sums = q.sums;
     }
     p.matrix = take_floats(&a, matrix, size_product(&a, units, p.words), READ).data;
     p.out = new_like(&a, x, p.count, NPY_FLOAT, &out);

@@ -2,24 +2,25 @@
 //
 // Each chosen row is read where it lies, once for all the rows of x that chose it.
 #pragma once
+#include "byte_products.h"
 #include "rows.h"
-#include "tile.h"
+#include "slices.h"
 
 enum { GATHERED_BLOCK = 32 };
 
-// As `dot_each`, on words of int8. It gives the integer sums.
-static void dot_each_int8(const float *x, RowList rows, int32_t *out) {
+// As `dot_each`, on words of int8. It gives the integer sums, each from `start` on.
+static void dot_each_int8(const float *x, RowList rows, int32_t start, int32_t *out) {
     for (Index j = 0; j < rows.count; j += 4) {
         const float *row[4];
         UNROLL for (int i = 0; i < 4; i++) row[i] = row_at(rows, min_index(j + i, rows.count - 1));
         Mask sums[4] = {0};
         FOR_VECTORS(k, n, 0, rows.depth, {
             const Vector values = load(x + k, n);
-            UNROLL for (int i = 0; i < 4; i++) sums[i] +=
-                widen(byte_products(values, load(row[i] + k, n)));
+            UNROLL for (int i = 0; i < 4; i++) sums[i] =
+                ADD_INT8_DOT(sums[i], values, with_offset(load(row[i] + k, n)));
         });
         UNROLL for (int i = 0; i < 4; i++) {
-            int32_t sum = 0;
+            int32_t sum = start;
             for (int lane = 0; lane < LANES; lane++)
                 sum += sums[i][lane];
             out[j + i] = sum;
@@ -43,13 +44,11 @@ static void multiply_gathered_blocks(const void *job, Index block, Index end) {
             float dots[GATHERED_BLOCK];
             if (p.row_scales) {
                 int32_t sums[GATHERED_BLOCK];
-                dot_each_int8(p.x + r * p.words, rows, sums);
-                for (Index j = 0; j < rows.count; j++) {
-                    const uint32_t offset = (uint32_t)(int32_t)p.sums[chosen[j]] * INT8_OFFSET;
-                    dots[j] =
-                        (int32_t)(sums[j] - offset) * (p.scales[chosen[j]] * p.row_scales[r]) +
-                        p.row_shifts[r];
-                }
+                const Index segments = p.words / SEGMENT_WORDS;
+                dot_each_int8(p.x + r * p.words, rows,
+                              offset_term(p.row_sums + r * segments, segments), sums);
+                for (Index j = 0; j < rows.count; j++)
+                    dots[j] = sums[j] * (p.scales[chosen[j]] * p.row_scales[r]) + p.row_shifts[r];
             } else {
                 dot_each(p.x + r * p.words, rows, 0, dots);
             }

@@ -18,6 +18,7 @@ enum {
 typedef struct {
     float copy[MAX_BLOCK_ROWS * COPY_STRIDE];
     SparseBlock sparse;
+    OffsetTerms offset_terms[MAX_BLOCK_ROWS];
 } GemmScratch;
 _Static_assert(sizeof(GemmScratch) <= SCRATCH_BYTES, "a block fits");
 
@@ -75,7 +76,6 @@ typedef struct {
     const Gemm *gemm;
     TileKernel kernel;
     SparseKernel sparse_kernel;
-    Index tile_rows;
     Index row_blocks, column_blocks;
 } Blocks;
 
@@ -106,17 +106,10 @@ INLINE void place_tile(Tile *t, const Gemm *p, Index k, Index row, Index column)
     t->panel = p->panels + panel_offset(p->units, k, column, t->depth);
     t->bias = p->bias && !k ? p->bias + column : NULL;
     t->column_scales = p->column_scales ? p->column_scales + column : NULL;
-    t->column_sums = p->column_sums && !k ? p->column_sums + column : NULL;
     t->row_scales = p->row_scales ? p->row_scales + row : NULL;
     t->row_shifts = p->row_shifts && !k ? p->row_shifts + row : NO_SHIFTS;
     t->addend = addend ? addend + row * p->units + column : NULL;
     t->out = p->out + row * p->units + column;
-}
-
-INLINE void remove_offsets(float *copy, Index rows, Index depth) {
-    for (Index r = 0; r < rows; r++, copy += COPY_STRIDE)
-        FOR_VECTORS(k, n, 0, depth,
-                    store(copy + k, (Vector)((Bits)load(copy + k, n) ^ 0x80808080u), n));
 }
 
 static void multiply_block(const Blocks *b, Index row, Index rows, Index left, Index right) {
@@ -124,9 +117,9 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     GemmScratch *own = thread_scratch();
     const bool by_step = p->x.row_stride == 1 && p->x.column_stride != 1 && !p->row_scales;
     const bool pairs = p->format == BFLOAT16;
-    // Inputs with an offset have no zeros to skip, and a matrix instruction sums in another order.
-    const bool may_be_sparse = !p->column_sums && !HAS_MATRIX_PRODUCT;
-    const Index tiles = divide_up(rows, b->tile_rows);
+    // A rotation leaves no zeros to skip, and a matrix instruction sums in another order.
+    const bool may_be_sparse = (p->format != INT8 || p->is_rectified) && !HAS_MATRIX_PRODUCT;
+    const Index tiles = divide_up(rows, TILE_ROWS);
     const Index total_depth = depth_in_words(p->x.columns, p->format);
     Tile t = {.out_stride = p->units};
     const Index streams = tiles == 1 && rows < TILE_ROWS ? STREAMS : 1;
@@ -137,13 +130,13 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
         const Slice slice = slice_at(k, p->x.columns, p->x.column_stride, pairs);
         t.depth = slice.depth;
         copy_block(&p->x, row, rows, slice, by_step, pairs, own->copy);
-#ifdef INT8_INPUTS_ARE_SIGNED
-        if (p->column_sums)
-            remove_offsets(own->copy, rows, t.depth);
-#endif
+        for (Index r = 0; p->row_sums && r < rows; r++)
+            find_offset_terms(p->row_sums + ((row + r) * total_depth + k) / SEGMENT_WORDS,
+                              t.depth / SEGMENT_WORDS, own->offset_terms + r);
         t.stream_stride = streams > 1 ? t.depth * sizeof(float[PANEL_COLUMNS]) / streams : 0;
         t.relu = p->relu && k + t.depth == total_depth;
         if (may_be_sparse && list_nonzeros(own->copy, rows, t.depth, by_step, &own->sparse)) {
+            t.offset_terms = own->offset_terms;
             const Index wide = SPARSE_PANELS * PANEL_COLUMNS;
             for (Index column = left; column < right; column += t.columns) {
                 place_tile(&t, p, k, row, column);
@@ -158,10 +151,11 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
         for (Index column = left; column < right; column += PANEL_COLUMNS) {
             t.ahead = (const char *)next_panel(p, k, column, left, right);
             t.columns = min_index(PANEL_COLUMNS, right - column);
-            for (Index r = 0; r < rows; r += b->tile_rows) {
+            for (Index r = 0; r < rows; r += TILE_ROWS) {
                 place_tile(&t, p, k, row + r, column);
                 t.x = own->copy + r * COPY_STRIDE;
-                b->kernel(&t, min_index(b->tile_rows, rows - r), by_step);
+                t.offset_terms = own->offset_terms + r;
+                b->kernel(&t, min_index(TILE_ROWS, rows - r), by_step);
                 t.ahead += t.depth * LINES_PER_WORD * t.ahead_step;
             }
         }
@@ -174,16 +168,15 @@ static void multiply_blocks(const void *job, Index block, Index end) {
     for (; block < end; block++) {
         // Blocks in one column follow each other, and so find its panels in the shared cache.
         Index i = block % b->row_blocks, j = block / b->row_blocks;
-        Index top = part_start(p->x.rows, b->tile_rows, b->row_blocks, i);
-        Index bottom = part_start(p->x.rows, b->tile_rows, b->row_blocks, i + 1);
+        Index top = part_start(p->x.rows, TILE_ROWS, b->row_blocks, i);
+        Index bottom = part_start(p->x.rows, TILE_ROWS, b->row_blocks, i + 1);
         multiply_block(b, top, bottom - top,
                        part_start(p->units, PANEL_COLUMNS, b->column_blocks, j),
                        part_start(p->units, PANEL_COLUMNS, b->column_blocks, j + 1));
     }
 }
 
-static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel sparse_kernel,
-                     Index tile_rows) {
+static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel sparse_kernel) {
     const Index rows = p->x.rows, panels = divide_up(p->units, PANEL_COLUMNS);
     if (!rows || !panels)
         return;
@@ -192,15 +185,11 @@ static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel
     // The copy of x gets about half of L2. Narrow rows use only the start of their room.
     const Index words = min_index(depth_in_words(p->x.columns, p->format), SLICE_DEPTH);
     const Index fitting = level2_cache_bytes / 2 / (max_index(words, 1) * sizeof(float));
-    const Index block_rows = min_index(round_up(fitting + 1, tile_rows), MAX_BLOCK_ROWS);
-    const bool is_rectified = p->format == INT8 && !p->column_sums; // Each block lists it again.
-    const bool is_thin = !is_rectified && threads > 1 && rows <= tile_rows &&
+    const Index block_rows = min_index(round_up(fitting + 1, TILE_ROWS), MAX_BLOCK_ROWS);
+    // Each block lists the nonzeros of rectified rows again.
+    const bool is_thin = !p->is_rectified && threads > 1 && rows <= TILE_ROWS &&
                          words == depth_in_words(p->x.columns, p->format);
-    Blocks b = {p,
-                kernel,
-                sparse_kernel,
-                tile_rows,
-                divide_up(rows, block_rows),
+    Blocks b = {p, kernel, sparse_kernel, divide_up(rows, block_rows),
                 divide_up(p->units, is_thin ? THIN_BLOCK_COLUMNS : BLOCK_COLUMNS)};
     // Split further until the threads get equal shares. Each column block copies x again, so
     // splitting the rows is cheaper, as long as a panel is still reused by many tiles.
@@ -217,13 +206,13 @@ static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel
 }
 
 static inline void multiply_float32(int threads, const Gemm *p) {
-    multiply(threads, p, float32_tile, float32_sparse, TILE_ROWS);
+    multiply(threads, p, float32_tile, float32_sparse);
 }
 
 static inline void multiply_bfloat16(int threads, const Gemm *p) {
-    multiply(threads, p, bfloat16_tile, bfloat16_sparse, TILE_ROWS);
+    multiply(threads, p, bfloat16_tile, bfloat16_sparse);
 }
 
 static inline void multiply_int8(int threads, const Gemm *p) {
-    multiply(threads, p, int8_tile, int8_sparse, INT8_TILE_ROWS);
+    multiply(threads, p, int8_tile, int8_sparse);
 }

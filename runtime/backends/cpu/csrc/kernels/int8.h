@@ -7,6 +7,7 @@
 #include "rows.h"
 
 typedef int8_t Bytes __attribute__((vector_size(LANES)));
+typedef int32_t QuadMask __attribute__((vector_size(sizeof(Quad))));
 
 INLINE Bytes low_bytes(Vector x) {
 #ifdef LOW_BYTES
@@ -16,30 +17,16 @@ INLINE Bytes low_bytes(Vector x) {
 #endif
 }
 
-// Without VNNI, groups of four products are accumulated in 16 bits: two neighbours, and the two in
-// the next word. An input is at most 255, so nothing overflows if a group's weights of each sign
-// add up to at most 128, or 126 before rounding. This returns the largest such sum. Scaling by it
-// costs the weights less than one bit of precision. Rectified inputs are at most 127, which leaves
-// twice the room.
-static float largest_group(const float *x, Index depth) {
-    Quad largest = {1e-30f, 1e-30f, 1e-30f, 1e-30f};
-    for (Index i = 0; i < depth; i += 8) {
-        typedef int32_t QuadBits __attribute__((vector_size(16)));
-        const Quad a = load_quad(x + i), b = load_quad(x + i + 4);
-        const Quad sums = a + b;
-        const Quad sizes = (Quad)((QuadBits)a & INT32_MAX) + (Quad)((QuadBits)b & INT32_MAX);
-        const Quad sum = sums + SHUFFLE(sums, sums, 1, 0, 3, 2);
-        const Quad size = sizes + SHUFFLE(sizes, sizes, 1, 0, 3, 2);
-        const Quad one_sign = (size + (Quad)((QuadBits)sum & INT32_MAX)) / 2;
-        const QuadBits is_larger = one_sign > largest;
-        largest = (Quad)((is_larger & (QuadBits)one_sign) | (~is_larger & (QuadBits)largest));
-    }
-    return largest[0] > largest[2] ? largest[0] : largest[2];
-}
+// Without VNNI, sums are fastest in 16 bits. Two limits keep them exact there:
+// - Two neighbouring inputs are multiplied by weights of up to 255, with their offset, and added up
+//   with saturation. So they may reach 128 together.
+// - Half of a segment, 16 products, is summed before it is widened. By the Cauchy-Schwarz
+//   inequality, that sum fits if each operand's 16 values have a norm of at most 181.
+// These leave room for rounding.
+enum { MAX_PAIR = 127, MAX_NORM = 179, SEGMENT_VALUES = 4 * SEGMENT_WORDS };
 
-// Multiplies the matrix [ROTATION, length] by a Hadamard matrix. Returns the largest magnitude.
-INLINE float rotate(float *x, Index length) {
-    Vector largest = splat(1e-30f);
+// Multiplies the matrix [ROTATION, length] by a Hadamard matrix.
+INLINE void rotate(float *x, Index length) {
     FOR_VECTORS(i, n, 0, length, {
         Vector v[ROTATION];
         UNROLL for (int k = 0; k < ROTATION; k++) v[k] = load(x + k * length + i, n);
@@ -49,60 +36,95 @@ INLINE float rotate(float *x, Index length) {
                 v[k] = a + b, v[k + half] = a - b;
             }
         }
-        UNROLL for (int k = 0; k < ROTATION; k++) {
-            store(x + k * length + i, v[k], n);
-            largest = at_least(largest, (Vector)((Bits)v[k] & 0x7FFFFFFFu));
-        }
+        UNROLL for (int k = 0; k < ROTATION; k++) store(x + k * length + i, v[k], n);
     });
+}
+
+INLINE Vector magnitudes(Vector x) { return (Vector)((Bits)x & 0x7FFFFFFFu); }
+
+// The largest magnitude of a value or, with `pairs`, also of the sum of two neighbours.
+INLINE float largest_magnitude(const float *x, Index length, bool pairs) {
+    typedef uint64_t Pairs __attribute__((vector_size(sizeof(Vector))));
+    Vector largest = splat(1e-30f);
+    for (Index i = 0; i < length; i += LANES) {
+        const Vector v = load(x + i, LANES), sums = pairs ? v + (Vector)((Pairs)v >> 32) : v;
+        largest = at_least(largest, at_least(magnitudes(v), magnitudes(sums)));
+    }
     return max_lanes(largest);
 }
 
-INLINE float largest_magnitude(const float *x, Index length) {
-    Vector largest = splat(1e-30f);
-    FOR_VECTORS(i, n, 0, length,
-                largest = at_least(largest, (Vector)((Bits)load(x + i, n) & 0x7FFFFFFFu)));
-    return max_lanes(largest);
+// Lanes 0 and 1 get the sum for a segment's first half, and lanes 2 and 3 that for its second.
+INLINE Quad sum_halves(Vector x) {
+    const Quad sums = fold_to_quad(x);
+    return sums + SHUFFLE(sums, sums, 1, 0, 3, 2);
+}
+
+// The largest norm of half a segment of `factor` times x.
+INLINE float largest_norm(const float *x, Index length, float factor) {
+    Quad largest = {0};
+    for (const float *end = x + length; x < end; x += SEGMENT_VALUES) {
+        Vector squares = splat(0);
+        UNROLL for (int i = 0; i < SEGMENT_VALUES; i += LANES) {
+            const Vector v = load(x + i, LANES) * factor;
+            squares = multiply_add(v, v, squares);
+        }
+        const Quad sums = sum_halves(squares);
+        const QuadMask is_larger = sums > largest;
+        largest = (Quad)((is_larger & (QuadMask)sums) | (~is_larger & (QuadMask)largest));
+    }
+    return sqrtf(largest[0] > largest[2] ? largest[0] : largest[2]);
+}
+
+// Rounds `factor` times one segment, and returns the sums of its halves.
+INLINE QuadMask round_segment(const float *x, float factor, int8_t *out) {
+    const float rounder = 0x1.8p23f; // Adding this leaves the nearest whole number in the low bits.
+    Vector sums = splat(0);
+    UNROLL for (int i = 0; i < SEGMENT_VALUES; i += LANES) {
+        const Vector rounded = load(x + i, LANES) * factor + rounder;
+        const Bytes bytes = low_bytes(rounded);
+        memcpy(out + i, &bytes, LANES);
+        sums += rounded - rounder;
+    }
+    return __builtin_convertvector(sum_halves(sums), QuadMask);
 }
 
 static void int8_rows(const void *job, Index row, Index end) {
     const Quantization q = *(const Quantization *)job;
-    const Index depth = q.x.columns, padded = round_up(depth, ROTATION);
+    const Index depth = q.x.columns, segments = divide_up(depth, SEGMENT_VALUES);
+    const Index padded = segments * SEGMENT_VALUES;
     _Static_assert(sizeof(float[MAX_INT8_DEPTH]) <= SCRATCH_BYTES, "a row fits");
-    float *restrict rotated = thread_scratch();
-    // Adding this leaves the nearest whole number in the low bits.
-    const float rounder = 0x1.8p23f + (q.are_weights || q.is_rectified ? 0 : INT8_OFFSET);
+    float *restrict values = thread_scratch();
     prefetch_rows((RowList){q.channels, 0, NULL, 1, 2 * depth});
     for (; row < end; row++) {
         const float *x = q.x.data + row * q.x.row_stride;
-        int8_t *out = (int8_t *)q.words + row * padded;
         const float *deviations = q.channels, *means = q.channels + depth;
         if (q.are_weights)
             FOR_VECTORS(i, n, 0, depth,
-                        store(rotated + i,
+                        store(values + i,
                               (load(x + i, n) - load(means + i, n)) / load_or(deviations + i, n, 1),
                               n));
         else
             FOR_VECTORS(i, n, 0, depth,
-                        store(rotated + i, load(x + i, n) * load(deviations + i, n), n));
+                        store(values + i, load(x + i, n) * load(deviations + i, n), n));
         if (q.shifts)
             q.shifts[row] = dot(x, means, depth);
-        memset(rotated + depth, 0, (padded - depth) * sizeof(float));
-        float factor = 127 / (q.is_rectified ? largest_magnitude(rotated, padded)
-                                             : rotate(rotated, padded / ROTATION));
-        if (q.are_weights)
-            factor = fminf(factor, (q.is_rectified ? 256 : 126) / largest_group(rotated, padded));
-        Vector sum = splat(0);
-        FOR_VECTORS(i, n, 0, padded, {
-            const Vector rounded = load(rotated + i, n) * factor + rounder;
-            const Bytes bytes = low_bytes(rounded);
-            memcpy(out + i, &bytes, n);
-            if (q.sums)
-                sum += rounded - rounder;
-        });
+        memset(values + depth, 0, (padded - depth) * sizeof(float));
+        if (!q.is_rectified)
+            rotate(values, padded / ROTATION);
+        float factor = MAX_PAIR / largest_magnitude(values, padded, !q.are_weights);
+        const float norm = largest_norm(values, padded, factor);
+        factor *= norm > MAX_NORM ? MAX_NORM / norm : 1;
+        for (Index i = 0; i < segments; i++) {
+            const Index at = i * SEGMENT_VALUES;
+            const QuadMask sums =
+                round_segment(values + at, factor, (int8_t *)q.words + row * padded + at);
+            if (q.sums) {
+                q.sums[row * segments + i][0] = (int16_t)sums[0];
+                q.sums[row * segments + i][1] = (int16_t)sums[2];
+            }
+        }
         // The two rotations together multiply a dot product by ROTATION.
         q.scales[row] = 1 / factor / (q.are_weights && !q.is_rectified ? ROTATION : 1);
-        if (q.sums)
-            q.sums[row] = sum_lanes(sum);
     }
 }
 

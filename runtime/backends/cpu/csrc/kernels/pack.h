@@ -58,10 +58,14 @@ static void pack_piece(const void *job, Index piece, Index end) {
         for (Index k = 0; k < s.depth; k += step)
             for (Index column = first; column < last; column += PANEL_COLUMNS) {
                 float *panel = p->panels + panel_offset(m.columns, row, column, s.depth);
+                const Index stop = min_index(k + step, s.depth);
                 if (p->format == BFLOAT16)
-                    pack_rows(&m, s, k, min_index(k + step, s.depth), column, true, panel);
+                    pack_rows(&m, s, k, stop, column, true, panel);
                 else
-                    pack_rows(&m, s, k, min_index(k + step, s.depth), column, false, panel);
+                    pack_rows(&m, s, k, stop, column, false, panel);
+                if (p->format == INT8)
+                    for (Index i = k * PANEL_COLUMNS; i < stop * PANEL_COLUMNS; i += LANES)
+                        store(panel + i, with_offset(load(panel + i, LANES)), LANES);
             }
     }
 }

@@ -34,6 +34,11 @@ INLINE Quad load_word_quad(const float *x, Slice s, const bool pairs) {
                  : load_quad(x);
 }
 
+// Adds WEIGHT_OFFSET to each byte of words of int8, or takes it away again.
+INLINE Vector with_offset(Vector words) {
+    return (Vector)((Bits)words ^ WEIGHT_OFFSET * 0x01010101u);
+}
+
 // Word k of the slice, whose first value is at `x`.
 INLINE void copy_word(const float *x, Index k, Slice s, const bool pairs, float *target) {
     uint32_t word, high = 0;

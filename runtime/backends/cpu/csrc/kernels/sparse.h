@@ -45,7 +45,7 @@ static bool list_nonzeros(const float *copy, Index rows, Index depth, bool by_st
 }
 
 // Every row of the block times so many panels that follow each other. It prefetches the same rows
-// of the panels at `ahead`.
+// of the panels at `ahead`, never as a stream: the block's other rows come back to them.
 INLINE void multiply_sparse_panels(const Tile *tile, const SparseBlock *block, Index rows,
                                    const int panels, const Format format) {
     const Tile t = *tile;
@@ -54,15 +54,16 @@ INLINE void multiply_sparse_panels(const Tile *tile, const SparseBlock *block, I
     for (Index r = 0; r < rows; r++) {
         Vector sums[SPARSE_VECTORS];
         Mask word_sums[SPARSE_VECTORS];
+        const int32_t start = format == INT8 ? t.offset_terms[r].whole : 0;
         UNROLL for (int i = 0; i < SPARSE_VECTORS; i++) sums[i] = splat(0),
-                                                        word_sums[i] = (Mask){0};
+                                                        word_sums[i] = start + (Mask){0};
         for (const Nonzero *end = block->words + block->starts[r + 1]; x < end; x++) {
             UNROLL for (int p = 0; p < panels; p++) {
                 const Index place = p * stride + x->offset;
                 UNROLL for (int j = 0; j < PANEL_COLUMNS; j += CACHE_LINE_FLOATS)
-                    prefetch_weights((const float *)t.ahead + place + j, t.is_streamed);
+                    prefetch_weights((const float *)t.ahead + place + j, false);
                 if (format == INT8)
-                    add_int8_word(word_sums + p * TILE_VECTORS, &x->word, t.panel + place);
+                    add_int8_word(word_sums + p * TILE_VECTORS, 1, &x->word, t.panel + place);
                 else
                     add_word(sums + p * TILE_VECTORS, 1, &x->word, 0, t.panel + place, format);
             }

@@ -3,14 +3,10 @@
 // Both operands are made of 32-bit words, each with one float, two bfloat16 values or four int8
 // values from along the depth. So every format shares the packing and the blocking.
 #pragma once
+#include "byte_products.h"
 #include "pack.h"
 
-#ifndef INT8_TILE_ROWS
-#define INT8_TILE_ROWS TILE_ROWS
-#endif
-
 enum { MAX_BLOCK_ROWS = (128 + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS };
-_Static_assert(MAX_BLOCK_ROWS % INT8_TILE_ROWS == 0, "tiles fill a block");
 
 // The rows of a copy of x are padded by one cache line, to avoid cache set conflicts.
 enum { COPY_STRIDE = SLICE_DEPTH + CACHE_LINE_FLOATS };
@@ -21,7 +17,8 @@ enum { STREAMS = 2, LINES_PER_WORD = (PANEL_COLUMNS + CACHE_LINE_FLOATS - 1) / C
 typedef struct {
     Index depth, columns, out_stride;
     const float *x, *panel, *bias, *addend;
-    const float *row_scales, *row_shifts, *column_scales, *column_sums;
+    const float *row_scales, *row_shifts, *column_scales;
+    const OffsetTerms *offset_terms; // For each row.
     bool relu, is_streamed;
     float *out;
     const char *ahead; // The share of the next panel that this tile fetches.
@@ -30,42 +27,6 @@ typedef struct {
 
 INLINE void prefetch_weights(const void *line, bool is_streamed) {
     is_streamed ? __builtin_prefetch(line, 0, 0) : __builtin_prefetch(line, 0, 2);
-}
-
-INLINE Vector splat_word(const float *source) {
-    uint32_t word;
-    memcpy(&word, source, sizeof word);
-    return (Vector)(word + (Bits){0});
-}
-
-typedef int16_t Halves __attribute__((vector_size(sizeof(Vector))));
-
-// Unsigned bytes of x times signed bytes of w, with each two neighbours added up.
-INLINE Halves byte_products(Vector x, Vector w) {
-#ifdef BYTE_PRODUCTS
-    return (Halves)BYTE_PRODUCTS(x, w);
-#else
-    Halves even_x = (Halves)x & 0xFF, odd_x = (Halves)((Bits)x >> 8) & 0xFF;
-    return even_x * ((Halves)((Bits)w << 8) >> 8) + odd_x * ((Halves)w >> 8);
-#endif
-}
-
-// Adds up each two neighbours.
-INLINE Mask widen(Halves halves) {
-#ifdef WIDEN
-    return (Mask)WIDEN(halves);
-#else
-    return ((Mask)((Bits)halves << 16) >> 16) + ((Mask)halves >> 16);
-#endif
-}
-
-// Takes two words of each side. Their products stay in 16 bits for as long as int8.h allows.
-INLINE Mask add_int8_dots(Mask sum, Vector x0, Vector w0, Vector x1, Vector w1) {
-#ifdef ADD_INT8_DOT
-    return ADD_INT8_DOT(ADD_INT8_DOT(sum, x0, w0), x1, w1);
-#else
-    return sum + widen(byte_products(x0, w0) + byte_products(x1, w1));
-#endif
 }
 
 // Without an instruction for it, a word of bfloat16 is multiplied in two parts, each as a float.
@@ -102,26 +63,24 @@ INLINE void add_word(Vector *sums, const int rows, const float *x, Index x_row, 
     }
 }
 
-// The same for two words of int8.
-INLINE void add_int8_words(Mask *sums, const int rows, const float *x, const float *panel) {
+// The same for int8, in 32 bits.
+INLINE void add_int8_word(Mask *sums, const int rows, const float *x, const float *panel) {
     UNROLL for (int r = 0; r < rows; r++) {
-        Vector x0 = splat_word(x + r * COPY_STRIDE), x1 = splat_word(x + r * COPY_STRIDE + 1);
+        const Vector input = splat_word(x + r * COPY_STRIDE);
         UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
-            const float *w = panel + j * LANES;
             Mask *sum = &sums[r * TILE_VECTORS + j];
-            *sum = add_int8_dots(*sum, x0, load(w, LANES), x1, load(w + PANEL_COLUMNS, LANES));
+            *sum = ADD_INT8_DOT(*sum, input, load(panel + j * LANES, LANES));
         }
     }
 }
 
-// The same for one word of one row.
-INLINE void add_int8_word(Mask *sums, const float *x, const float *panel) {
-    UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
-#ifdef ADD_INT8_DOT
-        sums[j] = ADD_INT8_DOT(sums[j], splat_word(x), load(panel + j * LANES, LANES));
-#else
-        sums[j] += widen(byte_products(splat_word(x), load(panel + j * LANES, LANES)));
-#endif
+// The same in 16 bits.
+INLINE void add_halves(Halves *sums, const int rows, const float *x, const float *panel) {
+    UNROLL for (int r = 0; r < rows; r++) {
+        const Vector input = splat_word(x + r * COPY_STRIDE);
+        UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
+            sums[r * TILE_VECTORS + j] += byte_products(input, load(panel + j * LANES, LANES));
+        }
     }
 }
 
@@ -163,17 +122,10 @@ INLINE Vector sums_of_row(const Mask *sums, int row, int j) {
 // The epilogue for `n` sums of a row, from `column` on: dequantization, bias, addend and ReLU.
 INLINE void finish_sums(const Tile *t, Vector sums, Index row, Index column, Index n,
                         Format format) {
-    if (format == INT8) {
-        Mask whole = (Mask)sums;
-#ifndef INT8_INPUTS_ARE_SIGNED
-        if (t->column_sums)
-            whole -= (Mask)((Bits) __builtin_convertvector(load(t->column_sums + column, n), Mask) *
-                            INT8_OFFSET);
-#endif
-        sums = multiply_add(__builtin_convertvector(whole, Vector),
+    if (format == INT8)
+        sums = multiply_add(__builtin_convertvector((Mask)sums, Vector),
                             load(t->column_scales + column, n) * t->row_scales[row],
                             splat(t->row_shifts[row]));
-    }
     if (t->bias)
         sums += load(t->bias + column, n);
     if (t->addend)
@@ -205,11 +157,8 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
         __builtin_prefetch(out + PANEL_COLUMNS - 1, 1);
     }
 
-    if (format == INT8) {
+    if (format == INT8)
         __builtin_prefetch(t->column_scales + PANEL_COLUMNS - 1);
-        __builtin_prefetch((t->column_sums ? t->column_sums : t->column_scales) + PANEL_COLUMNS -
-                           1);
-    }
     if (t->bias)
         __builtin_prefetch(t->bias + PANEL_COLUMNS - 1);
 
@@ -218,24 +167,40 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
     Mask word_sums[TILE_ROWS * TILE_VECTORS];
     UNROLL for (int i = 0; i < TILE_ROWS * TILE_VECTORS; i++) sums[i] = splat(0),
                                                               word_sums[i] = (Mask){0};
+    const bool in_halves = format == INT8 && !HAS_INT8_DOT;
+    if (format == INT8 && WEIGHT_OFFSET && !in_halves) {
+        UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) word_sums[i] +=
+            t->offset_terms[i / TILE_VECTORS].whole;
+    }
+    const int words = HAS_MATRIX_PRODUCT ? 2 : 1;
+    const bool is_short = rows < TILE_ROWS; // Only such a tile may be bound by memory.
     Index stream = 0;
-    const bool may_be_alone = rows < TILE_ROWS;
-    const int words = format == INT8 || HAS_MATRIX_PRODUCT ? 2 : 1;
-    // Unrolled further, this loop makes the compiler spill sums.
-    for (Index k = t->depth / words; k; k--, x += words * x_step, panel += words * PANEL_COLUMNS) {
-        UNROLL for (int i = 0; i < words * LINES_PER_WORD; i++, ahead += t->ahead_step) {
-            if (may_be_alone)
-                stream ^= t->stream_stride;
-            prefetch_weights(ahead + stream, may_be_alone && t->is_streamed);
-        }
+    // Sums of 16 bits are widened after each segment. All others go through the depth at once.
+    for (Index segment = 0; segment < (in_halves ? t->depth / SEGMENT_WORDS : 1); segment++) {
+        Halves halves[TILE_ROWS * TILE_VECTORS];
+        UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) if (in_halves) halves[i] =
+            (Halves)splat_word(t->offset_terms[i / TILE_VECTORS].halves[segment]);
+        // Unrolled, this loop makes the compiler spill sums.
+        _Pragma("GCC unroll 1") for (Index k = in_halves ? SEGMENT_WORDS : t->depth / words; k;
+                                     k--, x += words * x_step, panel += words * PANEL_COLUMNS) {
+            UNROLL for (int i = 0; i < words * LINES_PER_WORD; i++, ahead += t->ahead_step) {
+                if (is_short)
+                    stream ^= t->stream_stride;
+                prefetch_weights(ahead + stream, is_short && t->is_streamed);
+            }
 #if HAS_MATRIX_PRODUCT
-        add_word_pairs(word_sums, rows, x, x_row, x_step, panel, true);
+            add_word_pairs(word_sums, rows, x, x_row, x_step, panel, true);
 #else
-        if (format == INT8)
-            add_int8_words(word_sums, rows, x, panel);
-        else
-            add_word(sums, rows, x, x_row, panel, format);
+            if (in_halves)
+                add_halves(halves, rows, x, panel);
+            else if (format == INT8)
+                add_int8_word(word_sums, rows, x, panel);
+            else
+                add_word(sums, rows, x, x_row, panel, format);
 #endif
+        }
+        UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) if (in_halves) word_sums[i] +=
+            widen(halves[i]);
     }
 
     // Going through memory costs little after so long a loop, and keeps the code small.
@@ -263,7 +228,7 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
 // Each height and layout is compiled on its own, so that the sums stay in registers.
 INLINE void multiply_any_tile(const Tile *t, Index rows, bool by_step, const Format format) {
 #define HEIGHT(n)                                                                                  \
-    if (n <= (format == INT8 ? INT8_TILE_ROWS : TILE_ROWS) && rows == n)                           \
+    if (n <= TILE_ROWS && rows == n)                                                               \
     by_step ? multiply_tile(t, n, true, format) : multiply_tile(t, n, false, format)
 #define FOUR_HEIGHTS(n)                                                                            \
     HEIGHT(n);                                                                                     \
