@@ -4,6 +4,7 @@ import functools
 import operator
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from runtime.graph.gradients import Deferred, Gradient, IndexedSlices
@@ -14,6 +15,7 @@ from runtime.graph.tensor import Tensor
 from runtime.ops.filling import ones_like, zeros
 from runtime.ops.indexing import AddRows
 from runtime.ops.joining import concat
+from runtime.ops.linear import Linear
 from runtime.ops.shaping import shape
 from runtime.ops.sources import CONVERTERS, convert_to_tensor
 from runtime.ops.state import ReadVariable
@@ -88,10 +90,21 @@ def backpropagate(
                 dense_total(terms[y] if y in wanted else terms.pop(y, []), y) for y in op.outputs
             ]
             dxs = op.definition.gradient(op, *dys)
+            if isinstance(op.definition, Linear):
+                dxs = [_absorbing(terms[op.inputs[0]], dxs[0]), *dxs[1:]]
         for x, dx in zip(op.inputs, dxs, strict=False):
             if x in active and dx is not None:
                 terms[x].extend(dx if isinstance(dx, list) else [dx])
     return [terms[x] for x in xs]
+
+
+def _absorbing(terms: list[Gradient], product: Tensor) -> Tensor:
+    """Takes the last of `terms` away, if it is dense, to be the addend of a product's GEMM."""
+    if not terms or not isinstance(addend := terms[-1], Tensor):
+        return product
+    terms.pop()
+    assert isinstance(gemm := product.op.definition, Linear)
+    return replace(gemm, has_addend=True)(*product.op.inputs, addend)
 
 
 def total(terms: Sequence[Gradient], x: Tensor) -> Tensor | IndexedSlices | None:

@@ -149,8 +149,8 @@ class SelfAttentionDecoder(Decoder):
         self.connect(len(memories))
         starts = [layer.self_attention.start(batch) for layer in self.layers]
         sources = [
-            [layer.source_attentions[j].project(memory) for layer in self.layers]
-            for j, memory in enumerate(memories)
+            [layer.source_attentions[j].project(rows) for layer in self.layers]
+            for j, rows in enumerate(memory.unpadded() for memory in memories)
         ]
         reported_keys: Any = ()
         if self.reports_attention:

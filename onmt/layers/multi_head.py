@@ -135,9 +135,9 @@ class SourceAttention(Sublayer):
         self.kv = config.new_dense(2 * config.attention_units)
         self.output = config.new_dense(config.units)
 
-    def project(self, memory: Sequences) -> list[rt.Tensor]:
-        """The keys and the values, without padding, which every step and hypothesis share."""
-        return rt.split(self.kv(memory.unpadded()), [self.config.attention_units] * 2, -1)
+    def project(self, memory: rt.Tensor) -> list[rt.Tensor]:
+        """The keys and the values of an unpadded memory, which every step and hypothesis share."""
+        return rt.split(self.kv(memory), [self.config.attention_units] * 2, -1)
 
     def __call__(
         self,

@@ -36,7 +36,8 @@ class OpDef:
     effect: ClassVar[Effect] = Effect.NONE
     # Whether an output may share memory with an input.
     is_view: ClassVar[bool] = False
-    # Whether it starts work in the background, and so should run as soon as its inputs exist.
+    # Whether it should run as soon as its inputs exist: to start work in the background, or to read
+    # large inputs while they are in the cache, and let them go.
     starts_early: ClassVar[bool] = False
 
     def __init_subclass__(cls, abstract: bool = False) -> None:

@@ -7,6 +7,7 @@ from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, floating_dtype, require_integers
 from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.indexing import check_indices
+from runtime.ops.joining import Split, split
 from runtime.ops.linear import as_rows
 from runtime.ops.random import Dropout, new_key
 from runtime.ops.softmax import SoftmaxGrad, softmax_where
@@ -130,16 +131,37 @@ class Attention(SpannedMultiHead):
         return queries.unpad(self.join(self.drop(xp, weights, key) @ self.split(keys.pad(v))))
 
     def gradient(self, op: Operation, dy: Tensor) -> list[Tensor | None]:
-        gradient = AttentionGrad(self.heads, self.causal, self.dropout, scaled=self.scaled)
-        dq, dk, dv, *dbias = gradient.outputs(*op.inputs[:6], dy, *op.inputs[6:])
-        return [dq, dk, dv, None, None, None, *dbias]
+        qkv, origin = op.inputs[:3], op.inputs[2].op
+        parts = origin.values()
+        joined = len(parts) if origin.definition == Split(-1) and parts == qkv[-len(parts) :] else 1
+        gradient = AttentionGrad(self.heads, self.causal, self.dropout, joined, scaled=self.scaled)
+        results = gradient.outputs(*op.inputs[:6], dy, *op.inputs[6:])
+        *apart, last = results[: 4 - joined]
+        together = split(last, [dy.depth] * joined, -1) if joined > 1 else [last]
+        return [*apart, *together, None, None, None, *results[4 - joined :]]
 
 
+@dataclass(frozen=True)
 class AttentionGrad(SpannedMultiHead):
-    """Computes the weights again, so that memory does not grow with the square of the length."""
+    """Computes the weights again, so that memory does not grow with the square of the length.
+
+    The last `joined` of dq, dk and dv are one result, as their inputs were parts of one projection.
+    """
+
+    joined: int = 1
+
+    def shapes(self, *qkv: Any) -> list[tuple[Any, ...]]:
+        """Those of the results, from those of q, k and v."""
+        *apart, (*rows, depth) = qkv[: 4 - self.joined]
+        return [*apart, (*rows, self.joined * depth)]
+
+    def grouped(self, xp: Any, *gradients: Array) -> list[Array]:
+        """The results, from dq, dk and dv."""
+        return [*gradients[: -self.joined], xp.concatenate(gradients[-self.joined :], -1)]
 
     def infer(self, q: Tensor, k: Tensor, v: Tensor, *others: Tensor) -> list[Spec]:
-        return [x.spec for x in (q, k, v, *others[4:])]
+        shapes = self.shapes(*((*(x.shape.dims or [None, None])[:-1], q.depth) for x in (q, k, v)))
+        return [*(Spec(q.dtype, shape) for shape in shapes), *(x.spec for x in others[4:])]
 
     def compute(
         self,
@@ -152,7 +174,7 @@ class AttentionGrad(SpannedMultiHead):
         key: Array,
         dy: Array,
         *bias: Array,
-    ) -> tuple[Array, ...]:
+    ) -> Array | tuple[Array, ...]:
         queries, keys = _Padding(xp, queries, q, True), _Padding(xp, keys, k, True)
         q, k, v, dy = queries.pad(q), keys.pad(k), keys.pad(v), self.split(queries.pad(dy))
         weights = self.weights(xp, q, k, queries, keys, *bias)
@@ -166,7 +188,8 @@ class AttentionGrad(SpannedMultiHead):
         dq, dk = dscores @ self.split(k), dscores.swapaxes(-1, -2) @ self.split(q)
         dv = self.drop(xp, weights, key).swapaxes(-1, -2) @ dy
         dq, dk, dv = map(self.join, (dq, dk, dv))
-        return queries.unpad(dq), keys.unpad(dk), keys.unpad(dv), *dbias
+        results = *self.grouped(xp, queries.unpad(dq), keys.unpad(dk), keys.unpad(dv)), *dbias
+        return results if len(results) > 1 else results[0]
 
 
 class CachedAttention(MultiHead):

@@ -66,6 +66,7 @@ class OuterSum(OpDef):
     """aᵀ·b for [..., *batch, rows, m] and [..., *batch, rows, n], summed over the leading axes."""
 
     batch_axes: int
+    starts_early = True
 
     def infer(self, a: Tensor, b: Tensor) -> Spec:
         leading = TensorShape(a.dims[:-1]).merge_with(b.dims[:-1]).as_list()

@@ -83,6 +83,8 @@ class Reduction(OpDef, abstract=True):
 
 
 class Sum(Reduction):
+    starts_early = True
+
     def compute(self, xp: Any, x: Array) -> Array:
         return x.sum(self.axes, x.dtype)
 

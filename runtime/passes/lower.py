@@ -23,7 +23,7 @@ def lower(
     values = {feed: Value(feed.dtype, feed.shape) for feed in feeds}
     program = Block(list(values.values()))
     pinned = {*targets, *(control for op in ops for control in op.control_inputs)}
-    _Lowering(cell_of, pinned).fill(program, _updates_last(ops), values)
+    _Lowering(cell_of, pinned).fill(program, _scheduled(ops), values)
     program.results = [values[fetch] for fetch in fetches]
     return program
 
@@ -41,21 +41,21 @@ def needed_by(fetches: Iterable[Tensor | Operation], feeds: Iterable[Tensor]) ->
     return sorted(needed, key=lambda op: op.index)
 
 
-def _updates_last(ops: Sequence[Operation]) -> list[Operation]:
-    """Puts updates, and what waits for them, at the end: every read precedes every update."""
+def _scheduled(ops: Sequence[Operation]) -> list[Operation]:
+    """Puts updates, and what waits for them, at the end: every read precedes every update.
+
+    The others keep their order, except that one which starts early follows its last dependency.
+    """
     late: set[Operation] = set()
+    positions: dict[Operation, int] = {}
     for op in ops:
         before = (*op.control_inputs, *(x.op for x in op.inputs))
         if op.definition.effect is Effect.WRITE or not late.isdisjoint(before):
             late.add(op)
-    return sorted(ops, key=lambda op: (op in late, _schedule_position(op), op.index))
-
-
-def _schedule_position(op: Operation) -> int:
-    """Returns the op's index or, if it starts early, that of its last dependency."""
-    if not op.definition.starts_early:
-        return op.index
-    return max(x.index for x in (*op.control_inputs, *(y.op for y in op.inputs)))
+        positions[op] = op.index
+        if op.definition.starts_early and before:
+            positions[op] = max(positions.get(x, x.index) for x in before)
+    return sorted(ops, key=lambda op: (op in late, positions[op], op.index))
 
 
 class _Lowering:

@@ -21,22 +21,21 @@ from runtime.ops.caches import AppendRows
 
 @overrides(Attention, AttentionGrad)
 def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
-    is_gradient = isinstance(op, AttentionGrad)
-
     def attention(
         q: Array, k: Array, v: Array, queries: Array, keys: Array, key: Array, *others: Array
     ) -> Array:
         biases = list(others)
-        dy = biases.pop(0) if is_gradient else None
+        dy = biases.pop(0) if isinstance(op, AttentionGrad) else None
         scoring = op.scale(q.shape[-1]), biases[0] if biases else None
         inputs = q, k, v, queries, keys, op.heads, *scoring, op.causal, op.dropout, int(key)
-        if dy is None:
+        if not isinstance(op, AttentionGrad):
             binding.native.attend(*inputs, None, out := empty(q.shape))
             return out
-        gradients = empty(q.shape), empty(k.shape), empty(v.shape)
+        gradients = list(map(empty, op.shapes(q.shape, k.shape, v.shape)))
         shares = [np.zeros((len(queries), *bias.shape), np.float32) for bias in biases]
         binding.native.attend(*inputs, dy, *gradients, *shares)
-        return *gradients, *(share.sum(0) for share in shares)
+        gradients += (share.sum(0) for share in shares)
+        return gradients if len(gradients) > 1 else gradients[0]
 
     return attention
 

@@ -73,9 +73,9 @@ def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
             device.launch(
                 "attend_gradient", *shape, *outs, dbias, device.checked(dy, q.shape), *common
             )
-        if dy is None:
-            return outs[0]
-        return [*outs, dbias] if biases else outs
+        if isinstance(op, AttentionGrad):
+            outs = [*op.grouped(device.xp, *outs), *([dbias] if biases else [])]
+        return outs if len(outs) > 1 else outs[0]
 
     return attention
 

@@ -229,9 +229,10 @@ def test_denormals_are_flushed_in_kernels_alone(name):
     assert (tiny * np.float32(1e-10)).all()
 
 
-def attend(kernels, query_spans, key_spans, heads=2, bias=None):
+def attend(kernels, query_spans, key_spans, heads=2, bias=None, gradients=()):
     spans = np.int64(query_spans), np.int64(key_spans)
-    kernels.attend(*normal(3, 2, 4), *spans, heads, 1.0, bias, False, 0, 0, None, empty((8,)))
+    rest = (normal(2, 4), *map(empty, gradients)) if gradients else (None, empty((8,)))
+    kernels.attend(*normal(3, 2, 4), *spans, heads, 1.0, bias, False, 0, 0, *rest)
 
 
 @pytest.mark.parametrize(
@@ -259,6 +260,10 @@ def attend(kernels, query_spans, key_spans, heads=2, bias=None):
         lambda k: k.to_int8(0, 0, normal(2, 5), normal(5), empty((2, 8)), empty((2,))),
         lambda k: attend(k, [[0, 2]], [[0, 2]], bias=normal(2, 4)),
         lambda k: attend(k, [[0, 2]], [[0, 2]], bias=normal(1, 3)),
+        lambda k: attend(k, [[0, 2]], [[0, 2]], gradients=[(2, 8)]),
+        lambda k: attend(k, [[0, 2]], [[0, 2]], gradients=[(2, 10), (2, 4)]),
+        lambda k: attend(k, [[0, 2]], [[0, 2]], gradients=[(2, 4), (1, 8)]),
+        lambda k: attend(k, [[0, 2]], [[0, 2]], bias=normal(2, 3), gradients=[(2, 12)]),
         lambda k: attend(k, [[0, 2]], [[1, 2]]),
         lambda k: attend(k, [[0, 1]], [[0, 2]]),
         lambda k: attend(k, [[0, 1], [0, 2]], [[0, 2], [0, 2]]),
@@ -347,3 +352,16 @@ def test_an_embedding_in_int8_is_read_back_exactly(name, depth):
     kernels, ids = native.Kernels(name, 2), np.int32([[39, 0], [17, 17]])
     weights = quantized_weights(kernels, normal(40, depth), BY_ROWS)
     np.testing.assert_equal(Packed(kernels, weights).columns(ids), weights.to_floats()[ids])
+
+
+@each_instruction_set
+def test_a_softmax_is_precise_over_the_whole_range_of_floats(name):
+    gaps = np.linspace(0, 100, 100_001, dtype=np.float32)
+    rows = np.stack([0 * gaps, -gaps, np.full_like(gaps, -np.inf)], 1)
+    exact = np.exp(rows.astype(float))
+    exact /= exact.sum(1, keepdims=True)
+    labels, losses = np.zeros(len(rows), np.int64), empty((len(rows),))
+    native.Kernels(name, 1).cross_entropy(rows, labels, losses, 0, 0, True, 1)
+    np.testing.assert_allclose(rows, exact, rtol=0, atol=2e-7)
+    np.testing.assert_allclose(rows, exact, rtol=1e-5, atol=1e-37)
+    assert not rows[:, 2].any()

@@ -80,3 +80,23 @@ def test_rows_are_set_in_place_only_where_nothing_else_sees_it(other_use):
         (first, second), seen = session.run((changed, other), {fed: given})
     assert (first.tolist(), second.tolist()) == ([[9, 9], [2, 2]], [[9, 9], [1, 1]])
     assert (given == 1).all() and (seen == (1 if other_use == "none" else 2)).all()
+
+
+def test_a_residual_attention_block_backpropagates_with_no_copy_and_no_sum_of_its_own():
+    x, spans = rt.placeholder(rt.float32, [None, 4]), rt.constant([[0, 3]])
+    qkv = rt.split(rt.nn.linear(x, rt.Variable(np.ones((4, 12), np.float32))), 3, -1)
+    loss = rt.reduce_sum(rt.nn.attention(*qkv, spans, spans, 2) + x)
+    (found,), outer, _ = planned(rt.gradients(loss, [x]), {x: np.zeros((3, 4))})
+    np.testing.assert_allclose(found, 5)
+    assert not {"Concat", "Add"} & set(outer[outer.index("AttentionGrad") :])
+
+
+def test_a_layers_weight_gradients_come_before_the_layer_below():
+    """Their inputs are then still in the cache, and can be freed."""
+    y = x = rt.placeholder(rt.float32, [None, 4])
+    for _ in range(3):
+        y = rt.layers.Dense(4, rt.tanh)(y)
+    gradients = rt.gradients(rt.reduce_sum(y), rt.trainable_variables())
+    _, outer, _ = planned(gradients, {x: np.ones((2, 4))})
+    products = [kind for kind in outer if kind in ("Linear", "OuterSum")]
+    assert products[3:] == ["OuterSum", "Linear", "OuterSum", "Linear", "OuterSum"]

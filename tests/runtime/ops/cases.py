@@ -387,6 +387,11 @@ CASES = {
         [normal(2, 3, 6), *normal(2, 22, 6), ints([3, 19], [0, 2])],
         False,
     ),
+    "attention to the parts of one tensor": Case(
+        lambda q, kv, *spans: rt.nn.attention(q, *rt.split(kv, 2, -1), *spans, 2),
+        lambda q, kv, *spans: attention(q, *np.split(kv, 2, -1), *spans),
+        [normal(3, 4), normal(5, 8), ints([0, 2], [2, 1]), ints([0, 1], [1, 4])],
+    ),
     "causal attention": Case(
         lambda x, spans: rt.nn.attention(*rt.split(x, [22] * 3, -1), spans, spans, 2, causal=True),
         lambda x, spans: attention(*np.split(x, 3, -1), spans, spans, causal=True),

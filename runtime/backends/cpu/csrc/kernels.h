@@ -93,6 +93,11 @@ typedef struct {
 } Rows;
 
 typedef struct {
+    float *data;
+    Index stride;
+} ResultRows;
+
+typedef struct {
     int64_t start, length;
 } Span;
 
@@ -105,7 +110,7 @@ typedef struct {
 } Scoring;
 
 // The queries of a sequence see its keys or, if `causal`, none after their own position. The
-// forward kernel fills `out`; the gradient's fills dq, dk and dv. Those are contiguous.
+// forward kernel fills `out`; the gradient's fills dq, dk and dv. `dout` is contiguous.
 typedef struct {
     Index sequences, heads, head_depth, max_queries, max_keys;
     Rows q, k, v;
@@ -115,7 +120,7 @@ typedef struct {
     float dropout;
     uint64_t key;
     const float *dout;
-    float *out, *dq, *dk, *dv;
+    ResultRows out, dq, dk, dv;
     float *dbias; // For each sequence, its share of the gradient of the bias.
 } Attention;
 

@@ -50,6 +50,25 @@ static Scoring take_scoring(Arguments *a, float scale, PyObject *object, Index h
     return (Scoring){scale, bias.data, bias.last_axis / 2};
 }
 
+// An array may hold the next of dq, dk and dv, or several side by side. Returns how many it took.
+static int take_gradients(Arguments *a, PyObject *const *objects, Heads h, Attention *t) {
+    ResultRows *const gradients[] = {&t->dq, &t->dk, &t->dv};
+    Array array = {0};
+    int taken = 0;
+    for (Index i = 0, column = 0; i < 3 && !a->failed; i++, column += h.depth) {
+        if (column == array.last_axis) {
+            require(a, objects[taken] != NULL, "the gradient lacks a result");
+            array = take_floats(a, objects[taken++], ANY_SIZE, WRITE), column = 0;
+        }
+        const Index size = size_product(a, i ? h.keys : h.queries, array.last_axis);
+        require(a, array.size == size && column + h.depth <= array.last_axis,
+                "a gradient does not fit");
+        if (!a->failed)
+            *gradients[i] = (ResultRows){(float *)array.data + column, array.last_axis};
+    }
+    return taken;
+}
+
 // Runs forward if `dout` is None, and then `outputs` holds the one result.
 METHOD(attend) {
     PyObject *qkv[3], *query_spans, *key_spans, *bias, *dout, *outputs[4] = {NULL};
@@ -67,18 +86,15 @@ METHOD(attend) {
     t.key_spans = take_spans(&a, key_spans, &t.sequences, h.keys, dout != Py_None, &t.max_keys);
     require(&a, t.max_keys <= MAX_KEYS, "attention takes at most 16384 keys");
     if (dout == Py_None) {
-        t.out = take_floats(&a, outputs[0], size, WRITE).data;
+        t.out = (ResultRows){take_floats(&a, outputs[0], size, WRITE).data, h.depth};
         RUN_KERNEL(attend, t);
     } else {
-        require(&a, outputs[bias == Py_None ? 2 : 3] != NULL, "the gradient lacks a result");
         t.dout = take_floats(&a, dout, size, READ).data;
-        t.dq = take_floats(&a, outputs[0], size, WRITE).data;
-        t.dk = take_floats(&a, outputs[1], size_product(&a, h.keys, h.depth), WRITE).data;
-        t.dv = take_floats(&a, outputs[2], size_product(&a, h.keys, h.depth), WRITE).data;
+        PyObject *shares = outputs[take_gradients(&a, outputs, h, &t)];
+        require(&a, bias == Py_None || shares, "the gradient lacks a result");
         if (bias != Py_None) { // It must start as zeros.
             const Index biases = size_product(&a, t.heads, 2 * t.scoring.reach + 1);
-            t.dbias =
-                take_floats(&a, outputs[3], size_product(&a, t.sequences, biases), WRITE).data;
+            t.dbias = take_floats(&a, shares, size_product(&a, t.sequences, biases), WRITE).data;
         }
         RUN_KERNEL(attend_gradient, t);
     }

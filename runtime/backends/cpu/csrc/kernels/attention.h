@@ -19,7 +19,7 @@ INLINE AttentionScratch *attention_scratch(void) { return thread_scratch(); }
 
 // At most LANES queries of one head of one sequence, and the keys that any of them sees.
 typedef struct {
-    Index pair, first, query_offset, key_offset; // The offsets are in contiguous arrays.
+    Index pair, first, query_row, key_row, column;
     RowList q, k, v;
 } QueryBlock;
 
@@ -36,8 +36,9 @@ INLINE QueryBlock query_block(const Attention *t, Index pair, Index first) {
         keys.length = min_index(keys.length, first + queries.length);
     return (QueryBlock){pair,
                         first,
-                        (queries.start * t->heads + pair % t->heads) * t->head_depth,
-                        (keys.start * t->heads + pair % t->heads) * t->head_depth,
+                        queries.start,
+                        keys.start,
+                        pair % t->heads * t->head_depth,
                         head_rows(t, t->q, pair, queries),
                         head_rows(t, t->k, pair, keys),
                         head_rows(t, t->v, pair, keys)};
@@ -104,16 +105,16 @@ INLINE void mix(Mixing m) {
     }
 }
 
-static void mix_for_queries(const Attention *t, const QueryBlock *b, const Vector *weights,
-                            RowList keys, float *out) {
-    mix((Mixing){(const float *)weights, 1, LANES, keys, false, out + b->query_offset, b->q.count,
-                 t->heads * t->head_depth});
+static void mix_for_queries(const QueryBlock *b, const Vector *weights, RowList keys,
+                            ResultRows out) {
+    mix((Mixing){(const float *)weights, 1, LANES, keys, false,
+                 out.data + b->query_row * out.stride + b->column, b->q.count, out.stride});
 }
 
-static void add_for_keys(const Attention *t, const QueryBlock *b, const Vector *weights,
-                         RowList queries, float *out) {
-    mix((Mixing){(const float *)weights, LANES, 1, queries, true, out + b->key_offset, b->k.count,
-                 t->heads * t->head_depth});
+static void add_for_keys(const QueryBlock *b, const Vector *weights, RowList queries,
+                         ResultRows out) {
+    mix((Mixing){(const float *)weights, LANES, 1, queries, true,
+                 out.data + b->key_row * out.stride + b->column, b->k.count, out.stride});
 }
 
 // Where the bias of lane `lane` and key j lies, among those of all heads.
@@ -147,8 +148,7 @@ static void attention_weights(const Attention *t, const QueryBlock *b, Vector *w
         max = at_least(max, weights[j]);
     }
     for (Index j = 0; j < b->k.count; j++)
-        sum += weights[j] =
-            choose(weights[j] == -INFINITY, splat(0), exponential((weights[j] - max) * scale));
+        sum += weights[j] = exponential_to_one((weights[j] - max) * scale);
     const Vector factor = 1 / sum;
     for (Index j = 0; j < b->k.count; j++)
         weights[j] *= factor;
@@ -169,20 +169,22 @@ static void attend_pairs(const void *job, Index pair, Index end) {
     for (; pair < end; pair++)
         for (Index first = 0; first < t->query_spans[pair / t->heads].length; first += LANES) {
             const QueryBlock b = query_block(t, pair, first);
+            prefetch_rows(b.q);
             prefetch_rows(b.k);
             prefetch_rows(b.v);
             attention_weights(t, &b, weights);
             for (Index j = 0; t->dropout && j < b.k.count; j++)
                 weights[j] *= dropout_factors(t, &b, j);
-            mix_for_queries(t, &b, weights, b.v, t->out);
+            mix_for_queries(&b, weights, b.v, t->out);
         }
 }
 
 static void add_block_gradient(const Attention *t, const QueryBlock *b) {
     Vector *weights = attention_scratch()->weights, *dscores = attention_scratch()->dscores;
     RowList dout = b->q;
-    dout.data = t->dout + b->query_offset;
     dout.stride = t->heads * t->head_depth;
+    dout.data = t->dout + b->query_row * dout.stride + b->column;
+    prefetch_rows(b->q);
     prefetch_rows(b->k);
     prefetch_rows(b->v);
     prefetch_rows(dout);
@@ -199,9 +201,9 @@ static void add_block_gradient(const Attention *t, const QueryBlock *b) {
         dscores[j] = dscore * t->scoring.scale;
         weights[j] *= dropout_factors(t, b, j);
     }
-    mix_for_queries(t, b, dscores, b->k, t->dq);
-    add_for_keys(t, b, dscores, b->q, t->dk);
-    add_for_keys(t, b, weights, dout, t->dv);
+    mix_for_queries(b, dscores, b->k, t->dq);
+    add_for_keys(b, dscores, b->q, t->dk);
+    add_for_keys(b, weights, dout, t->dv);
 }
 
 static void attend_gradient_sequences(const void *job, Index sequence, Index end) {
@@ -209,8 +211,10 @@ static void attend_gradient_sequences(const void *job, Index sequence, Index end
     const Index depth = t->heads * t->head_depth;
     for (; sequence < end; sequence++) {
         const Span keys = t->key_spans[sequence];
-        memset(t->dk + keys.start * depth, 0, keys.length * depth * sizeof(float));
-        memset(t->dv + keys.start * depth, 0, keys.length * depth * sizeof(float));
+        for (Index row = keys.start; row < keys.start + keys.length; row++) {
+            memset(t->dk.data + row * t->dk.stride, 0, depth * sizeof(float));
+            memset(t->dv.data + row * t->dv.stride, 0, depth * sizeof(float));
+        }
         for (Index pair = sequence * t->heads; pair < (sequence + 1) * t->heads; pair++)
             for (Index first = 0; first < t->query_spans[sequence].length; first += LANES) {
                 const QueryBlock b = query_block(t, pair, first);

@@ -36,7 +36,9 @@ INLINE void copy_by_step(const float *x, Index step, Index rows, Slice s, const 
 #ifdef LOAD_PART
             store(copy + r * COPY_STRIDE, load_words(x + r, TILE_ROWS, s, pairs), TILE_ROWS);
 #else
-            UNROLL for (int i = 0; i < TILE_ROWS; i++)
+            if (!pairs)
+                memcpy(copy + r * COPY_STRIDE, x + r, sizeof(float[TILE_ROWS]));
+            UNROLL for (int i = 0; pairs && i < TILE_ROWS; i++)
                 copy_word(x + r + i, 0, s, pairs, copy + r * COPY_STRIDE + i);
 #endif
         }
@@ -112,6 +114,13 @@ INLINE void place_tile(Tile *t, const Gemm *p, Index k, Index row, Index column)
     t->out = p->out + row * p->units + column;
 }
 
+// A copy of x does not pay if few panels use it, unless its rows would crowd into a few cache sets.
+INLINE bool reads_in_place(const Gemm *p) {
+    const bool is_spread = p->x.row_stride < SLICE_DEPTH || p->x.row_stride % (SLICE_DEPTH / 2);
+    return HAS_FREE_STRIDE && p->format == FLOAT32 && p->x.column_stride == 1 && is_spread &&
+           p->units <= THIN_BLOCK_COLUMNS;
+}
+
 static void multiply_block(const Blocks *b, Index row, Index rows, Index left, Index right) {
     const Gemm *p = b->gemm;
     GemmScratch *own = thread_scratch();
@@ -121,7 +130,8 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     const bool may_be_sparse = (p->format != INT8 || p->is_rectified) && !HAS_MATRIX_PRODUCT;
     const Index tiles = divide_up(rows, TILE_ROWS);
     const Index total_depth = depth_in_words(p->x.columns, p->format);
-    Tile t = {.out_stride = p->units};
+    const bool is_in_place = reads_in_place(p);
+    Tile t = {.x_stride = is_in_place ? p->x.row_stride : COPY_STRIDE, .out_stride = p->units};
     const Index streams = tiles == 1 && rows < TILE_ROWS ? STREAMS : 1;
     t.is_streamed = p->is_streamed && streams > 1;
     t.ahead_step = divide_up(sizeof(float[PANEL_COLUMNS]), LINES_PER_WORD * tiles * streams);
@@ -129,13 +139,15 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     for (Index k = 0; k == 0 || k < total_depth; k += SLICE_DEPTH) {
         const Slice slice = slice_at(k, p->x.columns, p->x.column_stride, pairs);
         t.depth = slice.depth;
-        copy_block(&p->x, row, rows, slice, by_step, pairs, own->copy);
+        const float *x = is_in_place ? p->x.data + row * p->x.row_stride + k : own->copy;
+        if (!is_in_place)
+            copy_block(&p->x, row, rows, slice, by_step, pairs, own->copy);
         for (Index r = 0; p->row_sums && r < rows; r++)
             find_offset_terms(p->row_sums + ((row + r) * total_depth + k) / SEGMENT_WORDS,
                               t.depth / SEGMENT_WORDS, own->offset_terms + r);
         t.stream_stride = streams > 1 ? t.depth * sizeof(float[PANEL_COLUMNS]) / streams : 0;
         t.relu = p->relu && k + t.depth == total_depth;
-        if (may_be_sparse && list_nonzeros(own->copy, rows, t.depth, by_step, &own->sparse)) {
+        if (may_be_sparse && list_nonzeros(x, t.x_stride, rows, t.depth, by_step, &own->sparse)) {
             t.offset_terms = own->offset_terms;
             const Index wide = SPARSE_PANELS * PANEL_COLUMNS;
             for (Index column = left; column < right; column += t.columns) {
@@ -153,7 +165,7 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
             t.columns = min_index(PANEL_COLUMNS, right - column);
             for (Index r = 0; r < rows; r += TILE_ROWS) {
                 place_tile(&t, p, k, row + r, column);
-                t.x = own->copy + r * COPY_STRIDE;
+                t.x = x + r * t.x_stride;
                 t.offset_terms = own->offset_terms + r;
                 b->kernel(&t, min_index(TILE_ROWS, rows - r), by_step);
                 t.ahead += t.depth * LINES_PER_WORD * t.ahead_step;

@@ -22,10 +22,17 @@ INLINE void pack_rows(const Matrix *m, Slice s, Index k, Index end, Index column
     const Index columns = min_index(PANEL_COLUMNS, m->columns - column);
     const Index whole = min_index(end, s.whole), step = m->column_stride;
     if (columns == PANEL_COLUMNS && step == 1) {
-        for (; k < whole; k++)
+        for (; k < whole; k++) {
+            UNROLL for (int j = 0; j < PANEL_COLUMNS; j += CACHE_LINE_FLOATS) {
+                const float *ahead = source + (k + PACK_ROWS) * m->row_stride + j;
+                __builtin_prefetch(ahead);
+                if (pairs)
+                    __builtin_prefetch(ahead + s.partner);
+            }
             UNROLL for (int j = 0; j < PANEL_COLUMNS; j += LANES)
                 store(panel + k * PANEL_COLUMNS + j,
                       load_words(source + k * m->row_stride + j, LANES, s, pairs), LANES);
+        }
     } else if (columns == PANEL_COLUMNS && m->row_stride == 1) {
         for (; k + 4 <= whole; k += 4)
             UNROLL for (int j = 0; j < PANEL_COLUMNS; j += 4) {

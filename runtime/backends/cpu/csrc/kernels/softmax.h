@@ -20,7 +20,7 @@ INLINE float row_max(const float *row, Index count) {
 INLINE float sum_exponentials(const float *row, Index count, float max, float *terms) {
     Vector sum = splat(0);
     FOR_VECTORS(i, n, 0, count, {
-        Vector term = exponential(load_or(row + i, n, -INFINITY) - max);
+        Vector term = exponential_to_one(load_or(row + i, n, -INFINITY) - max);
         sum += term;
         if (terms)
             store(terms + i, term, n);
@@ -39,7 +39,7 @@ static void cross_entropy_rows(const void *job, Index row, Index end) {
         Vector shifted_sum = splat(0), sum = splat(0);
         FOR_VECTORS(i, n, 0, c.classes, {
             __builtin_prefetch(logits + c.classes + i, 1, 2);
-            Vector term = exponential(load_or(logits + i, n, -INFINITY) - max);
+            Vector term = exponential_to_one(load_or(logits + i, n, -INFINITY) - max);
             shifted_sum += load_or(logits + i, n, max) - max;
             sum += term;
             if (c.to_gradient)
@@ -75,7 +75,8 @@ static void cross_entropy_twins(const void *job, Index row, Index end) {
             Vector x[2];
             UNROLL for (int r = 0; r < 2; r++) x[r] = load_or(logits[r] + i, n, max[r]) - max[r];
             UNROLL for (int r = 0; r < 2; r++) {
-                const Vector term = exponential(load_or(logits[r] + i, n, -INFINITY) - max[r]);
+                const Vector term =
+                    exponential_to_one(load_or(logits[r] + i, n, -INFINITY) - max[r]);
                 totals[r] += term;
                 shifted[r] += x[r];
                 gaps[r] = multiply_add(term, x[r] - x[!r], gaps[r]);
@@ -92,7 +93,7 @@ static void cross_entropy_twins(const void *job, Index row, Index end) {
             Vector x[2], p[2], sum = load(sums + i, n);
             UNROLL for (int r = 0; r < 2; r++) {
                 x[r] = load(logits[r] + i, n) - max[r];
-                p[r] = exponential(x[r]) * (1 / total[r]);
+                p[r] = exponential_to_one(x[r]) * (1 / total[r]);
             }
             UNROLL for (int r = 0; r < 2; r++) {
                 const Vector twins = p[r] * (x[r] - x[!r] + (1 - gap[r])) - p[!r];
@@ -137,10 +138,10 @@ static void top_k_rows(const void *job, Index row, Index end) {
                     if (logits[j] > values[t.k - 1])
                         insert_sorted(values, indices, t.k - 1, logits[j], j);
             if (largest > max)
-                sum *= exponential(splat(max - largest)), max = largest;
+                sum *= exponential_to_one(splat(max - largest)), max = largest;
             FOR_VECTORS(i, n, first, first + count, {
                 __builtin_prefetch(logits + i + 2 * TOP_K_BLOCK);
-                sum += exponential(load_or(logits + i, n, -INFINITY) - max);
+                sum += exponential_to_one(load_or(logits + i, n, -INFINITY) - max);
             });
         }
         const float log_total = logf(sum_lanes(sum));

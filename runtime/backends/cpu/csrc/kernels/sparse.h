@@ -23,13 +23,13 @@ typedef struct {
 } SparseBlock;
 
 // Lists the words of a copy of x that are not zero. Returns false once there seem to be too many.
-static bool list_nonzeros(const float *copy, Index rows, Index depth, bool by_step,
+static bool list_nonzeros(const float *copy, Index stride, Index rows, Index depth, bool by_step,
                           SparseBlock *block) {
     const Index step = by_step ? TILE_ROWS : 1, leeway = rows / 16;
     int32_t count = block->starts[0] = 0;
     for (Index r = 0; r < rows; r++) {
         const Index within = by_step ? r % TILE_ROWS : 0;
-        const float *x = copy + (r - within) * COPY_STRIDE + within;
+        const float *x = copy + (r - within) * stride + within;
         for (Index k = 0; k < depth; k++) {
             uint32_t bits;
             memcpy(&bits, x + k * step, sizeof bits);

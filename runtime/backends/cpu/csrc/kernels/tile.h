@@ -11,11 +11,14 @@ enum { MAX_BLOCK_ROWS = (128 + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS };
 // The rows of a copy of x are padded by one cache line, to avoid cache set conflicts.
 enum { COPY_STRIDE = SLICE_DEPTH + CACHE_LINE_FLOATS };
 
+// Rows of floats may be any distance apart, if there are registers for their addresses.
+#define HAS_FREE_STRIDE (TILE_ROWS <= 6)
+
 // A GEMM with few rows is memory-bound, and two prefetch streams are faster than one.
 enum { STREAMS = 2, LINES_PER_WORD = (PANEL_COLUMNS + CACHE_LINE_FLOATS - 1) / CACHE_LINE_FLOATS };
 
 typedef struct {
-    Index depth, columns, out_stride;
+    Index depth, columns, x_stride, out_stride;
     const float *x, *panel, *bias, *addend;
     const float *row_scales, *row_shifts, *column_scales;
     const OffsetTerms *offset_terms; // For each row.
@@ -141,10 +144,12 @@ static __attribute__((noinline, unused)) void finish_narrow_tile(const Tile *t, 
                         format);
 }
 
-// `by_step` gives the layout of the copy of x: as [depth][TILE_ROWS], or else as
-// [rows][COPY_STRIDE].
+// `by_step` gives the layout of the copy of x: as [depth][TILE_ROWS], or else by rows.
 INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, const Format format) {
-    const Index x_row = by_step ? 1 : COPY_STRIDE, x_step = by_step ? TILE_ROWS : 1;
+    const Index x_row = by_step                                ? 1
+                        : HAS_FREE_STRIDE && format == FLOAT32 ? t->x_stride
+                                                               : COPY_STRIDE,
+                x_step = by_step ? TILE_ROWS : 1;
     const float *x = t->x, *panel = t->panel;
     const char *ahead = t->ahead;
     for (int r = 0; r < rows; r++) {

@@ -110,16 +110,21 @@ INLINE Vector at_least(Vector x, Vector low) { return choose(x < low, low, x); }
 INLINE Vector at_most(Vector x, Vector high) { return choose(x > high, high, x); }
 #endif
 
+// These two index a copy. Otherwise GCC keeps the caller's vector in memory, through all its loop.
 INLINE float sum_lanes(Vector x) {
+    float lanes[LANES];
+    memcpy(lanes, &x, sizeof x);
     UNROLL for (int width = LANES / 2; width; width /= 2) {
-        UNROLL for (int lane = 0; lane < width; lane++) x[lane] += x[lane + width];
+        UNROLL for (int lane = 0; lane < width; lane++) lanes[lane] += lanes[lane + width];
     }
-    return x[0];
+    return lanes[0];
 }
 
 INLINE float max_lanes(Vector x) {
-    float best = x[0];
-    UNROLL for (int lane = 1; lane < LANES; lane++) best = x[lane] > best ? x[lane] : best;
+    float lanes[LANES];
+    memcpy(lanes, &x, sizeof x);
+    float best = lanes[0];
+    UNROLL for (int lane = 1; lane < LANES; lane++) best = lanes[lane] > best ? lanes[lane] : best;
     return best;
 }
 
@@ -144,6 +149,20 @@ INLINE Vector split_exp(Vector x, Vector *power) {
 INLINE Vector exponential(Vector x) {
     Vector power, fraction = split_exp(x, &power);
     return multiply_add(power, fraction, power);
+}
+
+// exp(x) for x <= 0, as a softmax needs it, in fewer and more independent steps. Its error is about
+// two roundings of 1, and below -88 it is 0.
+INLINE Vector exponential_to_one(Vector x) {
+    const Vector round = splat(0x1.8p23f + 127); // The low bits get the exponent, with its bias.
+    const Vector t = at_least(x * 1.44269504f, splat(-127)), shifted = t + round;
+    const Vector r = t - (shifted - round), square = r * r;
+    // The minimax polynomial of 2^r on |r| <= 1/2.
+    const Vector low = multiply_add(r, splat(0.693147004f), splat(1));
+    const Vector middle = multiply_add(r, splat(0.0555073358f), splat(0.240222424f));
+    const Vector high = multiply_add(r, splat(0.00132647273f), splat(0.00967151299f));
+    const Vector power = (Vector)((Bits)shifted << 23);
+    return power * multiply_add(multiply_add(high, square, middle), square, low);
 }
 
 INLINE Vector sigmoid(Vector x) { return 1 / (1 + exponential(-x)); }
