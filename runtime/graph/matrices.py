@@ -8,7 +8,7 @@ import numpy as np
 # A smaller matrix is always kept as plain floats.
 MIN_LARGE_ELEMENTS = 1 << 16
 BLOCK_ELEMENTS = 1 << 20
-ROTATION, SEGMENT = 8, 32
+ROTATION, SEGMENT = 8, 64
 _HADAMARD = np.array(
     [[(-1) ** (i & j).bit_count() for j in range(ROTATION)] for i in range(ROTATION)], np.float32
 )
@@ -42,11 +42,11 @@ class QuantizedMatrix(NamedTuple):
 
     def to_floats(self, rows: slice = slice(None)) -> np.ndarray:
         """Its sums are exact, so no row affects another."""
-        values = self.values[rows].astype(np.float32)
+        deviations, means = self.channels
+        values = self.values[rows, : len(means) + -len(means) % ROTATION].astype(np.float32)
         if not self.is_rectified:
             parts = values.reshape(len(values), ROTATION, values.shape[1] // ROTATION)
             values = (_HADAMARD @ parts).reshape(values.shape)
-        deviations, means = self.channels
         values = values[:, : len(means)]
         values *= self.scales[rows, None]
         values *= deviations

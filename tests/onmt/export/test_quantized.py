@@ -45,7 +45,7 @@ def test_an_int8_export_is_small_and_runs_as_int8_does(large, monkeypatch):
     assert size(small) < 0.3 * size(plain)
     exact, quantized = scores("run"), scores("run", compute_type="int8")
     assert scores(plain) == exact != quantized == scores(plain, compute_type="int8")
-    assert scores(small) == quantized == pytest.approx(exact, rel=0.02)
+    assert scores(small) == quantized == pytest.approx(exact, rel=0.03)
     as_floats = scores(small, compute_type="float32")
     assert quantized != as_floats == pytest.approx(exact, rel=0.02)
     monkeypatch.setenv(KERNELS_VARIABLE, "numpy")

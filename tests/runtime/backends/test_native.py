@@ -26,6 +26,10 @@ LAYOUTS = [
 ]
 
 
+# Where all values of both operands are alike, each is about 31 in int8, and all round the same way.
+EQUAL_VALUES_ERROR = 2 * 0.5 / 31
+
+
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
 
@@ -103,7 +107,7 @@ def test_rectified_int8_does_not_saturate(name, nonzeros):
     x, matrix = np.zeros((5, 64), np.float32), np.ones((64, 2), np.float32) * np.float32([1, -1])
     x[:, :nonzeros] = 3
     result = multiply(native.Kernels(name, 1), x, matrix, compute_type="int8", rectified=True)
-    np.testing.assert_allclose(result, x @ matrix, rtol=0.02)
+    np.testing.assert_allclose(result, x @ matrix, rtol=EQUAL_VALUES_ERROR)
 
 
 @each_instruction_set
@@ -148,14 +152,14 @@ def test_no_sum_of_int8_can_overflow_16_bits(name, rectified, scale):
     results = inputs.view(np.float32), empty((len(x),))
     kernels.to_int8(False, rectified, x * np.float32(scale), weights.channels, *results)
     # By segment, word, half and neighbour.
-    both = [values.astype(int).reshape(-1, 8, 2, 2) for values in (inputs, weights.values)]
+    both = [values.astype(int).reshape(-1, 16, 2, 2) for values in (inputs, weights.values)]
     norms = [np.sqrt((values**2).sum((1, 3)).max()) for values in both]
     assert 0.97 * 2**15 < np.prod(norms) < 2**15
     assert 0.97 * 2**15 < abs(both[0].sum(3)).max() * 255 < 2**15
 
 
 @each_instruction_set
-@pytest.mark.parametrize("depth", [32, 2080])
+@pytest.mark.parametrize("depth", [64, 2112])
 def test_int8_is_exact_where_inputs_and_weights_are_parallel(name, depth):
     """Their sums then reach the bound."""
     kernels, half = native.Kernels(name, 1), np.sign(normal(40, depth))
@@ -169,7 +173,7 @@ def test_int8_does_not_saturate(name):
     x = np.zeros((5, 4096), np.float32)  # The rotation spreads the first eighth evenly.
     x[:, :512] = np.float32([[1], [-1], [1], [-1], [0]])
     result = multiply(native.Kernels(name, 1), x, x.T, compute_type="int8")
-    np.testing.assert_allclose(result, x @ x.T, rtol=0.02, atol=1e-6)
+    np.testing.assert_allclose(result, x @ x.T, rtol=EQUAL_VALUES_ERROR, atol=1e-6)
 
 
 @each_instruction_set
@@ -257,7 +261,7 @@ def attend(kernels, query_spans, key_spans, heads=2, bias=None, gradients=()):
         lambda k: k.add_rows(normal(2, 2), np.int64([2]), normal(1, 2), 1.0),
         lambda k: k.adam(*normal(3, 2, 2), normal(1, 2), np.int64([-1]), False, 1, 1, 1, 1, 1),
         lambda k: k.to_int8(0, 0, normal(2, 5), normal(2, 5), empty((2, 1)), empty((2,))),
-        lambda k: k.to_int8(0, 0, normal(2, 5), normal(5), empty((2, 8)), empty((2,))),
+        lambda k: k.to_int8(0, 0, normal(2, 5), normal(5), empty((2, 16)), empty((2,))),
         lambda k: attend(k, [[0, 2]], [[0, 2]], bias=normal(2, 4)),
         lambda k: attend(k, [[0, 2]], [[0, 2]], bias=normal(1, 3)),
         lambda k: attend(k, [[0, 2]], [[0, 2]], gradients=[(2, 8)]),

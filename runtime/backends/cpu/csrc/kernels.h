@@ -40,7 +40,7 @@ typedef struct {
 //
 // A row is padded to whole segments of words. For each segment, inputs also get two sums: of its
 // words' first two values, and of their last two.
-enum { ROTATION = 8, SEGMENT_WORDS = 8, MAX_INT8_DEPTH = 1 << 18 };
+enum { ROTATION = 8, SEGMENT_WORDS = 16, MAX_INT8_DEPTH = 1 << 18 };
 typedef int16_t SegmentSums[2];
 typedef struct {
     Matrix x;

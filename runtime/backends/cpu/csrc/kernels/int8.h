@@ -20,10 +20,10 @@ INLINE Bytes low_bytes(Vector x) {
 // Without VNNI, sums are fastest in 16 bits. Two limits keep them exact there:
 // - Two neighbouring inputs are multiplied by weights of up to 255, with their offset, and added up
 //   with saturation. So they may reach 128 together.
-// - Half of a segment, 16 products, is summed before it is widened. By the Cauchy-Schwarz
-//   inequality, that sum fits if each operand's 16 values have a norm of at most 181.
+// - Half of a segment, 32 products, is summed before it is widened. By the Cauchy-Schwarz
+//   inequality, that sum fits if each operand's 32 values have a norm of at most 181.
 // These leave room for rounding.
-enum { MAX_PAIR = 127, MAX_NORM = 179, SEGMENT_VALUES = 4 * SEGMENT_WORDS };
+enum { MAX_PAIR = 127, MAX_NORM = 178, SEGMENT_VALUES = 4 * SEGMENT_WORDS };
 
 // Multiplies the matrix [ROTATION, length] by a Hadamard matrix.
 INLINE void rotate(float *x, Index length) {
@@ -110,7 +110,7 @@ static void int8_rows(const void *job, Index row, Index end) {
             q.shifts[row] = dot(x, means, depth);
         memset(values + depth, 0, (padded - depth) * sizeof(float));
         if (!q.is_rectified)
-            rotate(values, padded / ROTATION);
+            rotate(values, divide_up(depth, ROTATION));
         float factor = MAX_PAIR / largest_magnitude(values, padded, !q.are_weights);
         const float norm = largest_norm(values, padded, factor);
         factor *= norm > MAX_NORM ? MAX_NORM / norm : 1;

@@ -22,7 +22,7 @@ static void unpack_some(const void *job, Index i, Index end) {
         float *values = scratch + u.words;
         for (Index k = 0; k < 4 * u.words; k++)
             values[k] = (int8_t)(((const uint8_t *)words)[k] ^ WEIGHT_OFFSET);
-        rotate(values, 4 * u.words / ROTATION);
+        rotate(values, divide_up(u.depth, ROTATION));
         for (Index k = 0; k < u.depth; k++)
             out[k] = values[k] * u.scales[u.indices[i]] * u.channels[k];
         // Apart, since a fused multiply-add would round otherwise than NumPy does.
