@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from runtime.graph.gradients import Deferred, Gradient, IndexedSlices
-from runtime.graph.graph import Graph, get_default_graph
+from runtime.graph.graph import Graph, Operation, get_default_graph
 from runtime.graph.opdef import Effect
 from runtime.graph.scopes import graph_of
 from runtime.graph.tensor import Tensor
 from runtime.ops.filling import ones_like, zeros
 from runtime.ops.indexing import AddRows
-from runtime.ops.joining import concat
+from runtime.ops.joining import Split, concat
 from runtime.ops.linear import Linear
 from runtime.ops.shaping import shape
 from runtime.ops.sources import CONVERTERS, convert_to_tensor
@@ -74,6 +74,7 @@ def backpropagate(
     terms: dict[Tensor, list[Gradient]] = defaultdict(list)
     for y, dy in seeds:
         terms[y].append(dy)
+    given = {dy for each in terms.values() for dy in each}  # The caller may feed these.
     for op in reversed(path):
         if not any(terms.get(y) for y in op.outputs):
             continue
@@ -89,7 +90,8 @@ def backpropagate(
             dys = [
                 dense_total(terms[y] if y in wanted else terms.pop(y, []), y) for y in op.outputs
             ]
-            dxs = op.definition.gradient(op, *dys)
+            whole = _unsplit(op, dys) if given.isdisjoint(dys) else None
+            dxs = op.definition.gradient(op, *dys) if whole is None else [whole]
             if isinstance(op.definition, Linear):
                 dxs = [_absorbing(terms[op.inputs[0]], dxs[0]), *dxs[1:]]
         for x, dx in zip(op.inputs, dxs, strict=False):
@@ -98,12 +100,21 @@ def backpropagate(
     return [terms[x] for x in xs]
 
 
+def _unsplit(op: Operation, dys: Sequence[Tensor | None]) -> Tensor | None:
+    """The gradient of a split, if `dys` were split from one tensor in the same way."""
+    if not isinstance(op.definition, Split) or dys[0] is None:
+        return None
+    other = dys[0].op
+    return other.inputs[0] if other.definition == op.definition and other.outputs == dys else None
+
+
 def _absorbing(terms: list[Gradient], product: Tensor) -> Tensor:
     """Takes the last of `terms` away, if it is dense, to be the addend of a product's GEMM."""
     if not terms or not isinstance(addend := terms[-1], Tensor):
         return product
     terms.pop()
-    assert isinstance(gemm := product.op.definition, Linear)
+    gemm = product.op.definition
+    assert isinstance(gemm, Linear)
     return replace(gemm, has_addend=True)(*product.op.inputs, addend)
 
 

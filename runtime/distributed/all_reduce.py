@@ -109,7 +109,7 @@ def _size(x: Tensor) -> int:
 
 
 def _buckets(pairs: Sequence[tuple[Any, Any]]) -> Iterator[list[int]]:
-    """Yields buckets of the dense gradients' indices, in the order that they are computed."""
+    """Yields buckets of the dense gradients' indices, each from neighbouring layers."""
     dense = [i for i, (x, _) in enumerate(pairs) if isinstance(x, Tensor)]
     bucket: list[int] = []
     for index in sorted(dense, key=lambda i: pairs[i][0].op.index):

@@ -137,7 +137,7 @@ class Attention(SpannedMultiHead):
         gradient = AttentionGrad(self.heads, self.causal, self.dropout, joined, scaled=self.scaled)
         results = gradient.outputs(*op.inputs[:6], dy, *op.inputs[6:])
         *apart, last = results[: 4 - joined]
-        together = split(last, [dy.depth] * joined, -1) if joined > 1 else [last]
+        together = split(last, [qkv[0].depth] * joined, -1) if joined > 1 else [last]
         return [*apart, *together, None, None, None, *results[4 - joined :]]
 
 
@@ -157,6 +157,8 @@ class AttentionGrad(SpannedMultiHead):
 
     def grouped(self, xp: Any, *gradients: Array) -> list[Array]:
         """The results, from dq, dk and dv."""
+        if self.joined == 1:
+            return list(gradients)
         return [*gradients[: -self.joined], xp.concatenate(gradients[-self.joined :], -1)]
 
     def infer(self, q: Tensor, k: Tensor, v: Tensor, *others: Tensor) -> list[Spec]:

@@ -63,8 +63,6 @@ class Split(OpDef):
         return tuple(parts) if len(parts) > 1 else parts[0]
 
     def gradient(self, op: Operation, *dys: Tensor | None) -> list[Tensor]:
-        if dys[0] is not None and (other := dys[0].op).definition == self and other.values() == dys:
-            return [other.inputs[0]]  # They were split from one tensor too.
         return [concat(zeros_for_missing(dys, op.outputs), self.axis)]
 
 

@@ -68,14 +68,14 @@ def measure_start(bench: Workbench, pairs: int) -> dict[str, float]:
             yaml.safe_dump({"model_dir": f"{folder}/run", "data": data, "train": train})
         )
         for start in ("First", "Second"):
-            seconds, update_seconds, megabytes = _until_first_update(config, folder)
+            seconds, update_seconds, megabytes = _time_two_updates(config, folder)
             figures[f"{start} start: seconds to the end of its first update"] = seconds
             figures[f"{start} start: seconds of its second update"] = update_seconds
             figures[f"{start} start: peak MB, outside the page cache"] = megabytes
     return figures
 
 
-def _until_first_update(config: Path, cache: str) -> tuple[float, float, float]:
+def _time_two_updates(config: Path, cache: str) -> tuple[float, float, float]:
     command = ["onmt-main", "train", "--model_type", "TransformerTiny", "--auto_config", "--config"]
     log, began, peak = config.with_suffix(".log"), time.perf_counter(), 0
     with log.open("w") as file:

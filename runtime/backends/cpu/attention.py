@@ -24,8 +24,7 @@ def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
     def attention(
         q: Array, k: Array, v: Array, queries: Array, keys: Array, key: Array, *others: Array
     ) -> Array:
-        biases = list(others)
-        dy = biases.pop(0) if isinstance(op, AttentionGrad) else None
+        dy, *biases = others if isinstance(op, AttentionGrad) else (None, *others)
         scoring = op.scale(q.shape[-1]), biases[0] if biases else None
         inputs = q, k, v, queries, keys, op.heads, *scoring, op.causal, op.dropout, int(key)
         if not isinstance(op, AttentionGrad):

@@ -85,8 +85,10 @@ def test_rows_are_set_in_place_only_where_nothing_else_sees_it(other_use):
 def test_a_residual_attention_block_backpropagates_with_no_copy_and_no_sum_of_its_own():
     x, spans = rt.placeholder(rt.float32, [None, 4]), rt.constant([[0, 3]])
     qkv = rt.split(rt.nn.linear(x, rt.Variable(np.ones((4, 12), np.float32))), 3, -1)
-    loss = rt.reduce_sum(rt.nn.attention(*qkv, spans, spans, 2) + x)
-    (found,), outer, _ = planned(rt.gradients(loss, [x]), {x: np.zeros((3, 4))})
+    y = rt.nn.dropout_add(rt.nn.attention(*qkv, spans, spans, 2), x, 1e-9)
+    dy = rt.placeholder(rt.float32, [None, None])
+    feeds = {x: np.zeros((3, 4)), dy: np.ones((3, 4))}
+    (found,), outer, _ = planned(rt.gradients(y, [x], dy), feeds)
     np.testing.assert_allclose(found, 5)
     assert not {"Concat", "Add"} & set(outer[outer.index("AttentionGrad") :])
 
@@ -100,3 +102,9 @@ def test_a_layers_weight_gradients_come_before_the_layer_below():
     _, outer, _ = planned(gradients, {x: np.ones((2, 4))})
     products = [kind for kind in outer if kind in ("Linear", "OuterSum")]
     assert products[3:] == ["OuterSum", "Linear", "OuterSum", "Linear", "OuterSum"]
+
+
+def test_given_gradients_can_be_fed_even_if_they_are_parts_of_one_tensor():
+    x, given = rt.placeholder(rt.float32, [4]), rt.split(rt.placeholder(rt.float32, [4]), 2)
+    (dx,) = rt.gradients(rt.split(x, 2), [x], given)
+    assert rt.Session().run(dx, {given[0]: [1, 2], given[1]: [3, 4]}).tolist() == [1, 2, 3, 4]

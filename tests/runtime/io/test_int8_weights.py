@@ -1,6 +1,7 @@
 """Each form of a stored int8 matrix keeps its meaning.
 
-`write_sample` wrote the folder `int8-version-2`. Never write it again to pass a test.
+`write_sample` wrote the folder `int8-version-2`. Once a release has that format, it must never
+be written again.
 """
 
 from pathlib import Path

@@ -9,13 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Smaller arrays come from NumPy's own cache. Under AddressSanitizer all come from malloc, so that
-// it checks their bounds.
+// Under AddressSanitizer every array comes from malloc, so that its bounds are checked.
 #ifdef __SANITIZE_ADDRESS__
-static const size_t POOLED_BYTES = SIZE_MAX, ALIGNED_BYTES = 0;
+enum { HAS_POOL = false };
 #else
-static const size_t POOLED_BYTES = 1 << 10, ALIGNED_BYTES = 1 << 10;
+enum { HAS_POOL = true };
 #endif
+enum { POOLED_BYTES = 1 << 10 }; // Smaller arrays come from NumPy's own cache.
 
 typedef struct Piece {
     char *start;
@@ -132,7 +132,7 @@ static void release(Piece *piece) {
 typedef struct {
     PyObject ob_base;
     void *block;
-    Piece *piece;           // NULL for a small buffer.
+    Piece *piece;           // NULL without a pool.
     Index filled, capacity; // In bytes, of one that `append_rows` made. Any other has no capacity.
 } Buffer;
 
@@ -161,7 +161,7 @@ static PyObject *allocate(Index size) {
         return NULL;
     buffer->block = buffer->piece = NULL;
     buffer->filled = buffer->capacity = 0;
-    if ((size_t)size < POOLED_BYTES) {
+    if (!HAS_POOL) {
         buffer->block = allocate_aligned(size ? size : 1);
     } else if ((buffer->piece = take(round_up(size, ALIGNMENT)))) {
         buffer->block = buffer->piece->start;
@@ -196,7 +196,7 @@ static PyObject *array_of(int rank, const npy_intp *shape, PyArray_Descr *type) 
         PyErr_SetString(PyExc_ValueError, "a size is negative");
     else if (is_huge || bytes > PY_SSIZE_T_MAX / 4)
         PyErr_NoMemory();
-    else if ((size_t)bytes < ALIGNED_BYTES || PyDataType_REFCHK(type))
+    else if ((HAS_POOL && bytes < POOLED_BYTES) || PyDataType_REFCHK(type))
         return PyArray_NewFromDescr(&PyArray_Type, type, rank, shape, NULL, NULL, 0, NULL);
     else
         buffer = allocate(bytes);

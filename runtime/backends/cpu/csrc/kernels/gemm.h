@@ -1,8 +1,8 @@
 // Cache-blocked GEMM: multiplies a matrix x with any strides by a packed matrix.
 //
 // A thread computes a block of the result. For each slice of the depth, it copies the block's rows
-// of x to a buffer that stays in L2. It then multiplies every tile of those rows by one panel at a
-// time, and prefetches the next panel meanwhile.
+// of x to a buffer that stays in L2, unless it reads them in place. It then multiplies every tile
+// of those rows by one panel at a time, and prefetches the next panel meanwhile.
 //
 // Every element is summed in the same order, whatever its tile, block or thread.
 #pragma once

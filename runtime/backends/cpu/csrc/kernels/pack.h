@@ -1,6 +1,6 @@
 // Packs a [depth, units] matrix for the GEMM: in slices of SLICE_DEPTH words, each cut into panels
 // of PANEL_COLUMNS columns. The GEMM then reads it sequentially. The last panel of each slice is
-// padded with zeros.
+// padded with zeros. Every byte of int8 gets WEIGHT_OFFSET.
 #pragma once
 #include "slices.h"
 

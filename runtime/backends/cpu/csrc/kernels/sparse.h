@@ -22,7 +22,7 @@ typedef struct {
     Nonzero words[MAX_BLOCK_ROWS * SLICE_DEPTH / MIN_SPARSITY + SLICE_DEPTH];
 } SparseBlock;
 
-// Lists the words of a copy of x that are not zero. Returns false once there seem to be too many.
+// Lists the words of a block of x that are not zero. Returns false once there seem to be too many.
 static bool list_nonzeros(const float *copy, Index stride, Index rows, Index depth, bool by_step,
                           SparseBlock *block) {
     const Index step = by_step ? TILE_ROWS : 1, leeway = rows / 16;
