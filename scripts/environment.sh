@@ -15,7 +15,7 @@ use_environment() {
   if [ "$(cat "$venv/installed-$extra" 2>/dev/null)" != "$sources" ] || ! compgen -G "$root/runtime/backends/cpu/*.so" >/dev/null; then
     echo "Installing onmt[$extra] into $venv" >&2
     rm -f "$root"/runtime/backends/cpu/*.so  # A build for one version of Python would hide the new one.
-    pip install --quiet --editable "$root[$extra]" >&2
+    pip install --quiet --no-compile --editable "$root[$extra]" >&2
     echo "$sources" >"$venv/installed-$extra"
   fi
 }
