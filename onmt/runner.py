@@ -236,7 +236,8 @@ class Runner:
             )
         if aligns:
             model.require_attention("infer.with_alignments")
-        corpora = to_translate(model, paths, prefix_file)
+        columns, count = model.examples.columns(), model.examples.source_count
+        corpora = to_translate(model.task, columns, count, rt.nest.flatten(paths), prefix_file)
         seed = secrets.randbits(32) if self._seed is None else self._seed
         with self._session() as session:
             graph = ServingGraph(model, decoding, scores=False)
@@ -246,9 +247,8 @@ class Runner:
                 engine.shortlist = Shortlist.from_lexicon(shortlist, engine.vocabularies())
                 others.append(shortlist[0] if isinstance(shortlist, tuple) else shortlist)
             engine.warm_up(decoding, bool(aligns))
-            with open_results(
-                predictions_file, model, config.data, paths + others, prefixes
-            ) as output:
+            protected = protected_files(model, config.data, prefixes)
+            with open_results(predictions_file, paths + others, protected) as output:
                 print_translations(engine, corpora, config.infer, seed, output, log_time)
 
     @advising_on_memory("score.batch_size")
@@ -269,7 +269,8 @@ class Runner:
             options = DecodingOptions.of(model.task, config, n_best=1)
             graph = ServingGraph(model, options, searches=False)
             restore(session, model, prefixes)
-            with open_results(output_file, model, config.data, paths, prefixes) as output:
+            protected = protected_files(model, config.data, prefixes)
+            with open_results(output_file, paths, protected) as output:
                 print_scores(InferenceEngine.of(session, graph), corpus, config.score, output)
 
     @advising_on_memory("train.batch_size (train.effective_batch_size keeps the updates the same)")

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from onmt import __version__
 from onmt.cli.console import (
@@ -12,6 +13,7 @@ from onmt.cli.console import (
     add_language_flags,
     add_shortlist_flag,
     at_least,
+    console,
 )
 from onmt.cli.decoding_flags import add_decoding_flags, given_options
 
@@ -78,7 +80,7 @@ def _parser() -> Parser:
         nargs="+",
         metavar="PATH",
         help="a checkpoint, or a directory for its latest; several make an ensemble; "
-        "in training, the weights to start from",
+        "in training, the weights to start from; for infer, also an export",
     )
 
     add_language_flags(parser.add_argument_group("a multilingual model's languages"))
@@ -214,9 +216,19 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> None:
     args = _parse(argv)
 
-    from onmt.cli.runs import run
+    from onmt.inference.loading import export_at
+    from runtime import errors
 
-    run(args, sys.argv[1:] if argv is None else argv)
+    with console(args.log_level, expected=(errors.OpError,)):
+        is_given = args.run == "infer" and args.checkpoint_path
+        if is_given and (export := export_at(Path(args.checkpoint_path[0]))):
+            from onmt.cli.exported import infer
+
+            infer(args, export)
+        else:
+            from onmt.cli.runs import run
+
+            run(args, sys.argv[1:] if argv is None else argv)
 
 
 if __name__ == "__main__":

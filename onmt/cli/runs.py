@@ -3,26 +3,20 @@
 import contextlib
 import json
 import logging
-import os
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from google.protobuf import text_format
-
-import runtime as rt
 from onmt.checkpoints.binding import load_model
 from onmt.checkpoints.directory import ModelDirectory, find_checkpoint
 from onmt.cli.clusters import open_server, start_ranks
-from onmt.cli.console import console
 from onmt.cli.decoding_flags import given_options
+from onmt.cli.settings import config_of, session_config_of
 from onmt.config.checking import required
-from onmt.config.merging import load_config, merge
-from onmt.config.schema import LANGUAGE_KEYS
 from onmt.errors import UserError
 from onmt.models import Model
 from onmt.runner import Runner
-from onmt.text.lines import read_lines, refuse_to_overwrite
+from onmt.text.lines import refuse_to_overwrite
 from runtime.distributed.mpi import ending_all_ranks, world
 
 logger = logging.getLogger(__name__)
@@ -30,8 +24,8 @@ logger = logging.getLogger(__name__)
 
 def run(args: Namespace, words: Sequence[str]) -> None:
     """`words` are the command line that `args` come from."""
-    with console(args.log_level, expected=(rt.errors.OpError,)), contextlib.ExitStack() as stack:
-        session_config, server = _session_config(args), None
+    with contextlib.ExitStack() as stack:
+        session_config, server = session_config_of(args), None
         if args.horovod and world().rank and args.log_level == "INFO":
             logging.getLogger().setLevel(logging.ERROR)  # All else, rank 0 says too.
         is_clustered = args.chief_host or args.ps_hosts or session_config.cluster_def.job
@@ -49,7 +43,7 @@ def run(args: Namespace, words: Sequence[str]) -> None:
         elif args.num_gpus > 1 and not args.run.startswith("train"):
             logger.warning("--num_gpus has no effect: only training uses several devices.")
         stack.enter_context(ending_all_ranks() if args.horovod else contextlib.nullcontext())
-        config = _config(args)
+        config = config_of(args)
         if args.run in ("eval", "infer") and args.predictions_file:
             read = [*args.config, args.model, args.session_config]
             refuse_to_overwrite(args.predictions_file, filter(None, read))
@@ -105,26 +99,6 @@ def run(args: Namespace, words: Sequence[str]) -> None:
                 runner.score(args.features_file, args.predictions_file, path)
 
 
-def _config(args: Namespace) -> dict[str, Any]:
-    config = load_config(args.config)
-    if args.run_dir and isinstance(config.get("model_dir"), str):
-        config["model_dir"] = os.path.join(args.run_dir, config["model_dir"])
-    if args.data_dir and isinstance(config.get("data"), dict):
-        config["data"].update(_under(args.data_dir, config["data"]))
-    languages = {key: code for key in LANGUAGE_KEYS if (code := getattr(args, key))}
-    return merge(config, {"data": languages}) if languages else config
-
-
-def _under(directory: str, value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _under(directory, item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_under(directory, item) for item in value]
-    if isinstance(value, str) and os.path.exists(joined := os.path.join(directory, value)):
-        return joined
-    return value
-
-
 def _model(args: Namespace, config: dict[str, Any]) -> Model:
     """The model that the flags or the settings name, or else the one beside the checkpoints."""
     section = config.pop("model") if isinstance(config.get("model"), dict) else None
@@ -135,17 +109,3 @@ def _model(args: Namespace, config: dict[str, Any]) -> Model:
     required(places or None, "model_dir")
     described = next((place for place in places if place.architecture), places[0])
     return load_model(described.path, args.model, args.model_type, section=section)
-
-
-def _session_config(args: Namespace) -> Any:
-    config = rt.ConfigProto(
-        intra_op_parallelism_threads=args.intra_op_parallelism_threads,
-        inter_op_parallelism_threads=args.inter_op_parallelism_threads,
-        allow_soft_placement=True,
-    )
-    if args.session_config:
-        try:
-            text_format.Merge("\n".join(read_lines(args.session_config)), config)
-        except text_format.ParseError as error:
-            raise UserError(f"{args.session_config}:{error}") from None
-    return config

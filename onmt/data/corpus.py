@@ -153,6 +153,15 @@ class Corpus:
         return Batch.of(lines, words, self.columns)
 
 
+def by_corpus(paths: Sequence[Any], count: int, name: str) -> list[list[Any]]:
+    """Groups the paths that `name` gave, for a model that reads `count` source files."""
+    if not paths or len(paths) % count:
+        raise UserError(
+            f"{name} names {len(paths)} files, but the model reads {count}: one for each input."
+        )
+    return [list(paths[start : start + count]) for start in range(0, len(paths), count)]
+
+
 def open_files(
     paths: Sequence[str | Path], columns: Sequence[Column], caches: bool = False
 ) -> list[Lines]:

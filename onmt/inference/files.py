@@ -9,7 +9,7 @@ from typing import TextIO
 
 from onmt.checkpoints.directory import ModelDirectory
 from onmt.config.schema import Data
-from onmt.data.corpus import Corpus
+from onmt.data.corpus import Column, Corpus, by_corpus, open_files
 from onmt.data.stream import read_in_pieces, read_standard_input
 from onmt.errors import UserError
 from onmt.models.model import Model, Task
@@ -20,19 +20,26 @@ PathLike = str | Path
 
 
 def to_translate(
-    model: Model, paths: Sequence[PathLike], prefix_file: PathLike | None
+    task: Task,
+    columns: Sequence[Column],
+    source_count: int,
+    paths: Sequence[PathLike],
+    prefix_file: PathLike | None,
 ) -> Iterable[Corpus]:
     """A corpus for each group of the sources' files, or for each piece of a single text."""
-    examples, columns = model.examples, model.examples.columns()
-    groups = examples.source_files(paths, "--features_file")
+
+    def opened(files: Sequence[PathLike]) -> Corpus:
+        return Corpus.whole(open_files(files, columns), columns)
+
+    groups = by_corpus(paths, source_count, "--features_file")
     if prefix_file:
-        if model.task is not Task.TRANSLATION:
+        if task is not Task.TRANSLATION:
             raise UserError("--prefix_file is for sequence-to-sequence models only.")
         if len(groups) > 1 or "-" in paths:
             raise UserError("--prefix_file needs one --features_file, which is not standard input.")
-        return [examples.open([*paths, prefix_file])]
+        return [opened([*paths, prefix_file])]
     if len(paths) != 1 or not (tokenizer := columns[0].tokenizer):
-        return [examples.open(_named(group)) for group in groups]
+        return [opened(_named(group)) for group in groups]
     if paths[0] == "-":
         return (Corpus.whole([x], columns) for x in read_standard_input(tokenizer))
     pieces = (Corpus.whole([x], columns) for x in read_in_pieces(paths[0], tokenizer))
@@ -60,17 +67,13 @@ def _named(paths: Sequence[PathLike]) -> list[PathLike]:
 
 
 def open_results(
-    path: PathLike | None,
-    model: Model,
-    data: Data,
-    inputs: Sequence[PathLike],
-    prefixes: Sequence[Path],
+    path: PathLike | None, inputs: Sequence[PathLike], protected: Iterable[PathLike]
 ) -> contextlib.AbstractContextManager[TextIO]:
-    """Standard output; or a file, unless it is an input, a corpus or one of the model's own."""
+    """Standard output; or a file, unless it is an input or is `protected`."""
     if path is None or path == "-":
         return contextlib.nullcontext(sys.stdout)
     files = [name for x in inputs for name in _named([x])]
-    return open_output(path, files + protected_files(model, data, prefixes), streams=True)
+    return open_output(path, [*files, *protected], streams=True)
 
 
 def protected_files(model: Model, data: Data, prefixes: Sequence[Path]) -> list[PathLike]:

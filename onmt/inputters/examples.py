@@ -9,7 +9,7 @@ import numpy as np
 import runtime as rt
 from onmt.config.schema import Train
 from onmt.data.batching import cut
-from onmt.data.corpus import Batch, Column, Corpus, open_files
+from onmt.data.corpus import Batch, Column, Corpus, by_corpus, open_files
 from onmt.data.epochs import training_batches
 from onmt.data.records import RecordFile
 from onmt.errors import UserError, require_part
@@ -144,12 +144,7 @@ class ExampleInputter(rt.layers.Module):
         Raises:
             UserError: If their number is not a positive multiple of the number of source files.
         """
-        paths, count = rt.nest.flatten(files), self.source_count
-        if not paths or len(paths) % count:
-            raise UserError(
-                f"{name} names {len(paths)} files, but the model reads {count}: one for each input."
-            )
-        return [paths[start : start + count] for start in range(0, len(paths), count)]
+        return by_corpus(rt.nest.flatten(files), self.source_count, name)
 
     def one_source(self, files: Any, name: str) -> list[Any]:
         """Like `source_files`, but requires exactly one corpus and returns its paths."""

@@ -85,7 +85,10 @@ def measure_start(bench: Workbench) -> dict[str, float]:
     shortlist = "--shortlist", _lexicon(bench), SHORTLIST, SHORTLIST
     export = bench.onmt("export", *options, *shortlist, **sections).lines[-1][1].strip()
     runs = {
-        "Translator, on an export with a shortlist": run(
+        "infer, on an export with a shortlist": run(
+            "onmt-main", "infer", "--checkpoint_path", export, "--features_file", source, *options
+        ),
+        "Translator, on that export": run(
             sys.executable, "-uc", FIRST_TRANSLATION, export, source.read_text("utf-8")
         ),
         "infer, on a checkpoint": bench.onmt(

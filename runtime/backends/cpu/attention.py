@@ -24,7 +24,7 @@ def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
     def attention(
         q: Array, k: Array, v: Array, queries: Array, keys: Array, key: Array, *others: Array
     ) -> Array:
-        dy, *biases = others if isinstance(op, AttentionGrad) else (None, *others)
+        biases = others[1:] if isinstance(op, AttentionGrad) else others
         scoring = op.scale(q.shape[-1]), biases[0] if biases else None
         inputs = q, k, v, queries, keys, op.heads, *scoring, op.causal, op.dropout, int(key)
         if not isinstance(op, AttentionGrad):
@@ -32,7 +32,7 @@ def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
             return out
         gradients = list(map(empty, op.shapes(q.shape, k.shape, v.shape)))
         shares = [np.zeros((len(queries), *bias.shape), np.float32) for bias in biases]
-        binding.native.attend(*inputs, dy, *gradients, *shares)
+        binding.native.attend(*inputs, others[0], *gradients, *shares)
         gradients += (share.sum(0) for share in shares)
         return gradients if len(gradients) > 1 else gradients[0]
 

@@ -71,7 +71,7 @@ def test_infer_does_not_write_over_a_corpus(trained, path):
 def test_an_export_is_not_taken_for_a_missing_checkpoint(trained):
     (folder,) = trained.run("export", "--export_dir_base", "base").lines
     for path in ("base", folder):
-        outcome = trained.infer(None, "--checkpoint_path", path, fails=True)
+        outcome = trained.run("eval", "--checkpoint_path", path, fails=True)
         assert f"{Path(path).as_posix()} holds an export" in outcome.error
     with pytest.raises(onmt.UserError, match="compute_type is fp16"):
         onmt.Translator("base", compute_type="fp16")
