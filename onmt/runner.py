@@ -22,20 +22,21 @@ from onmt.checkpoints.ensembles import joined, restore
 from onmt.config.checking import check, require_training_keys, required, to_config
 from onmt.config.documents import to_yaml
 from onmt.config.merging import merge, merge_over_defaults
-from onmt.config.schema import Config, listed
+from onmt.config.schema import Config, Data, listed
 from onmt.config.session import advising_on_memory, open_session
 from onmt.errors import UserError, require_part
 from onmt.evaluation.evaluator import Evaluator
 from onmt.evaluation.summaries import EvaluationBoard
 from onmt.export.exporting import FORMATS, export
 from onmt.inference.engine import InferenceEngine
-from onmt.inference.files import PathLike, open_results, protected_files, to_score, to_translate
+from onmt.inference.files import PathLike, open_results, to_score, to_translate
 from onmt.inference.options import DecodingOptions
 from onmt.inference.printing import print_scores, print_translations
 from onmt.inference.shortlists import Shortlist, ShortlistOption
 from onmt.inference.signatures import ServingGraph
 from onmt.models import Model
 from onmt.text.lines import refuse_to_overwrite
+from onmt.text.tokenizers import OpenNMTTokenizer
 from onmt.training.corpora import open_mixture
 from onmt.training.distributed.data_parallel import narrow_to_rank, train_as_rank
 from onmt.training.distributed.parameter_servers import run_task
@@ -153,7 +154,7 @@ class Runner:
         )
         if predictions_file:
             config = replace(config, eval=replace(config.eval, save_eval_predictions=True))
-            refuse_to_overwrite(predictions_file, protected_files(model, config.data, prefixes))
+            refuse_to_overwrite(predictions_file, _protected_files(model, config.data, prefixes))
         with self._session() as session:
             evaluator = Evaluator(model, config, features_file, labels_file)
             step = restore(session, model, prefixes)
@@ -247,7 +248,7 @@ class Runner:
                 engine.shortlist = Shortlist.from_lexicon(shortlist, engine.vocabularies())
                 others.append(shortlist[0] if isinstance(shortlist, tuple) else shortlist)
             engine.warm_up(decoding, bool(aligns))
-            protected = protected_files(model, config.data, prefixes)
+            protected = _protected_files(model, config.data, prefixes)
             with open_results(predictions_file, paths + others, protected) as output:
                 print_translations(engine, corpora, config.infer, seed, output, log_time)
 
@@ -269,7 +270,7 @@ class Runner:
             options = DecodingOptions.of(model.task, config, n_best=1)
             graph = ServingGraph(model, options, searches=False)
             restore(session, model, prefixes)
-            protected = protected_files(model, config.data, prefixes)
+            protected = _protected_files(model, config.data, prefixes)
             with open_results(output_file, paths, protected) as output:
                 print_scores(InferenceEngine.of(session, graph), corpus, config.score, output)
 
@@ -347,3 +348,14 @@ def _only(files: Paths | None, name: str) -> PathLike:
     if len(paths) != 1:
         raise UserError(f"{name} names {len(paths)} files, but this run takes one.")
     return paths[0]
+
+
+def _protected_files(model: Model, data: Data, prefixes: Sequence[Path]) -> list[PathLike]:
+    """The corpora, and the model's own files."""
+    files: list[PathLike] = list(data.corpora)
+    files += (x for prefix in prefixes for x in ModelDirectory(prefix.parent).model_files())
+    for inputter in model.examples.texts:
+        files.append(inputter.vocabulary.path)
+        if isinstance(inputter.tokenizer, OpenNMTTokenizer):
+            files += inputter.tokenizer.files().values()
+    return files

@@ -19,7 +19,7 @@ from onmt.inference.requests import Request, ScoreRequest
 from onmt.inference.results import Hypothesis, Score, Translation
 from onmt.inference.scheduler import results_in_order
 from onmt.inference.shortlists import ShortlistOption
-from onmt.models.model import Task
+from onmt.tasks import Task
 
 # What only documents need is imported when one comes, so that a sentence does not wait for it.
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ from onmt.config.documents import read_yaml, to_yaml
 from onmt.config.merging import load_config
 from onmt.converters.importing import import_model, is_own_model
 from onmt.errors import UserError
-from onmt.models.model import Task
 from onmt.runner import Runner
+from onmt.tasks import Task
 from onmt.text.lines import read_lines, require_empty
 from onmt.translator import Translator
 from runtime.backends import available_kernels, has_fast_bfloat16

@@ -8,9 +8,10 @@ import numpy as np
 
 import runtime as rt
 from onmt.checkpoints.binding import trained_model
-from onmt.checkpoints.checkpoint import RECORD_TENSOR, Checkpoint, require_finite, weight_names
+from onmt.checkpoints.checkpoint import RECORD_TENSOR, Checkpoint, weight_names
 from onmt.checkpoints.directory import ModelDirectory, open_checkpoint, reading
 from onmt.checkpoints.rewriting import rewrite, tensors_of
+from onmt.checkpoints.stored import require_finite
 from onmt.errors import UserError
 
 logger = logging.getLogger(__name__)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import runtime as rt
+from onmt.checkpoints.stored import require_finite
 from onmt.compat.checkpoints import OPTIMIZER_SCOPE, OriginalTensors, recorded_vocabularies
 from onmt.errors import UserError
 from onmt.inputters.text import Embedder
@@ -52,16 +53,6 @@ def weight_names(names: Collection[str]) -> list[str]:
         and name.rpartition("/")[0] not in names
         and not name.startswith((RECORD_TENSOR, OPTIMIZER_SCOPE))
     ]
-
-
-def require_finite(name: str, tensor: np.ndarray, source: Path) -> np.ndarray:
-    """Rejects NaN and infinity, which decoding would hide as empty or, in int8, fluent output."""
-    if tensor.dtype.kind == "f" and not np.isfinite(tensor).all():
-        raise UserError(
-            f"{source} is damaged: {name} has a value that is not finite (NaN or infinity). "
-            "Use an earlier checkpoint."
-        )
-    return tensor
 
 
 def fingerprints(model: Model) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import runtime as rt
 from onmt.checkpoints.architecture import PYTHON_FILE, YAML_FILE, architecture_file, model_from_file
 from onmt.checkpoints.checkpoint import Checkpoint, Record, write_checkpoint
+from onmt.checkpoints.stored import checkpoints_in
 from onmt.config.documents import read_yaml, to_yaml
 from onmt.config.tokenization import TOKENIZER_FILE, tokenizer_files
 from onmt.errors import UserError
@@ -55,14 +55,7 @@ class ModelDirectory:
         return model_from_file(self.architecture)
 
     def checkpoints(self) -> list[Path]:
-        """Returns the prefixes, oldest first: from the `checkpoint` file, or else by scanning."""
-        if listed := list_checkpoints(self.path):
-            return listed
-        found = (
-            re.fullmatch(r"model\.ckpt-(\d+)\.index", x.name) for x in self.path.glob("*.index")
-        )
-        steps = sorted(int(match[1]) for match in found if match)
-        return [self.path / f"model.ckpt-{step}" for step in steps]
+        return checkpoints_in(self.path)
 
     def latest(self) -> Path | None:
         return next(reversed(self.checkpoints()), None)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from onmt.checkpoints.checkpoint import Checkpoint, require_finite, weight_names
+from onmt.checkpoints.checkpoint import Checkpoint, weight_names
 from onmt.checkpoints.directory import BEST, ModelDirectory, open_checkpoint, reading
+from onmt.checkpoints.stored import require_finite
 from onmt.compat.checkpoints import TOKEN_LIST_SUFFIX
 from onmt.errors import UserError
 from onmt.text.vocabulary import ImportedVocabulary, Vocabulary

@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     from onmt.data.corpus import Column, Corpus
     from onmt.data.word_alignment import estimate_lexicon
-    from onmt.models.model import Task
+    from onmt.tasks import Task
     from onmt.text.lines import open_output
     from onmt.translator import Translator
 

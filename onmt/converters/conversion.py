@@ -9,8 +9,9 @@ import numpy as np
 
 import runtime as rt
 from onmt.checkpoints.architecture import catalog_model
-from onmt.checkpoints.checkpoint import RECORD_TENSOR, Record, fingerprints, require_finite
+from onmt.checkpoints.checkpoint import RECORD_TENSOR, Record, fingerprints
 from onmt.checkpoints.directory import ModelDirectory
+from onmt.checkpoints.stored import require_finite
 from onmt.config.checking import check
 from onmt.converters.weights import Stored
 from onmt.errors import UserError

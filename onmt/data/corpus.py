@@ -18,6 +18,7 @@ from onmt.text.vocabulary import Vocabulary
 logger = logging.getLogger(__name__)
 
 MAX_TOKENS = 8192
+MAX_CHARACTERS = 128  # Of a token, for a model that reads its characters.
 _SAMPLED_LINES = 2000
 
 

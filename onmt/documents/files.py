@@ -12,7 +12,7 @@ from onmt.inference.engine import InferenceEngine
 from onmt.inference.options import DecodingOptions
 from onmt.inference.requests import TranslationRequest
 from onmt.inference.results import Translation
-from onmt.models.model import Task
+from onmt.tasks import Task
 from onmt.text.languages import base_code
 
 Run = Callable[[Sequence[TranslationRequest]], Sequence[Translation]]

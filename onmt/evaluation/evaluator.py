@@ -18,7 +18,8 @@ from onmt.inference.options import DecodingOptions
 from onmt.inference.preprocessing import corpus_scores, corpus_translations
 from onmt.inference.scheduler import results_in_order
 from onmt.inference.signatures import ServingGraph
-from onmt.models.model import Model, Task
+from onmt.models.model import Model
+from onmt.tasks import Task
 from onmt.text.lines import open_output, single_spaced
 
 logger = logging.getLogger(__name__)

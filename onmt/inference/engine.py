@@ -2,26 +2,22 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import runtime as rt
 from onmt.errors import UserError
 from onmt.inference.exports import ExportSettings
+from onmt.inference.keys import ATTENTION_STATE, NEW, SENTENCE_OPTIONS, SHARED_OPTIONS, STATE
 from onmt.inference.options import DecodingOptions
 from onmt.inference.requests import Request, ScoreRequest, TranslationRequest
 from onmt.inference.results import Decoded, Score, Translation, empty_translation, postprocess
 from onmt.inference.shortlists import NOT_TAKEN, Shortlist, Vocabularies
-from onmt.inference.signatures import (
-    ATTENTION_STATE,
-    NEW,
-    SENTENCE_OPTIONS,
-    SHARED_OPTIONS,
-    STATE,
-    ServingGraph,
-)
 from onmt.inference.sources import Sources, padded
-from onmt.models.model import Task
+from onmt.tasks import Task
 from runtime.saved_model import DEFAULT_SIGNATURE
+
+if TYPE_CHECKING:
+    from onmt.inference.signatures import ServingGraph
 
 # A search's state, by the keys of its signatures. The values are the session's own.
 State = dict[str, Any]
@@ -69,7 +65,7 @@ class InferenceEngine:
         self.shortlist: Shortlist | None = None
 
     @classmethod
-    def of(cls, session: rt.Session, graph: ServingGraph) -> "InferenceEngine":
+    def of(cls, session: rt.Session, graph: "ServingGraph") -> "InferenceEngine":
         """For a graph that was built in this process. The session must have the weights."""
         for table in graph.tables:
             table.tokens.load(table.vocabulary.tokens, session)

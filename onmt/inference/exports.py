@@ -4,7 +4,7 @@ import dataclasses
 import operator
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from onmt.config.checking import check, to_config
 from onmt.config.documents import read_yaml
@@ -12,7 +12,7 @@ from onmt.config.schema import LANGUAGE_KEYS
 from onmt.config.tokenization import TOKENIZER_FILE, load_tokenizer
 from onmt.errors import UserError
 from onmt.inference.options import DecodingOptions
-from onmt.models.model import Model, Task
+from onmt.tasks import Task
 from onmt.text.tokenizers import (
     SPACES,
     CharacterTokenizer,
@@ -22,6 +22,9 @@ from onmt.text.tokenizers import (
     WholeLine,
 )
 from onmt.text.vocabulary import SpecialTokens
+
+if TYPE_CHECKING:
+    from onmt.models import Model
 
 SETTINGS_FILE = Path("assets.extra", "export.yml")
 PLAIN_TOKENIZERS = {kind.__name__: kind for kind in (SpaceTokenizer, CharacterTokenizer, WholeLine)}
@@ -50,7 +53,7 @@ class ExportSettings:
     languages: Sequence[str | None] = (None, None)  # The source's and the target's, by default.
 
     @classmethod
-    def of(cls, model: Model, options: DecodingOptions) -> "ExportSettings":
+    def of(cls, model: "Model", options: DecodingOptions) -> "ExportSettings":
         examples = model.examples
         suffixes = [*examples.features_inputter.suffixes(), ""]
         parts = zip(examples.readers(), suffixes, examples.columns(), strict=False)

@@ -5,16 +5,16 @@ import itertools
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
-from onmt.checkpoints.directory import ModelDirectory
-from onmt.config.schema import Data
 from onmt.data.corpus import Column, Corpus, by_corpus, open_files
 from onmt.data.stream import read_in_pieces, read_standard_input
 from onmt.errors import UserError
-from onmt.models.model import Model, Task
+from onmt.tasks import Task
 from onmt.text.lines import STANDARD_INPUT, open_output
-from onmt.text.tokenizers import OpenNMTTokenizer
+
+if TYPE_CHECKING:
+    from onmt.models import Model
 
 PathLike = str | Path
 
@@ -46,7 +46,7 @@ def to_translate(
     return itertools.chain([next(pieces)], pieces)  # A fault in the first precedes any output.
 
 
-def to_score(model: Model, paths: Sequence[PathLike], target: PathLike | None) -> Corpus:
+def to_score(model: "Model", paths: Sequence[PathLike], target: PathLike | None) -> Corpus:
     """A language model scores its features."""
     if not model.task.writes_text:
         raise UserError("score is for models that write text. Measure this one with eval.")
@@ -74,14 +74,3 @@ def open_results(
         return contextlib.nullcontext(sys.stdout)
     files = [name for x in inputs for name in _named([x])]
     return open_output(path, [*files, *protected], streams=True)
-
-
-def protected_files(model: Model, data: Data, prefixes: Sequence[Path]) -> list[PathLike]:
-    """The corpora, and the model's own files."""
-    files: list[PathLike] = list(data.corpora)
-    files += (x for prefix in prefixes for x in ModelDirectory(prefix.parent).model_files())
-    for inputter in model.examples.texts:
-        files.append(inputter.vocabulary.path)
-        if isinstance(inputter.tokenizer, OpenNMTTokenizer):
-            files += inputter.tokenizer.files().values()
-    return files

@@ -1,7 +1,8 @@
 """The inputs of a signature: tokens and characters as strings, and vectors."""
 
 import runtime as rt
-from onmt.inputters.characters import MAX_CHARACTERS, NO_CHARACTER, CharEmbedder
+from onmt.data.corpus import MAX_CHARACTERS
+from onmt.inputters.characters import NO_CHARACTER, CharEmbedder
 from onmt.inputters.examples import ExampleInputter
 from onmt.inputters.inputter import Leaf
 from onmt.inputters.text import TextInputter

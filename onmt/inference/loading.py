@@ -5,18 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import runtime as rt
-from onmt.checkpoints.binding import bind
-from onmt.checkpoints.checkpoint import require_finite
-from onmt.checkpoints.directory import ModelDirectory, find_checkpoint, open_checkpoint
-from onmt.checkpoints.ensembles import joined, restore
-from onmt.config.checking import check, to_config
+from onmt.checkpoints.stored import checkpoints_in, require_finite
 from onmt.config.session import chosen_device, open_session
 from onmt.errors import UserError
 from onmt.inference.engine import InferenceEngine
 from onmt.inference.exports import SETTINGS_FILE, read_settings, versions
-from onmt.inference.options import DecodingOptions
 from onmt.inference.shortlists import SHORTLIST_FILE, Shortlist, ShortlistOption
-from onmt.inference.signatures import ServingGraph
 from runtime import saved_model
 
 
@@ -39,8 +33,10 @@ def load_engine(
         if exports:
             engine = _load_export(exports[0], config, compute_type, device)
         else:
-            prefixes = list(map(find_checkpoint, paths))
-            engine = _load_checkpoints(prefixes, config, compute_type, device)
+            # Only now, since an export needs none of the models' code.
+            from onmt.inference.building import build_engine
+
+            engine = build_engine(paths, config, compute_type, device)
         if shortlist is not None:
             engine.shortlist = Shortlist.from_lexicon(shortlist, engine.vocabularies())
         elif exports and (stored := exports[0] / SHORTLIST_FILE).exists():
@@ -51,7 +47,7 @@ def load_engine(
 
 
 def export_at(path: Path) -> Path | None:
-    if path.is_dir() and not ModelDirectory(path).latest():
+    if path.is_dir() and not checkpoints_in(path):
         path = next(reversed(versions(path).values()), path)
     is_export = (path / saved_model.FILE_NAME).exists() or (path / SETTINGS_FILE.parent).exists()
     return path if is_export else None
@@ -78,20 +74,3 @@ def _load_export(
     if any(not x.tokenizer and ranks.get(f"tensor{x.suffix}") != 3 for x in settings.sources):
         raise UserError(f"The settings of the export {path} do not fit its graph.")
     return InferenceEngine(session, signatures, settings)
-
-
-def _load_checkpoints(
-    prefixes: Sequence[Path], config: Any, compute_type: str | None, device: str | None
-) -> InferenceEngine:
-    open_checkpoint(prefixes[0])  # First, since it has the format's version.
-    directory = ModelDirectory(prefixes[0].parent)
-    model = directory.load_model()
-    settings = check(directory.settings(), model.data_keys())
-    bind(model, data := settings.get("data", {}), directory)
-    if len(prefixes) > 1:
-        model = joined(model, None, prefixes[1:], data)
-    session = open_session(model.asks_float16, config, compute_type, device, Path())
-    with session.graph.as_default():
-        graph = ServingGraph(model, DecodingOptions.of(model.task, to_config(settings)))
-        restore(session, model, prefixes)
-    return InferenceEngine.of(session, graph)

@@ -8,7 +8,7 @@ from onmt.config import values
 from onmt.config.schema import Config, Options, Params
 from onmt.errors import UserError
 from onmt.inference.noise import Noise
-from onmt.models.model import Task
+from onmt.tasks import Task
 
 _TYPES = {field.name: field.type for field in dataclasses.fields(Params)}
 

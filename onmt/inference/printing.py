@@ -11,7 +11,7 @@ from onmt.inference.engine import InferenceEngine
 from onmt.inference.preprocessing import corpus_scores, corpus_translations
 from onmt.inference.results import Hypothesis
 from onmt.inference.scheduler import results_in_order
-from onmt.models.model import Task
+from onmt.tasks import Task
 
 logger = logging.getLogger(__name__)
 

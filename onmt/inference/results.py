@@ -11,7 +11,7 @@ from onmt.errors import UserError
 from onmt.inference.exports import ExportSettings
 from onmt.inference.noise import noise_for
 from onmt.inference.requests import TranslationRequest
-from onmt.models.model import Task
+from onmt.tasks import Task
 
 
 @dataclass(frozen=True)

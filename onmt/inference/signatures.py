@@ -9,33 +9,19 @@ import runtime as rt
 from onmt.errors import UserError
 from onmt.inference.exports import ExportSettings
 from onmt.inference.inputs import SignatureInputs, Table, as_sequences
+from onmt.inference.keys import ATTENTION_STATE, NEW, SENTENCE_OPTIONS, SHARED_OPTIONS, STATE
 from onmt.inference.options import DecodingOptions
 from onmt.inference.shortlists import Vocabularies
 from onmt.inputters import WordEmbedder
 from onmt.layers.sequences import Sequences
 from onmt.models import SequenceToSequence
 from onmt.models.generator import Generator
-from onmt.models.model import Model, Task
+from onmt.models.model import Model
 from onmt.search import BeamSearch, Hypotheses, Sampler
 from onmt.search.beam import NO_LIMIT, in_order
 from onmt.search.state import SearchState
+from onmt.tasks import Task
 from runtime.saved_model import DEFAULT_SIGNATURE, Signature
-
-# The options that the sentences of one search share, and those that each may have of its own.
-SHARED_OPTIONS = ("beam_width", "sampling_topk")
-SENTENCE_OPTIONS = (
-    "length_penalty",
-    "length_penalty_offset",
-    "beam_early_stopping",
-    "maximum_iterations",
-    "minimum_decoding_length",
-    "sampling_temperature",
-    "repetition_penalty",
-    "no_repeat_ngram_size",
-)
-# How the keys of a search's state start. The attention's are left out when nobody wants it.
-STATE, ATTENTION_STATE = "state/", "state/attention/"
-NEW = "new/"  # Before those of the second state that `join` takes.
 
 
 def default_outputs(task: Task, found: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from onmt.data.corpus import MAX_TOKENS, pad
+from onmt.data.corpus import MAX_CHARACTERS, MAX_TOKENS, pad
 from onmt.errors import UserError
 from onmt.inference.exports import Field
 from onmt.inference.requests import Example
-from onmt.inputters.characters import MAX_CHARACTERS
 from onmt.text.tokenizers import Tokenizer
 from onmt.text.vocabulary import PADDING
 

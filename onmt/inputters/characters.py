@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import runtime as rt
-from onmt.data.corpus import Padded, pad
+from onmt.data.corpus import MAX_CHARACTERS, Padded, pad
 from onmt.inputters.text import Embedder
 from onmt.layers.cell_stack import CellClass, CellStack
 from onmt.layers.convolution import Convolution
@@ -14,7 +14,6 @@ from onmt.layers.sequences import Sequences
 from onmt.text.tokenizers import Tokenizer
 
 # Longer words, such as URLs, are truncated, since a whole batch is padded to its longest word.
-MAX_CHARACTERS = 128
 NO_CHARACTER = -1
 
 

@@ -17,8 +17,9 @@ from onmt.layers.pooling import Pooling
 from onmt.layers.sequences import Sequences
 from onmt.models.label_metrics import SCHEMES, accuracy, span_metrics
 from onmt.models.loss_options import LossOptions
-from onmt.models.model import Losses, Model, Source, Task, Tokens
+from onmt.models.model import Losses, Model, Source, Tokens
 from onmt.search import BeamSearch, Hypotheses
+from onmt.tasks import Task
 from onmt.text.tokenizers import SPACES, WholeLine
 
 logger = logging.getLogger(__name__)

@@ -8,8 +8,9 @@ from onmt.inputters.examples import ExampleInputter
 from onmt.inputters.word_embedder import WordEmbedder
 from onmt.layers.sequences import Sequences
 from onmt.models.generator import Generator
-from onmt.models.model import Source, Task
+from onmt.models.model import Source
 from onmt.search.beam import Prefix
+from onmt.tasks import Task
 
 
 class LanguageModel(Generator):

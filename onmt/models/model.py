@@ -1,6 +1,5 @@
 """The model interface."""
 
-import enum
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,24 +12,11 @@ from onmt.layers.output import OutputLayer
 from onmt.layers.sequences import Sequences
 from onmt.models.loss_options import LossOptions
 from onmt.search import BeamSearch, Hypotheses
+from onmt.tasks import Task
 
 # One feature for each leaf of the model's inputter.
 Source = Sequence[Sequences]
 Tokens = Sequence[Sequence[str]]
-
-
-class Task(enum.Enum):
-    """What a model predicts: a translation, a continuation, a tag per token, or a class."""
-
-    TRANSLATION = "translation"
-    LANGUAGE = "language"
-    TAGGING = "tagging"
-    CLASSIFICATION = "classification"
-
-    @property
-    def writes_text(self) -> bool:
-        """Whether the model generates text, as translation and language models do."""
-        return self in (Task.TRANSLATION, Task.LANGUAGE)
 
 
 class Losses(NamedTuple):

@@ -12,7 +12,8 @@ from onmt.inputters.inputter import Inputter
 from onmt.inputters.word_embedder import WordEmbedder
 from onmt.layers.sequences import Sequences, as_list
 from onmt.models.generator import Generator
-from onmt.models.model import Source, Task
+from onmt.models.model import Source
+from onmt.tasks import Task
 
 
 class EmbeddingsSharingLevel(enum.IntEnum):

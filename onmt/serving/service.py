@@ -20,10 +20,10 @@ from onmt.inference.results import Translation
 from onmt.inference.scheduler import Scheduler
 from onmt.inference.signatures import default_outputs
 from onmt.inference.sources import Sources
-from onmt.models.model import Task
 from onmt.serving.limits import Code, Limits, Refusal
 from onmt.serving.metrics import Metrics
 from onmt.serving.versions import Servable, Versions
+from onmt.tasks import Task
 from runtime.saved_model import DEFAULT_SIGNATURE
 
 logger = logging.getLogger(__name__)

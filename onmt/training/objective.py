@@ -15,7 +15,7 @@ from onmt.errors import UserError
 from onmt.inputters import WordEmbedder
 from onmt.models import Model
 from onmt.models.loss_options import GuidedAlignment, LossOptions
-from onmt.models.model import Task
+from onmt.tasks import Task
 from onmt.training.shape_bucketing import padded_to_bucket
 from runtime.backends.reference import Backend
 

@@ -7,7 +7,7 @@ from onmt.documents.translating import Engine, SegmentTranslator
 from onmt.formats.documents import open_document
 from onmt.inference.options import DecodingOptions
 from onmt.inference.results import Hypothesis, Translation
-from onmt.models.model import Task
+from onmt.tasks import Task
 from onmt.text.tokenizers import SPACES
 
 

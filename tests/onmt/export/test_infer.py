@@ -1,5 +1,7 @@
 """`infer` takes an export as it takes a checkpoint."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -56,3 +58,12 @@ def test_a_multilingual_export_takes_its_language(project):
         where = "--checkpoint_path", path, "--predictions_file", f"{path}.{code}"
         project.bare(*words, *scores, *where, "--target_language", code)
     assert read_lines("model.fr") == read_lines("base.fr") != read_lines("base.de")
+
+
+def test_an_export_starts_without_the_models_code(exported):
+    program = "import sys, onmt.cli.main as m; m.main(sys.argv[1:]); print(*sys.modules)"
+    words = "infer", "--checkpoint_path", "base", "--features_file", write("in", "a b")
+    output = subprocess.check_output([sys.executable, "-c", program, *words], text=True)
+    translation, modules = output.splitlines()
+    assert translation == "B A"
+    assert not {"onmt.models", "onmt.layers", "onmt.training"} & set(modules.split())

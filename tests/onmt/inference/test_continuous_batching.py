@@ -18,7 +18,7 @@ from onmt.inference.engine import InferenceEngine
 from onmt.inference.options import DecodingOptions
 from onmt.inference.preprocessing import translation_requests
 from onmt.inference.signatures import ServingGraph
-from onmt.models.model import Task
+from onmt.tasks import Task
 from tests.onmt.compat import record_originals
 from tests.onmt.models.test_parts import sentences_of
 from tests.onmt.project import MODEL, TRANSFORMER, read_lines, write
