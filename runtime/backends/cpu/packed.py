@@ -49,8 +49,8 @@ def quantized_weights(
         weights = StoredMatrix.of(weights)
     if weights.quantized and weights.use and weights.use.serves(use):
         return weights.quantized()
-    if not use.is_transposed:
-        weights = StoredMatrix.of(weights.read().T)
+    if not use.is_transposed:  # One copy, since `quantize` reads it twice.
+        weights = StoredMatrix.of(contiguous(weights.read().T))
     return quantize(native, weights, use.is_rectified)
 
 
