@@ -32,7 +32,7 @@ from onmt.inference.engine import InferenceEngine
 from onmt.inference.files import PathLike, open_results, to_score, to_translate
 from onmt.inference.options import DecodingOptions
 from onmt.inference.printing import print_scores, print_translations
-from onmt.inference.shortlists import Shortlist, ShortlistOption
+from onmt.inference.shortlists import Shortlist, ShortlistOption, lexicon_path
 from onmt.inference.signatures import ServingGraph
 from onmt.models import Model
 from onmt.text.lines import refuse_to_overwrite
@@ -246,7 +246,7 @@ class Runner:
             engine = InferenceEngine.of(session, graph)
             if shortlist is not None:
                 engine.shortlist = Shortlist.from_lexicon(shortlist, engine.vocabularies())
-                others.append(shortlist[0] if isinstance(shortlist, tuple) else shortlist)
+                others.append(lexicon_path(shortlist))
             engine.warm_up(decoding, bool(aligns))
             protected = _protected_files(model, config.data, prefixes)
             with open_results(predictions_file, paths + others, protected) as output:

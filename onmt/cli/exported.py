@@ -18,6 +18,7 @@ from onmt.inference.files import open_results, to_translate
 from onmt.inference.loading import load_engine
 from onmt.inference.preprocessing import call_options
 from onmt.inference.printing import print_translations
+from onmt.inference.shortlists import lexicon_path
 from runtime.saved_model import FILE_NAME
 
 
@@ -37,7 +38,7 @@ def infer(args: Namespace, export: Path) -> None:
     seed = secrets.randbits(32) if args.seed is None else args.seed
     if args.log_prediction_time:
         engine.warm_up(engine.settings.options, bool(section.with_alignments))
-    lexicon = args.shortlist[0] if isinstance(args.shortlist, tuple) else args.shortlist
+    lexicon = args.shortlist and lexicon_path(args.shortlist)
     read = filter(None, [*args.config, args.session_config, args.prefix_file, lexicon])
     protected = [*read, export / FILE_NAME, *export.glob("variables/*"), *export.glob("assets*/*")]
     with open_results(args.predictions_file, args.features_file, protected) as output:

@@ -18,7 +18,9 @@ from onmt.text.vocabulary import Vocabulary
 logger = logging.getLogger(__name__)
 
 MAX_TOKENS = 8192
-MAX_CHARACTERS = 128  # Of a token, for a model that reads its characters.
+# A model that reads characters truncates longer tokens, such as URLs, since a whole batch is padded
+# to its longest token.
+MAX_CHARACTERS = 128
 _SAMPLED_LINES = 2000
 
 

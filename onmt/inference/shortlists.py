@@ -96,6 +96,10 @@ class Shortlist(NamedTuple):
         return cls(vocabularies, first, starts, targets[chosen])
 
 
+def lexicon_path(option: ShortlistOption) -> str:
+    return _parsed(option)[0]
+
+
 def _parsed(option: Any) -> tuple[str, int, int]:
     match (option, FREQUENT, BEST) if isinstance(option, str | os.PathLike) else option:
         case [str() | os.PathLike() as path, int(frequent), int(best)] if min(frequent, best) >= 0:

@@ -13,7 +13,6 @@ from onmt.layers.pooling import Pooling
 from onmt.layers.sequences import Sequences
 from onmt.text.tokenizers import Tokenizer
 
-# Longer words, such as URLs, are truncated, since a whole batch is padded to its longest word.
 NO_CHARACTER = -1
 
 

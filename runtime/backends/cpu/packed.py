@@ -87,9 +87,9 @@ class Packed(Layout):
         """`compute_type` is for a matrix of floats."""
         rest: list[Any] = []
         if isinstance(matrix, QuantizedMatrix):
-            compute_type, (values, *rest) = "int8", matrix
+            compute_type, rest = "int8", [matrix.scales, matrix.channels, matrix.is_rectified]
             depth, units = matrix.channels.shape[1], len(matrix.values)
-            matrix = values.view(np.float32).T  # The GEMM takes four values as one word.
+            matrix = matrix.values.view(np.float32).T  # The GEMM takes four values as one word.
         else:
             depth, units = matrix.shape
         kind = COMPUTE_TYPES.index(compute_type)
