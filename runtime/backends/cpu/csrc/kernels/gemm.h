@@ -12,6 +12,7 @@ enum {
     BLOCK_COLUMNS = 1024,
     // One tile's rows cost little to copy again, and threads that share small blocks end together.
     THIN_BLOCK_COLUMNS = 128,
+    IN_PLACE_COLUMNS = 12 * PANEL_COLUMNS,
     MIN_THREAD_WORK = 1 << 18, // In multiplications, or loads of equal cost.
 };
 
@@ -34,7 +35,8 @@ INLINE void copy_by_step(const float *x, Index step, Index rows, Slice s, const 
         Index r = 0;
         for (; k < s.whole && r + TILE_ROWS <= rows; r += TILE_ROWS) {
 #ifdef LOAD_PART
-            store(copy + r * COPY_STRIDE, load_words(x + r, TILE_ROWS, s, pairs), TILE_ROWS);
+            // A whole vector is stored faster, and the next step overwrites its end.
+            store(copy + r * COPY_STRIDE, load_words(x + r, TILE_ROWS, s, pairs), LANES);
 #else
             if (!pairs)
                 memcpy(copy + r * COPY_STRIDE, x + r, sizeof(float[TILE_ROWS]));
@@ -64,9 +66,8 @@ INLINE void copy_by_row(const float *x, const Matrix *m, Index rows, Slice s, co
     }
 }
 
-static void copy_block(const Matrix *m, Index row, Index rows, Slice s, bool by_step, bool pairs,
-                       float *copy) {
-    const float *x = m->data + row * m->row_stride + s.start * m->column_stride;
+static __attribute__((noinline)) void copy_block(const float *x, const Matrix *m, Index rows,
+                                                 Slice s, bool by_step, bool pairs, float *copy) {
     if (by_step)
         pairs ? copy_by_step(x, m->column_stride, rows, s, true, copy)
               : copy_by_step(x, m->column_stride, rows, s, false, copy);
@@ -115,10 +116,23 @@ INLINE void place_tile(Tile *t, const Gemm *p, Index k, Index row, Index column)
 }
 
 // A copy of x does not pay if few panels use it, unless its rows would crowd into a few cache sets.
-INLINE bool reads_in_place(const Gemm *p) {
-    const bool is_spread = p->x.row_stride < SLICE_DEPTH || p->x.row_stride % (SLICE_DEPTH / 2);
-    return HAS_FREE_STRIDE && p->format == FLOAT32 && p->x.column_stride == 1 && is_spread &&
-           p->units <= THIN_BLOCK_COLUMNS;
+INLINE bool reads_in_place(const Gemm *p, bool by_step) {
+    const Index stride = by_step ? p->x.column_stride : p->x.row_stride;
+    const bool is_spread = stride < SLICE_DEPTH || stride % (SLICE_DEPTH / 2);
+    return p->format == FLOAT32 && (by_step || p->x.column_stride == 1) && is_spread &&
+           p->units <= IN_PLACE_COLUMNS;
+}
+
+// A slice of some rows of x, as the kernels read it.
+INLINE BlockOfX block_of_x(const Gemm *p, Index row, Index rows, Slice s, bool by_step,
+                           float *copy) {
+    const Matrix *m = &p->x;
+    const float *x = m->data + row * m->row_stride + s.start * m->column_stride;
+    if (reads_in_place(p, by_step))
+        return (BlockOfX){x, TILE_ROWS * m->row_stride, m->row_stride, m->column_stride};
+    copy_block(x, m, rows, s, by_step, p->format == BFLOAT16, copy);
+    return (BlockOfX){copy, TILE_ROWS * COPY_STRIDE, by_step ? 1 : COPY_STRIDE,
+                      by_step ? TILE_ROWS : 1};
 }
 
 static void multiply_block(const Blocks *b, Index row, Index rows, Index left, Index right) {
@@ -130,8 +144,7 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     const bool may_be_sparse = (p->format != INT8 || p->is_rectified) && !HAS_MATRIX_PRODUCT;
     const Index tiles = divide_up(rows, TILE_ROWS);
     const Index total_depth = depth_in_words(p->x.columns, p->format);
-    const bool is_in_place = reads_in_place(p);
-    Tile t = {.x_stride = is_in_place ? p->x.row_stride : COPY_STRIDE, .out_stride = p->units};
+    Tile t = {.out_stride = p->units};
     const Index streams = tiles == 1 && rows < TILE_ROWS ? STREAMS : 1;
     t.is_streamed = p->is_streamed && streams > 1;
     t.ahead_step = divide_up(sizeof(float[PANEL_COLUMNS]), LINES_PER_WORD * tiles * streams);
@@ -139,15 +152,14 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     for (Index k = 0; k == 0 || k < total_depth; k += SLICE_DEPTH) {
         const Slice slice = slice_at(k, p->x.columns, p->x.column_stride, pairs);
         t.depth = slice.depth;
-        const float *x = is_in_place ? p->x.data + row * p->x.row_stride + k : own->copy;
-        if (!is_in_place)
-            copy_block(&p->x, row, rows, slice, by_step, pairs, own->copy);
+        const BlockOfX x = block_of_x(p, row, rows, slice, by_step, own->copy);
+        t.x_stride = by_step ? x.word : x.row;
         for (Index r = 0; p->row_sums && r < rows; r++)
             find_offset_terms(p->row_sums + ((row + r) * total_depth + k) / SEGMENT_WORDS,
                               t.depth / SEGMENT_WORDS, own->offset_terms + r);
         t.stream_stride = streams > 1 ? t.depth * sizeof(float[PANEL_COLUMNS]) / streams : 0;
         t.relu = p->relu && k + t.depth == total_depth;
-        if (may_be_sparse && list_nonzeros(x, t.x_stride, rows, t.depth, by_step, &own->sparse)) {
+        if (may_be_sparse && list_nonzeros(x, rows, t.depth, &own->sparse)) {
             t.offset_terms = own->offset_terms;
             const Index wide = SPARSE_PANELS * PANEL_COLUMNS;
             for (Index column = left; column < right; column += t.columns) {
@@ -165,7 +177,7 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
             t.columns = min_index(PANEL_COLUMNS, right - column);
             for (Index r = 0; r < rows; r += TILE_ROWS) {
                 place_tile(&t, p, k, row + r, column);
-                t.x = x + r * t.x_stride;
+                t.x = x.data + r / TILE_ROWS * x.tile;
                 t.offset_terms = own->offset_terms + r;
                 b->kernel(&t, min_index(TILE_ROWS, rows - r), by_step);
                 t.ahead += t.depth * LINES_PER_WORD * t.ahead_step;

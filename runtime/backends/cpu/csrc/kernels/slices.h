@@ -23,9 +23,12 @@ INLINE Slice slice_at(Index first, Index size, Index stride, bool pairs) {
 // Rounds to the nearest bfloat16, and on a tie to the even one, which is then in the upper half.
 #define ROUNDED(bits) ((bits) + 0x7FFF + ((bits) >> 16 & 1))
 #define PAIRED(low, high) (ROUNDED(low) >> 16 | (ROUNDED(high) & 0xFFFF0000u))
+#ifndef PAIR_BFLOAT16
+#define PAIR_BFLOAT16(low, high) PAIRED((Bits)low, (Bits)high)
+#endif
 
 INLINE Vector load_words(const float *x, Index n, Slice s, const bool pairs) {
-    return pairs ? (Vector)PAIRED((Bits)load(x, n), (Bits)load(x + s.partner, n)) : load(x, n);
+    return pairs ? (Vector)PAIR_BFLOAT16(load(x, n), load(x + s.partner, n)) : load(x, n);
 }
 
 INLINE Quad load_word_quad(const float *x, Slice s, const bool pairs) {

@@ -23,16 +23,14 @@ typedef struct {
 } SparseBlock;
 
 // Lists the words of a block of x that are not zero. Returns false once there seem to be too many.
-static bool list_nonzeros(const float *copy, Index stride, Index rows, Index depth, bool by_step,
-                          SparseBlock *block) {
-    const Index step = by_step ? TILE_ROWS : 1, leeway = rows / 16;
+static bool list_nonzeros(BlockOfX of, Index rows, Index depth, SparseBlock *block) {
+    const Index leeway = rows / 16;
     int32_t count = block->starts[0] = 0;
     for (Index r = 0; r < rows; r++) {
-        const Index within = by_step ? r % TILE_ROWS : 0;
-        const float *x = copy + (r - within) * stride + within;
+        const float *x = of.data + r / TILE_ROWS * of.tile + r % TILE_ROWS * of.row;
         for (Index k = 0; k < depth; k++) {
             uint32_t bits;
-            memcpy(&bits, x + k * step, sizeof bits);
+            memcpy(&bits, x + k * of.word, sizeof bits);
             block->words[count].offset = (int32_t)k * PANEL_COLUMNS;
             memcpy(&block->words[count].word, &bits, sizeof bits);
             count += bits != 0;

@@ -11,11 +11,14 @@ enum { MAX_BLOCK_ROWS = (128 + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS };
 // The rows of a copy of x are padded by one cache line, to avoid cache set conflicts.
 enum { COPY_STRIDE = SLICE_DEPTH + CACHE_LINE_FLOATS };
 
-// Rows of floats may be any distance apart, if there are registers for their addresses.
-#define HAS_FREE_STRIDE (TILE_ROWS <= 6)
-
 // A GEMM with few rows is memory-bound, and two prefetch streams are faster than one.
 enum { STREAMS = 2, LINES_PER_WORD = (PANEL_COLUMNS + CACHE_LINE_FLOATS - 1) / CACHE_LINE_FLOATS };
+
+// A block of x, in place or copied, with the strides between its tiles, rows and words.
+typedef struct {
+    const float *data;
+    Index tile, row, word;
+} BlockOfX;
 
 typedef struct {
     Index depth, columns, x_stride, out_stride;
@@ -55,8 +58,15 @@ INLINE void add_word(Vector *sums, const int rows, const float *x, Index x_row, 
         UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
             w[j] = part_of(load(panel + j * LANES, LANES), format, part);
         }
+        const float *pair = x;
         UNROLL for (int r = 0; r < rows; r++) {
-            Vector input = part_of(splat_word(x + r * x_row), format, part);
+            if (r && r % 2 == 0) {
+                pair += 2 * x_row;
+                // Or else the compiler keeps each row's address, and runs out of registers.
+                if (TILE_ROWS > 6 && !__builtin_constant_p(x_row))
+                    __asm__("" : "+r"(pair));
+            }
+            Vector input = part_of(splat_word(pair + r % 2 * x_row), format, part);
             UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
                 Vector *sum = &sums[r * TILE_VECTORS + j];
                 *sum = format == BFLOAT16 ? (Vector)ADD_BFLOAT16_DOT(*sum, input, w[j])
@@ -144,12 +154,11 @@ static __attribute__((noinline, unused)) void finish_narrow_tile(const Tile *t, 
                         format);
 }
 
-// `by_step` gives the layout of the copy of x: as [depth][TILE_ROWS], or else by rows.
+// With `by_step`, the rows of x are adjacent in memory, and otherwise the words of a row. Along the
+// other axis, floats may have any stride, so that they need no copy.
 INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, const Format format) {
-    const Index x_row = by_step                                ? 1
-                        : HAS_FREE_STRIDE && format == FLOAT32 ? t->x_stride
-                                                               : COPY_STRIDE,
-                x_step = by_step ? TILE_ROWS : 1;
+    const Index stride = format == FLOAT32 ? t->x_stride : by_step ? TILE_ROWS : COPY_STRIDE;
+    const Index x_row = by_step ? 1 : stride, x_step = by_step ? stride : 1;
     const float *x = t->x, *panel = t->panel;
     const char *ahead = t->ahead;
     for (int r = 0; r < rows; r++) {
@@ -193,6 +202,8 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
                     stream ^= t->stream_stride;
                 prefetch_weights(ahead + stream, is_short && t->is_streamed);
             }
+            if (by_step && format == FLOAT32)
+                __builtin_prefetch(x + TILE_ROWS + CACHE_LINE_FLOATS);
 #if HAS_MATRIX_PRODUCT
             add_word_pairs(word_sums, rows, x, x_row, x_step, panel, true);
 #else
