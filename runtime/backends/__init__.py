@@ -62,7 +62,7 @@ def _chosen_kernels() -> str:
 
 def has_fast_bfloat16() -> bool:
     """Whether the processor multiplies bfloat16 itself. Elsewhere it only saves memory traffic."""
-    return _chosen_kernels().endswith("bf16")
+    return _chosen_kernels() in ("amx", "avx512_bf16")
 
 
 def create_backend(

@@ -1,4 +1,4 @@
-// What the three files for AVX-512 share: 32 registers of 16 floats.
+// What the files for AVX-512 share: 32 registers of 16 floats.
 #pragma once
 
 // These versions of Clang name the vectors' width as a feature of its own.
@@ -9,7 +9,9 @@
 #endif
 
 #define LANES 16
+#ifndef TILE_ROWS
 #define TILE_ROWS 12
+#endif
 #define TILE_VECTORS 2
 #define MULTIPLY_ADD _mm512_fmadd_ps
 #define MAXIMUM _mm512_max_ps
@@ -18,3 +20,8 @@
 #define FIRST_LANES(count) ((__mmask16)((1u << (count)) - 1))
 #define LOAD_PART(source, count, rest) _mm512_mask_loadu_ps(rest, FIRST_LANES(count), source)
 #define STORE_PART(target, count, x) _mm512_mask_storeu_ps(target, FIRST_LANES(count), x)
+
+// BF16's conversion puts all low values first, so each is then moved next to its partner.
+#define CONVERT_AND_PAIR(low, high)                                                                \
+    _mm512_permutexvar_epi16((__m512i)(lane_numbers() * 0x10001 + (LANES << 16)),                  \
+                             (__m512i)_mm512_cvtne2ps_pbh(high, low))

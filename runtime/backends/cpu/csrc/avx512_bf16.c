@@ -7,10 +7,7 @@
 BEGIN_TARGET(AVX512 ",avx512bf16")
 
 #define ADD_BFLOAT16_DOT(sum, x, w) _mm512_dpbf16_ps(sum, (__m512bh)x, (__m512bh)w)
-// The conversion puts all low values first, so each is then moved next to its partner.
-#define PAIR_BFLOAT16(low, high)                                                                   \
-    _mm512_permutexvar_epi16((__m512i)(lane_numbers() * 0x10001 + (LANES << 16)),                  \
-                             (__m512i)_mm512_cvtne2ps_pbh(high, low))
+#define PAIR_BFLOAT16 CONVERT_AND_PAIR
 #include "kernels/gemm.h"
 
 void multiply_avx512_bf16(int threads, const Gemm *p) { multiply_bfloat16(threads, p); }

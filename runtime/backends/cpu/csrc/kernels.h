@@ -314,12 +314,16 @@ void multiply_neon_i8mm(int threads, const Gemm *);
 void multiply_neon_bfmmla(int threads, const Gemm *);
 void multiply_avx512_vnni(int threads, const Gemm *);
 void multiply_avx512_bf16(int threads, const Gemm *);
+void multiply_amx(int threads, const Gemm *);
 
 #if defined(__x86_64__) && (__GNUC__ >= 10 || __clang_major__ >= 10)
 #define HAS_BF16_INTRINSICS
 #endif
 #if defined(__x86_64__) && (__GNUC__ >= 11 || __clang_major__ >= 13)
 #define HAS_AVX_VNNI_INTRINSICS
+#endif
+#if defined(HAS_AVX_VNNI_INTRINSICS) && defined(__linux__)
+#define HAS_AMX_INTRINSICS
 #endif
 #if defined(__aarch64__) && (__GNUC__ >= 10 || __clang_major__ >= 13)
 #define HAS_ARM_MATRIX_INSTRUCTIONS

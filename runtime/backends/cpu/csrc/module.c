@@ -10,7 +10,7 @@
 #include <structmember.h>
 
 // The tables that this processor can run, slowest first.
-static KernelTable usable[6];
+static KernelTable usable[7];
 static int usable_count;
 
 Index level2_cache_bytes = 512 << 10, victim_cache_bytes;
@@ -42,6 +42,12 @@ static void find_usable_tables(void) {
 #ifdef HAS_BF16_INTRINSICS
     if (has.avx512_bf16)
         add_table("avx512_bf16", table)->multiply[BFLOAT16] = multiply_avx512_bf16;
+#endif
+#ifdef HAS_AMX_INTRINSICS
+    if (has.amx) {
+        table = add_table("amx", table);
+        table->multiply[BFLOAT16] = table->multiply[INT8] = multiply_amx;
+    }
 #endif
 #elif defined(__aarch64__)
     if (has.dot_product)

@@ -2,6 +2,10 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#ifdef __linux__
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
 
 typedef struct {
     unsigned a, b, c, d;
@@ -13,6 +17,16 @@ static Registers leaf(unsigned number, unsigned part) {
 }
 
 static bool has(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+// Linux saves AMX's tile registers only for a process that has asked for them.
+static bool may_use_tiles(void) {
+#ifdef __linux__
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    return !syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA);
+#else
+    return false;
+#endif
+}
 
 Processor find_processor(void) {
     const Registers basic = leaf(1, 0), extended = leaf(7, 0);
@@ -31,6 +45,9 @@ Processor find_processor(void) {
                has(extended.b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
     p.avx512_vnni = p.avx512 && extended.c & 1 << 11;
     p.avx512_bf16 = p.avx512_vnni && further.a & 1 << 5;
+    const unsigned amx_bf16 = 1 << 22, amx_tile = 1 << 24, amx_int8 = 1 << 25;
+    p.amx = p.avx512_bf16 && has(saved, 0x60000) &&
+            has(extended.d, amx_bf16 | amx_tile | amx_int8) && may_use_tiles();
     return p;
 }
 #elif defined(__aarch64__) && defined(__linux__)

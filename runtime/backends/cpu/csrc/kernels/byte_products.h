@@ -31,7 +31,7 @@ INLINE Mask widen(Halves halves) {
 #endif
 }
 
-#if defined(ADD_INT8_DOT) || defined(ADD_MATRIX_PRODUCT)
+#if defined(ADD_INT8_DOT) || defined(ADD_MATRIX_PRODUCT) || HAS_AMX
 #define HAS_INT8_DOT 1
 #else
 #define HAS_INT8_DOT 0

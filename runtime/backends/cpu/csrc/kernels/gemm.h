@@ -6,7 +6,11 @@
 //
 // Every element is summed in the same order, whatever its tile, block or thread.
 #pragma once
+#include "block_copy.h"
 #include "sparse.h"
+#if HAS_AMX
+#include "amx_tile.h"
+#endif
 
 enum {
     BLOCK_COLUMNS = 1024,
@@ -22,58 +26,6 @@ typedef struct {
     OffsetTerms offset_terms[MAX_BLOCK_ROWS];
 } GemmScratch;
 _Static_assert(sizeof(GemmScratch) <= SCRATCH_BYTES, "a block fits");
-
-// These two copy a slice of some rows of x. Each keeps one axis contiguous, so neither transposes.
-INLINE void copy_by_step(const float *x, Index step, Index rows, Slice s, const bool pairs,
-                         float *copy) {
-    for (Index k = 0; k < s.depth; k++, x += step, copy += TILE_ROWS) {
-        for (Index r = 0; r < rows + CACHE_LINE_FLOATS; r += CACHE_LINE_FLOATS) {
-            __builtin_prefetch(x + PACK_ROWS * step + r);
-            if (pairs)
-                __builtin_prefetch(x + PACK_ROWS * step + r + s.partner);
-        }
-        Index r = 0;
-        for (; k < s.whole && r + TILE_ROWS <= rows; r += TILE_ROWS) {
-#ifdef LOAD_PART
-            // A whole vector is stored faster, and the next step overwrites its end.
-            store(copy + r * COPY_STRIDE, load_words(x + r, TILE_ROWS, s, pairs), LANES);
-#else
-            if (!pairs)
-                memcpy(copy + r * COPY_STRIDE, x + r, sizeof(float[TILE_ROWS]));
-            UNROLL for (int i = 0; pairs && i < TILE_ROWS; i++)
-                copy_word(x + r + i, 0, s, pairs, copy + r * COPY_STRIDE + i);
-#endif
-        }
-        for (; r < rows; r++)
-            copy_word(x + r, k, s, pairs,
-                      copy + r / TILE_ROWS * TILE_ROWS * COPY_STRIDE + r % TILE_ROWS);
-    }
-}
-
-INLINE void copy_by_row(const float *x, const Matrix *m, Index rows, Slice s, const bool pairs,
-                        float *copy) {
-    const Index stride = m->row_stride, step = m->column_stride,
-                vectorized = step == 1 ? s.whole : 0;
-    for (Index r = 0; r < rows; r++, x += stride, copy += COPY_STRIDE) {
-        FOR_VECTORS(k, n, 0, vectorized, {
-            __builtin_prefetch(x + 4 * stride + k);
-            if (pairs)
-                __builtin_prefetch(x + 4 * stride + k + s.partner);
-            store(copy + k, load_words(x + k, n, s, pairs), n);
-        });
-        for (Index k = vectorized; k < s.depth; k++)
-            copy_word(x + k * step, k, s, pairs, copy + k);
-    }
-}
-
-static __attribute__((noinline)) void copy_block(const float *x, const Matrix *m, Index rows,
-                                                 Slice s, bool by_step, bool pairs, float *copy) {
-    if (by_step)
-        pairs ? copy_by_step(x, m->column_stride, rows, s, true, copy)
-              : copy_by_step(x, m->column_stride, rows, s, false, copy);
-    else
-        pairs ? copy_by_row(x, m, rows, s, true, copy) : copy_by_row(x, m, rows, s, false, copy);
-}
 
 typedef struct {
     const Gemm *gemm;
@@ -141,7 +93,8 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     const bool by_step = p->x.row_stride == 1 && p->x.column_stride != 1 && !p->row_scales;
     const bool pairs = p->format == BFLOAT16;
     // A rotation leaves no zeros to skip, and a matrix instruction sums in another order.
-    const bool may_be_sparse = (p->format != INT8 || p->is_rectified) && !HAS_MATRIX_PRODUCT;
+    const bool may_be_sparse =
+        (p->format != INT8 || p->is_rectified) && !HAS_MATRIX_PRODUCT && !HAS_AMX;
     const Index tiles = divide_up(rows, TILE_ROWS);
     const Index total_depth = depth_in_words(p->x.columns, p->format);
     Tile t = {.out_stride = p->units};
@@ -189,6 +142,9 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
 static void multiply_blocks(const void *job, Index block, Index end) {
     const Blocks *b = job;
     const Gemm *p = b->gemm;
+#if HAS_AMX
+    configure_tiles();
+#endif
     for (; block < end; block++) {
         // Blocks in one column follow each other, and so find its panels in the shared cache.
         Index i = block % b->row_blocks, j = block / b->row_blocks;
@@ -198,6 +154,9 @@ static void multiply_blocks(const void *job, Index block, Index end) {
                        part_start(p->units, PANEL_COLUMNS, b->column_blocks, j),
                        part_start(p->units, PANEL_COLUMNS, b->column_blocks, j + 1));
     }
+#if HAS_AMX
+    _tile_release();
+#endif
 }
 
 static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel sparse_kernel) {
@@ -209,7 +168,11 @@ static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel
     // The copy of x gets about half of L2. Narrow rows use only the start of their room.
     const Index words = min_index(depth_in_words(p->x.columns, p->format), SLICE_DEPTH);
     const Index fitting = level2_cache_bytes / 2 / (max_index(words, 1) * sizeof(float));
-    const Index block_rows = min_index(round_up(fitting + 1, TILE_ROWS), MAX_BLOCK_ROWS);
+    // With so little depth, AMX waits for the result's lines, and few rows prefetch them better.
+    const bool is_bound_by_result = HAS_AMX && words <= SLICE_DEPTH / 4 && p->units > SHORT_ROW;
+    const Index block_rows = is_bound_by_result
+                                 ? TILE_ROWS
+                                 : min_index(round_up(fitting + 1, TILE_ROWS), MAX_BLOCK_ROWS);
     // Each block lists the nonzeros of rectified rows again.
     const bool is_thin = !p->is_rectified && threads > 1 && rows <= TILE_ROWS &&
                          words == depth_in_words(p->x.columns, p->format);
@@ -219,7 +182,7 @@ static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel
     // splitting the rows is cheaper, as long as a panel is still reused by many tiles.
     while (b.row_blocks * b.column_blocks % threads &&
            b.row_blocks * b.column_blocks < 16 * threads) {
-        if (rows / (b.row_blocks + 1) >= block_rows / 2)
+        if (rows / (b.row_blocks + 1) >= max_index(block_rows / 2, TILE_ROWS))
             b.row_blocks++;
         else if (b.column_blocks < panels)
             b.column_blocks++;

@@ -3,6 +3,10 @@
 #pragma once
 #include "vector.h"
 
+#ifndef HAS_AMX
+#define HAS_AMX 0
+#endif
+
 enum { SLICE_DEPTH = 512 };
 
 typedef struct {

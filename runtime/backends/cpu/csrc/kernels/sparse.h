@@ -3,7 +3,7 @@
 // It lists each row's other words, and reads only those rows of the panels. It sums them in the
 // dense kernel's order, so which of the two runs changes no result.
 #pragma once
-#include "tile.h"
+#include "register_tile.h"
 
 enum {
     // Each product here costs a load from L2, and so up to four times the dense kernel's.
