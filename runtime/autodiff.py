@@ -16,7 +16,7 @@ from runtime.ops.filling import ones_like, zeros
 from runtime.ops.indexing import AddRows
 from runtime.ops.joining import Split, concat
 from runtime.ops.linear import Linear
-from runtime.ops.shaping import shape
+from runtime.ops.shaping import broadcast_to, shape
 from runtime.ops.sources import CONVERTERS, convert_to_tensor
 from runtime.ops.state import ReadVariable
 
@@ -31,7 +31,7 @@ def gradients(
     """Adds the ops that compute the gradient of the sum of `ys` with respect to each of `xs`.
 
     Args:
-        grad_ys: The initial gradient of each of `ys`, in its shape. None means ones.
+        grad_ys: The initial gradient of each of `ys`, broadcast to its shape. None means ones.
         stop_gradients: Tensors to treat as constants.
 
     Returns:
@@ -45,13 +45,17 @@ def gradients(
     ys, xs, stops = ([x] if isinstance(x, Tensor) else x for x in (ys, xs, stop_gradients))
     weights = grad_ys if isinstance(grad_ys, list | tuple) else [grad_ys] * len(ys)
     with graph_of(ys).as_default() as graph, graph.name_scope("gradients"):
-        seeds = [
-            (y, ones_like(y) if dy is None else convert_to_tensor(dy, y.dtype))
-            for y, dy in zip(ys, weights, strict=True)
-            if y.dtype.kind in "fc"
-        ]
+        pairs = zip(ys, weights, strict=True)
+        seeds = [(y, _seed(y, dy)) for y, dy in pairs if y.dtype.kind in "fc"]
         terms = backpropagate(ys[0].graph, seeds, xs, set(stops))
         return [total(each, x) for each, x in zip(terms, xs, strict=True)]
+
+
+def _seed(y: Tensor, given: Any) -> Tensor:
+    if given is None:
+        return ones_like(y)
+    dy = convert_to_tensor(given, y.dtype)
+    return dy if dy.shape.is_compatible_with(y.shape) else broadcast_to(dy, shape(y))
 
 
 def backpropagate(

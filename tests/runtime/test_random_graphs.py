@@ -75,3 +75,9 @@ def test_a_long_chain_needs_no_recursion():
     for _ in range(5000):
         value, slope = np.sin(value), slope * np.cos(value)
     assert round_trip([y, *rt.gradients(y, x)], {x: 1}) == pytest.approx([value, slope])
+
+
+def test_a_scalar_initial_gradient_is_broadcast():
+    x = rt.placeholder(rt.float32, [None, 2])
+    (dx,) = rt.gradients([x, rt.matmul(x, rt.constant([[1.0], [2.0]]))], x, [3.0, 10.0])
+    assert rt.Session().run(dx, {x: np.zeros((2, 2))}).tolist() == [[13, 23], [13, 23]]
