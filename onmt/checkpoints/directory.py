@@ -230,8 +230,7 @@ def find_checkpoint(path: str | Path) -> Path:
     if not index_path(path).is_file():
         if (path / FILE_NAME).is_file() or any(path.glob(f"[0-9]*/{FILE_NAME}")):
             raise UserError(
-                f"{path} holds an export, which only translates. "
-                "Give a model directory or a checkpoint."
+                f"{path} holds an export. This needs a model directory or a checkpoint."
             )
         raise UserError(
             f"There is no checkpoint at {path}. "

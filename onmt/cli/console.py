@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import errno
+import gc
 import io
 import logging
 import os
@@ -118,6 +119,20 @@ def console(log_level: str = "INFO", expected: tuple[type[Exception], ...] = ())
             message = f"Cannot write to standard output: {error.strerror}."
             _discard_output()
         sys.exit(f"Error: {message}")
+
+
+@contextlib.contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """For imports and loading, which make many objects and no garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # The two move all objects to the oldest generation, without visiting them.
+        if was_enabled:
+            gc.enable()
 
 
 def _is_broken_pipe(error: Exception) -> bool:

@@ -6,6 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from onmt.cli.console import without_garbage_collection
 from onmt.cli.decoding_flags import given_options
 from onmt.cli.settings import config_of, session_config_of
 from onmt.config.checking import check, to_config
@@ -25,7 +26,10 @@ from runtime.saved_model import FILE_NAME
 @advising_on_memory("infer.batch_size or params.beam_width")
 def infer(args: Namespace, export: Path) -> None:
     paths, session_config = list(map(Path, args.checkpoint_path)), session_config_of(args)
-    engine = load_engine(paths, session_config, args.compute_type, args.device, args.shortlist)
+    if args.model or args.model_type:
+        raise UserError(f"The export {export} holds its model. Leave --model and --model_type out.")
+    with without_garbage_collection():
+        engine = load_engine(paths, session_config, args.compute_type, args.device, args.shortlist)
     section = _configure(engine, config_of(args), given_options(args))
     engine.check(engine.settings.options, bool(args.prefix_file))
     sources = [Column(x.tokenizer, [], follows=x.follows) for x in engine.sources.fields]

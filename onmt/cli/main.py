@@ -14,6 +14,7 @@ from onmt.cli.console import (
     add_shortlist_flag,
     at_least,
     console,
+    without_garbage_collection,
 )
 from onmt.cli.decoding_flags import add_decoding_flags, given_options
 
@@ -216,8 +217,9 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> None:
     args = _parse(argv)
 
-    from onmt.inference.loading import export_at
-    from runtime import errors
+    with without_garbage_collection():
+        from onmt.inference.loading import export_at
+        from runtime import errors
 
     with console(args.log_level, expected=(errors.OpError,)):
         is_given = args.run == "infer" and args.checkpoint_path
@@ -226,7 +228,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
             infer(args, export)
         else:
-            from onmt.cli.runs import run
+            with without_garbage_collection():
+                from onmt.cli.runs import run
 
             run(args, sys.argv[1:] if argv is None else argv)
 

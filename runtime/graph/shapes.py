@@ -97,7 +97,7 @@ class TensorShape:
     def is_compatible_with(self, other: ShapeLike) -> bool:
         """Whether some array could have both shapes."""
         theirs = TensorShape(other).dims
-        if self.dims is None or theirs is None:
+        if self.dims is None or theirs is None or self.dims == theirs:
             return True
         return len(self.dims) == len(theirs) and all(
             a == b or a is None or b is None for a, b in zip(self.dims, theirs, strict=True)
@@ -110,6 +110,8 @@ class TensorShape:
             ValueError: If the shapes are incompatible.
         """
         other = TensorShape(other)
+        if self.dims == other.dims:
+            return other
         if not self.is_compatible_with(other):
             raise ValueError(f"shapes {self} and {other} do not match")
         if self.dims is None or other.dims is None:

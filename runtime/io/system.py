@@ -9,7 +9,6 @@ import sys
 import tempfile
 import threading
 import time
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -61,7 +60,7 @@ if sys.platform == "win32":
             os.replace(source, target)
             return
         # A file that is open cannot be replaced, but it can move away.
-        aside = target.rename(f"{target}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+        aside = target.rename(f"{target}.{os.urandom(4).hex()}{PARTIAL}")
         try:
             os.replace(source, target)
         except OSError:

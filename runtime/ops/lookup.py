@@ -1,5 +1,6 @@
 """Table lookup: the indices of strings in a variable, such as a vocabulary."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,6 @@ class IndexOf(OpDef):
 
     def compute(self, xp: Any, cell: Cell, keys: Array) -> Array:
         table = cell.value
-        index_of = cell.derive("index", lambda x: {key: i for i, key in enumerate(x)})
+        index_of = cell.derive("index", lambda x: dict(zip(x.tolist(), itertools.count())))
         found = [index_of.get(key, len(table)) for key in keys.flat]
         return np.array(found, np.int32).reshape(keys.shape)

@@ -41,6 +41,11 @@ def test_it_overwrites_neither_the_export_nor_an_input(exported):
         assert "would be overwritten" in outcome.error and Path(path).read_bytes() == before
 
 
+def test_another_model_is_refused(exported):
+    flags = "--checkpoint_path", "base", "--model_type", "NMTSmall", "--features_file", "-"
+    assert "holds its model" in exported.bare("infer", *flags, fails=True).error
+
+
 def test_an_export_of_format_1_gives_what_it_gave_and_refuses_what_it_lacks(project):
     export = FORMATS / "version-1/translator/export"
     words = "infer", "--checkpoint_path", export, "--features_file", KNOWN / "source.txt"
