@@ -9,7 +9,7 @@ enum { SIDE = 16 };
 _Static_assert(TILE_ROWS == 2 * SIDE && PANEL_COLUMNS == 2 * SIDE, "the sums fill four registers");
 
 // GCC's tile intrinsics do not say that they read memory.
-INLINE void finish_stores(const void *to) { __asm__ volatile("" : : "r"(to) : "memory"); }
+INLINE void compiler_barrier(const void *to) { __asm__ volatile("" : : "r"(to) : "memory"); }
 
 // Other libraries in the process may have set other shapes since the last call.
 INLINE void configure_tiles(void) {
@@ -54,7 +54,7 @@ INLINE void multiply_amx_tile(const Tile *tile, Index rows, const Format format)
         store(rest + i, place < t.depth * PANEL_COLUMNS ? load(t.panel + place, LANES) : splat(0),
               LANES);
     }
-    finish_stores(rest);
+    compiler_barrier(rest);
     _tile_zero(0);
     _tile_zero(1);
     _tile_zero(2);
@@ -76,7 +76,7 @@ INLINE void multiply_amx_tile(const Tile *tile, Index rows, const Format format)
         _tile_stored(2, sums + SIDE * TILE_VECTORS, sizeof(float[PANEL_COLUMNS]));
         _tile_stored(3, sums + SIDE * TILE_VECTORS + 1, sizeof(float[PANEL_COLUMNS]));
     }
-    finish_stores(sums);
+    compiler_barrier(sums);
     const Index later = t.out_stride <= SHORT_ROW ? TILE_ROWS * t.out_stride : PANEL_COLUMNS;
     for (Index r = 0; r < rows; r++)
         UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
