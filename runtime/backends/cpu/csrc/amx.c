@@ -11,7 +11,7 @@ BEGIN_TARGET(AVX512 ",avx512bf16,amx-tile,amx-bf16,amx-int8")
 #define PAIR_BFLOAT16 CONVERT_AND_PAIR
 #include "kernels/gemm.h"
 
-enum { MIN_INT8_ROWS = 3 };
+enum { MIN_INT8_ROWS = 12 };
 
 void multiply_amx(int threads, const Gemm *p) {
     // Sums of int8 are exact, so a few rows may take the kernel that suits them.
