@@ -4,8 +4,8 @@ model:
   type: TransformerTiny
   dropout: 0.15
 data:
-  train_features_file: [data/train.source, data/train.source]
-  train_labels_file: [data/train.target, data/train.target]
+  train_features_file: [corpus/clean/train.src, corpus/clean/train.src]
+  train_labels_file: [corpus/clean/train.tgt, corpus/clean/train.tgt]
   train_transforms: [[], [swap]]
   train_stages:
     - {step: 8000, weights: [1, 0]}

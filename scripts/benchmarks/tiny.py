@@ -1,4 +1,4 @@
-"""TransformerTiny on Multi30k, as its recipe trains it, against the ceiling."""
+"""TransformerTiny on Multi30k, as --auto_config trains it, against the ceiling."""
 
 import tempfile
 from pathlib import Path

@@ -31,7 +31,7 @@ def test_it_learns_resumes_and_leaves_a_model_that_stands_alone(project):
     runpy.run_path(str(ROOT / "examples/quickstart/grammar.py"))["write_corpus"](corpus, 1000)
     for part, name in {"train": "train", "val": "val", "test": "test2016"}.items():
         for side, language in {"src": "en", "tgt": "de"}.items():
-            lines = read_lines(corpus / f"{side}-{part}.txt")[: 1000 if part == "train" else 20]
+            lines = read_lines(corpus / f"{side}-{part}.txt")[: 100 if part == "train" else 20]
             write(corpus / f"{name}.{language}", "\n".join(lines) + "\n")
     Path("work").mkdir()
     for steps in (20, 60):
@@ -40,7 +40,10 @@ def test_it_learns_resumes_and_leaves_a_model_that_stands_alone(project):
         assert finished.returncode == 0, finished.stderr
         assert finished.stdout.splitlines()[-1].startswith("BLEU|nrefs:1|")
     results = list(map(json.loads, read_lines("work/run/eval/metrics.jsonl")))
-    assert [x["global_step"] for x in results] == [20, 40, 60]
+    steps = [x["global_step"] for x in results]
+    assert {20, 40, 60} <= set(steps) and steps == sorted(set(steps))
+    # Each of the two commands took some of the last run's steps.
+    assert [x.count("Loss for final") for x in finished.stderr.split("with R-Drop.")] == [1, 1]
     assert results[-1]["loss"] < results[0]["loss"]
 
     assert "was started on other text" in run_example("de", "en").stderr

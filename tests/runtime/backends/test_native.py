@@ -63,8 +63,8 @@ def multiply(kernels, x, matrix, *extras, compute_type="float32", relu=False, re
     max_examples=int(os.environ.get("PRODUCT_EXAMPLES", 150)), deadline=None, derandomize=True
 )
 @given(
-    rows=st.integers(0, 26) | st.sampled_from([119, 120, 121, 250]),
-    depth=st.integers(0, 9) | st.sampled_from([511, 512, 513, 1030, 2101]),
+    rows=st.integers(0, 26) | st.sampled_from([33, 49, 119, 120, 121, 250]),
+    depth=st.integers(0, 9) | st.sampled_from([31, 70, 511, 512, 513, 1030, 2101]),
     units=st.integers(0, 66) | st.sampled_from([255, 257, 1024, 1100]),
     layouts=st.tuples(st.sampled_from(LAYOUTS), st.sampled_from(LAYOUTS)),
     relu=st.booleans(),
