@@ -29,9 +29,10 @@ def run_example(*words):
 def test_it_learns_resumes_and_leaves_a_model_that_stands_alone(project):
     corpus = Path("my corpus")
     runpy.run_path(str(ROOT / "examples/quickstart/grammar.py"))["write_corpus"](corpus, 1000)
-    for part, name in {"train": "train", "val": "val", "test": "test2016"}.items():
+    # So few pairs soon reach the epoch where R-Drop starts, but can only be learned by heart.
+    for name, part in {"train": "train", "val": "train", "test2016": "test"}.items():
         for side, language in {"src": "en", "tgt": "de"}.items():
-            lines = read_lines(corpus / f"{side}-{part}.txt")[: 100 if part == "train" else 20]
+            lines = read_lines(corpus / f"{side}-{part}.txt")[: 50 if name == "train" else 20]
             write(corpus / f"{name}.{language}", "\n".join(lines) + "\n")
     Path("work").mkdir()
     for steps in (20, 60):

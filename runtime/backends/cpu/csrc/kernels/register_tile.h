@@ -127,7 +127,7 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
     UNROLL for (int i = 0; i < TILE_ROWS * TILE_VECTORS; i++) sums[i] = splat(0),
                                                               word_sums[i] = (Mask){0};
     const bool in_halves = format == INT8 && !HAS_INT8_DOT;
-    if (format == INT8 && WEIGHT_OFFSET && !in_halves) {
+    if (format == INT8 && WEIGHT_OFFSET != 0 && !in_halves) {
         UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) word_sums[i] +=
             t->offset_terms[i / TILE_VECTORS].whole;
     }
