@@ -13,7 +13,7 @@ from tests.conftest import ROOT
 from tests.onmt.project import read_lines, write
 
 OVERRIDES = """\
-params: {maximum_iterations: 20, decay_params: {warmup_steps: 100}}
+params: {maximum_iterations: 20, decay_params: {warmup_steps: 400}}
 train: {train_steps: %d, batch_size: 1024}
 eval: {steps: 20}
 """
