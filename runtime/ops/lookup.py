@@ -23,6 +23,8 @@ class IndexOf(OpDef):
 
     def compute(self, xp: Any, cell: Cell, keys: Array) -> Array:
         table = cell.value
-        index_of = cell.derive("index", lambda _: dict(zip(table.tolist(), itertools.count())))
+        index_of = cell.derive(
+            "index", lambda x: dict(zip(np.asarray(x).tolist(), itertools.count()))
+        )
         found = [index_of.get(key, len(table)) for key in keys.flat]
         return np.array(found, np.int32).reshape(keys.shape)
