@@ -1,6 +1,7 @@
 """Imported models compute what transformers and Marian recorded for them."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from onmt.checkpoints.directory import ModelDirectory, open_checkpoint
 from onmt.converters import huggingface
 from onmt.converters.conversion import Request
 from onmt.data.corpus import Batch
+from onmt.errors import UserError
 from onmt.models.loss_options import LossOptions
 from tests.onmt.converters.conftest import HERE, MODELS, copy_of
 from tests.onmt.converters.sentences import SOURCES, TARGETS
@@ -47,7 +49,14 @@ def assert_recorded(path, name):
 
 @pytest.mark.parametrize("name", SMALL + PUBLIC)
 def test_ids_losses_and_greedy_outputs_are_those_of_transformers(imported, name):
-    assert_recorded(imported(name), name)
+    try:
+        path = imported(name)
+    except UserError as error:
+        # A mirror of the hub may lack a model. t5-small is required, so a faulty download fails.
+        if name != "google-t5/t5-small" and re.match("Cannot download.*'40[34] ", str(error)):
+            pytest.skip(f"the hub does not offer {name}")
+        raise
+    assert_recorded(path, name)
 
 
 @pytest.mark.parametrize("name", ["madlad", "mbart50", "opus"])
