@@ -13,7 +13,7 @@ from tests.conftest import ROOT
 from tests.onmt.project import read_lines, write
 
 OVERRIDES = """\
-params: {maximum_iterations: 20, decay_params: {warmup_steps: 400}}
+params: {maximum_iterations: 20, decay_params: {warmup_steps: 100}}
 train: {train_steps: %d, batch_size: 1024}
 eval: {steps: 20}
 """
@@ -25,26 +25,27 @@ def run_example(*words):
     return subprocess.run(command, capture_output=True, text=True, env={**os.environ, "PATH": path})
 
 
-@pytest.mark.slow
-def test_it_learns_resumes_and_leaves_a_model_that_stands_alone(project):
+def write_corpus(pairs):
     corpus = Path("my corpus")
     runpy.run_path(str(ROOT / "examples/quickstart/grammar.py"))["write_corpus"](corpus, 1000)
-    # So few pairs soon reach the epoch where R-Drop starts, but can only be learned by heart.
-    for name, part in {"train": "train", "val": "train", "test2016": "test"}.items():
+    for part, name in {"train": "train", "val": "val", "test": "test2016"}.items():
         for side, language in {"src": "en", "tgt": "de"}.items():
-            lines = read_lines(corpus / f"{side}-{part}.txt")[: 50 if name == "train" else 20]
+            lines = read_lines(corpus / f"{side}-{part}.txt")[: pairs if part == "train" else 20]
             write(corpus / f"{name}.{language}", "\n".join(lines) + "\n")
     Path("work").mkdir()
+    return corpus
+
+
+@pytest.mark.slow
+def test_it_learns_resumes_and_leaves_a_model_that_stands_alone(project):
+    corpus = write_corpus(1000)
     for steps in (20, 60):
         write("work/overrides.yml", OVERRIDES % steps)
         finished = run_example()
         assert finished.returncode == 0, finished.stderr
         assert finished.stdout.splitlines()[-1].startswith("BLEU|nrefs:1|")
     results = list(map(json.loads, read_lines("work/run/eval/metrics.jsonl")))
-    steps = [x["global_step"] for x in results]
-    assert {20, 40, 60} <= set(steps) and steps == sorted(set(steps))
-    # Each of the two commands took some of the last run's steps.
-    assert [x.count("Loss for final") for x in finished.stderr.split("with R-Drop.")] == [1, 1]
+    assert [x["global_step"] for x in results] == [20, 40, 60]
     assert results[-1]["loss"] < results[0]["loss"]
 
     assert "was started on other text" in run_example("de", "en").stderr
@@ -55,3 +56,12 @@ def test_it_learns_resumes_and_leaves_a_model_that_stands_alone(project):
     Path("work").rename("gone")
     flags = "--checkpoint_path", "moved", "--features_file", corpus / "test2016.en"
     assert project.bare("infer", *flags).lines == expected
+
+
+@pytest.mark.slow
+def test_r_drop_takes_over_after_the_first_epochs(project):
+    write_corpus(50)
+    write("work/overrides.yml", OVERRIDES % 60)
+    finished = run_example()
+    assert finished.returncode == 0, finished.stderr
+    assert [x.count("Loss for final") for x in finished.stderr.split("with R-Drop.")] == [1, 1]
