@@ -46,8 +46,7 @@ class Source:
         return self._names[value]
 
     def _list(self, values: Iterable[Value]) -> str:
-        names = self._names
-        return "".join([f"{names.get(value) or self._name(value)}," for value in values])
+        return "".join(f"{self._name(value)}," for value in values)
 
     def _assignment(self, targets: Sequence[Value], values: Sequence[Value]) -> list[str]:
         return [f"{self._list(targets)} = {self._list(values)}"] if targets else []
