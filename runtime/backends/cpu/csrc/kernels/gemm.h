@@ -67,12 +67,22 @@ INLINE void place_tile(Tile *t, const Gemm *p, Index k, Index row, Index column)
     t->out = p->out + row * p->units + column;
 }
 
-// A copy of x does not pay if few panels use it, unless its rows would crowd into a few cache sets.
+INLINE void move_tile_down(Tile *t, Index x_tile) {
+    t->x += x_tile;
+    t->out += TILE_ROWS * t->out_stride;
+    t->addend = t->addend ? t->addend + TILE_ROWS * t->out_stride : NULL;
+    t->ahead += t->depth * LINES_PER_WORD * t->ahead_step;
+    if (t->row_scales)
+        t->row_scales += TILE_ROWS, t->row_shifts += TILE_ROWS, t->offset_terms += TILE_ROWS;
+}
+
+// A copy of x does not pay if few panels use it, unless its rows would crowd into a few cache sets,
+// or a tile would use little of each cache line that it loads.
 INLINE bool reads_in_place(const Gemm *p, bool by_step) {
     const Index stride = by_step ? p->x.column_stride : p->x.row_stride;
     const bool is_spread = stride < SLICE_DEPTH || stride % (SLICE_DEPTH / 2);
-    return p->format == FLOAT32 && (by_step || p->x.column_stride == 1) && is_spread &&
-           p->units <= IN_PLACE_COLUMNS;
+    const bool fills_lines = by_step ? 2 * TILE_ROWS > CACHE_LINE_FLOATS : p->x.column_stride == 1;
+    return p->format == FLOAT32 && fills_lines && is_spread && p->units <= IN_PLACE_COLUMNS;
 }
 
 // A slice of some rows of x, as the kernels read it.
@@ -128,13 +138,10 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
         for (Index column = left; column < right; column += PANEL_COLUMNS) {
             t.ahead = (const char *)next_panel(p, k, column, left, right);
             t.columns = min_index(PANEL_COLUMNS, right - column);
-            for (Index r = 0; r < rows; r += TILE_ROWS) {
-                place_tile(&t, p, k, row + r, column);
-                t.x = x.data + r / TILE_ROWS * x.tile;
-                t.offset_terms = own->offset_terms + r;
+            place_tile(&t, p, k, row, column);
+            t.x = x.data, t.offset_terms = own->offset_terms;
+            for (Index r = 0; r < rows; r += TILE_ROWS, move_tile_down(&t, x.tile))
                 b->kernel(&t, min_index(TILE_ROWS, rows - r), by_step);
-                t.ahead += t.depth * LINES_PER_WORD * t.ahead_step;
-            }
         }
     }
 }
@@ -165,9 +172,12 @@ static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel
         return;
     Index work = max_index(rows, TILE_ROWS) * p->x.columns * p->units;
     threads = (int)min_index(threads, 1 + work / MIN_THREAD_WORK);
-    // The copy of x gets about half of L2. Narrow rows use only the start of their room.
+    // The copy of x gets about half of L2, or a quarter if all the panels can stay there too.
+    // Narrow rows use only the start of their room.
     const Index words = min_index(depth_in_words(p->x.columns, p->format), SLICE_DEPTH);
-    const Index fitting = level2_cache_bytes / 2 / (max_index(words, 1) * sizeof(float));
+    const bool panels_fit = words * p->units * (Index)sizeof(float) <= level2_cache_bytes / 2;
+    const Index fitting =
+        level2_cache_bytes / (panels_fit ? 4 : 2) / (max_index(words, 1) * sizeof(float));
     // With so little depth, AMX waits for the result's lines, and few rows prefetch them better.
     const bool is_bound_by_result = HAS_AMX && words <= SLICE_DEPTH / 4 && p->units > SHORT_ROW;
     const Index block_rows = is_bound_by_result

@@ -106,16 +106,13 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
     const Index x_row = by_step ? 1 : stride, x_step = by_step ? stride : 1;
     const float *x = t->x, *panel = t->panel;
     const char *ahead = t->ahead;
-    for (int r = 0; r < rows; r++) {
-        const float *out = t->out + r * t->out_stride;
-        const float *addend = t->addend ? t->addend + r * t->out_stride : out;
-        UNROLL for (int j = 0; j < PANEL_COLUMNS; j += CACHE_LINE_FLOATS) {
-            __builtin_prefetch(out + j, 1);
-            __builtin_prefetch(addend + j);
-        }
-        __builtin_prefetch(out + PANEL_COLUMNS - 1, 1);
+    // Where a row of the tile starts within a line, the panel before has fetched that line.
+    UNROLL for (int j = PANEL_COLUMNS - 1; j >= 0; j -= CACHE_LINE_FLOATS) {
+        for (int r = 0; r < rows; r++)
+            __builtin_prefetch(t->out + r * t->out_stride + j, 1);
+        for (int r = 0; t->addend && t->addend != t->out && r < rows; r++)
+            __builtin_prefetch(t->addend + r * t->out_stride + j);
     }
-
     if (format == INT8)
         __builtin_prefetch(t->column_scales + PANEL_COLUMNS - 1);
     if (t->bias)

@@ -20,12 +20,24 @@ INLINE float row_max(const float *row, Index count) {
 INLINE float sum_exponentials(const float *row, Index count, float max, float *terms) {
     Vector sum = splat(0);
     FOR_VECTORS(i, n, 0, count, {
+        __builtin_prefetch(row + count + i, 1, 2);
         Vector term = exponential_to_one(load_or(row + i, n, -INFINITY) - max);
         sum += term;
         if (terms)
             store(terms + i, term, n);
     });
     return sum_lanes(sum);
+}
+
+// The sum of row - max. In the loop of the exponentials, it would find no register with AVX2.
+INLINE float shifted_sum(const float *row, Index count, float max) {
+    Vector sums[4] = {0};
+    Index k = 0;
+    for (; k + 4 * LANES <= count; k += 4 * LANES)
+        UNROLL for (int i = 0; i < 4; i++) sums[i] += load(row + k + i * LANES, LANES) - max;
+    Vector all = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    FOR_VECTORS(i, n, k, count, all += load_or(row + i, n, max) - max);
+    return sum_lanes(all);
 }
 
 static void cross_entropy_rows(const void *job, Index row, Index end) {
@@ -36,16 +48,8 @@ static void cross_entropy_rows(const void *job, Index row, Index end) {
     for (; row < end; row++) {
         float *logits = c.logits + row * c.classes;
         const float max = row_max(logits, c.classes), gold = logits[c.labels[row]] - max;
-        Vector shifted_sum = splat(0), sum = splat(0);
-        FOR_VECTORS(i, n, 0, c.classes, {
-            __builtin_prefetch(logits + c.classes + i, 1, 2);
-            Vector term = exponential_to_one(load_or(logits + i, n, -INFINITY) - max);
-            shifted_sum += load_or(logits + i, n, max) - max;
-            sum += term;
-            if (c.to_gradient)
-                store(logits + i, term, n);
-        });
-        const float total = sum_lanes(sum), others = c.off ? c.off * sum_lanes(shifted_sum) : 0;
+        const float others = c.off ? c.off * shifted_sum(logits, c.classes, max) : 0;
+        const float total = sum_exponentials(logits, c.classes, max, c.to_gradient ? logits : NULL);
         c.losses[row] = logf(total) - (c.on - c.off) * gold - others;
         if (!c.to_gradient)
             continue;

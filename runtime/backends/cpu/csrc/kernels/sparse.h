@@ -22,8 +22,24 @@ typedef struct {
     Nonzero words[MAX_BLOCK_ROWS * SLICE_DEPTH / MIN_SPARSITY + SLICE_DEPTH];
 } SparseBlock;
 
+// Whether the block's first rows, at the start of its depth, have too few zeros. Most blocks are
+// dense, and so small a sample tells that sooner than listing them would.
+INLINE bool starts_dense(BlockOfX of, Index rows, Index depth) {
+    const Index width = min_index(rows, TILE_ROWS), words = min_index(depth, 2 * LANES);
+    Index count = 0;
+    for (Index r = 0; r < width; r++)
+        for (Index k = 0; k < words; k++) {
+            uint32_t bits;
+            memcpy(&bits, of.data + r * of.row + k * of.word, sizeof bits);
+            count += bits != 0;
+        }
+    return 2 * count > width * words;
+}
+
 // Lists the words of a block of x that are not zero. Returns false once there seem to be too many.
 static bool list_nonzeros(BlockOfX of, Index rows, Index depth, SparseBlock *block) {
+    if (starts_dense(of, rows, depth))
+        return false;
     const Index leeway = rows / 16;
     int32_t count = block->starts[0] = 0;
     for (Index r = 0; r < rows; r++) {
