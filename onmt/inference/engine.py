@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 import runtime as rt
 from onmt.errors import UserError
 from onmt.inference.exports import ExportSettings
-from onmt.inference.keys import ATTENTION_STATE, NEW, SENTENCE_OPTIONS, SHARED_OPTIONS, STATE
+from onmt.inference.keys import (
+    ATTENTION_STATE,
+    NEW,
+    SENTENCE_OPTIONS,
+    SHARED_OPTIONS,
+    STATE,
+    VOCABULARY_KEYS,
+)
 from onmt.inference.options import DecodingOptions
 from onmt.inference.requests import Request, ScoreRequest, TranslationRequest
 from onmt.inference.results import Decoded, Score, Translation, empty_translation, postprocess
@@ -63,6 +70,7 @@ class InferenceEngine:
         whole = signatures.get(DEFAULT_SIGNATURE) or signatures["score"]
         self.sources = Sources(settings.sources, whole.inputs, settings.target_tokenizer)
         self.shortlist: Shortlist | None = None
+        self._names: dict[Hashable, list[list[str]]] = {}  # Reading a message is slow.
 
     @classmethod
     def of(cls, session: rt.Session, graph: "ServingGraph") -> "InferenceEngine":
@@ -85,8 +93,8 @@ class InferenceEngine:
         """Those that a `shortlist` must refer to."""
         if "vocabularies" not in self.signatures:
             raise UserError(NOT_TAKEN)
-        (source, target, essential), _ = self.run("vocabularies", {}, Vocabularies._fields)
-        source, target = (map(bytes.decode, x.tolist()) for x in (source, target))
+        (source, target, essential), _ = self.run("vocabularies", {}, VOCABULARY_KEYS)
+        source, target = (list(map(bytes.decode, x.tolist())) for x in (source, target))
         return Vocabularies.of(source, target, essential.tolist())
 
     def check(self, options: DecodingOptions, has_prefix: bool) -> None:
@@ -140,23 +148,30 @@ class InferenceEngine:
         next_state: Sequence[str] = (),
     ) -> tuple[list[Any], State]:
         """The arrays of `outputs`, and the values of `next_state`. All go by their keys."""
-        ends, state = self.signatures[signature], state or {}
-
-        def names(side: Mapping[str, Any], keys: Any) -> list[str]:
-            if missing := [key for key in keys if key not in side]:
-                raise ValueError(f"its signature {signature} lacks {missing[0]}.")
-            return [side[key].name for key in keys]
-
+        state = state or {}
         try:
+            feeds, fetches, old, new = self._names_of(
+                signature, *map(tuple, (inputs, outputs, state, next_state))
+            )
             arrays, values = self.session.run_with_state(
-                names(ends.outputs, outputs),
-                dict(zip(names(ends.inputs, inputs), inputs.values(), strict=True)),
-                names(ends.outputs, next_state),
-                dict(zip(names(ends.inputs, state), state.values(), strict=True)),
+                fetches,
+                dict(zip(feeds, inputs.values(), strict=True)),
+                new,
+                dict(zip(old, state.values(), strict=True)),
             )
         except (TypeError, ValueError) as error:  # The feeds are ours, and so fit a whole export.
             raise UserError(f"The export is damaged: {error}") from error
         return arrays, dict(zip(next_state, values, strict=True))
+
+    def _names_of(self, signature: str, *keys: tuple[str, ...]) -> list[list[str]]:
+        """The tensors' names for the keys of inputs, outputs, state and next state."""
+        if (signature, keys) not in self._names:
+            ends = self.signatures[signature]
+            sides = list(zip([ends.inputs, ends.outputs] * 2, keys, strict=True))
+            if missing := [key for side, own in sides for key in own if key not in side]:
+                raise ValueError(f"its signature {signature} lacks {missing[0]}.")
+            self._names[signature, keys] = [[side[key].name for key in own] for side, own in sides]
+        return self._names[signature, keys]
 
     def search_inputs(self, requests: Sequence[TranslationRequest]) -> dict[str, Any]:
         """The padded sources, prefixes and shortlists, and the seeds."""

@@ -15,3 +15,4 @@ SENTENCE_OPTIONS = (
 # How the keys of a search's state start. The attention's are left out when nobody wants it.
 STATE, ATTENTION_STATE = "state/", "state/attention/"
 NEW = "new/"  # Before those of the second state that `join` takes.
+VOCABULARY_KEYS = "source", "target", "essential"  # The outputs of `vocabularies`.

@@ -5,7 +5,7 @@ import io
 import itertools
 import os
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,17 +28,12 @@ class Vocabularies(NamedTuple):
     source: dict[str, int]
     target: dict[str, int]
     essential: Sequence[int]  # The target's </s> and <unk>.
+    sizes: tuple[int, int]  # Of both, with any token that is listed twice.
 
     @classmethod
-    def of(cls, source: Iterable[str], target: Iterable[str], essential: Any) -> "Vocabularies":
+    def of(cls, source: Sequence[str], target: Sequence[str], essential: Any) -> "Vocabularies":
         source_ids, target_ids = (dict(zip(x, itertools.count())) for x in (source, target))
-        return cls(source_ids, target_ids, essential)
-
-    @property
-    def sizes(self) -> tuple[int, int]:
-        """The last ids are the largest, even where a token is listed twice."""
-        source, target = (max(x.values(), default=-1) + 1 for x in (self.source, self.target))
-        return source, target
+        return cls(source_ids, target_ids, essential, (len(source), len(target)))
 
 
 class Shortlist(NamedTuple):
@@ -54,14 +49,14 @@ class Shortlist(NamedTuple):
 
         A sentence is its source tokens, which it may copy, and further target tokens to allow.
         """
-        source_ids, target_ids, essential = self.vocabularies
+        source_ids, target_ids, essential, _ = self.vocabularies
         lists = []
         for source, allowed in sentences:
             own = [*essential, *(target_ids[x] for x in (*source, *allowed) if x in target_ids)]
             known = (source_ids[x] for x in source if x in source_ids)
             best = (self.targets[self.starts[i] : self.starts[i + 1]] for i in known)
             ids = np.sort(np.concatenate([self.frequent, own, *best], dtype=np.int32))
-            lists.append(ids[np.diff(ids, prepend=-1) > 0])
+            lists.append(np.concatenate([ids[:1], ids[1:][ids[1:] > ids[:-1]]]))
         return pad(lists, padding=-1).values
 
     def to_bytes(self) -> bytes:
@@ -76,10 +71,11 @@ class Shortlist(NamedTuple):
         try:
             with np.load(path) as stored:
                 arrays = [stored[name] for name in cls._fields[1:]]
-            if any(x.dtype != np.int32 or x.ndim != 1 or (x < 0).any() for x in arrays):
+            if any(x.dtype != np.int32 or x.ndim != 1 or x.min(initial=0) < 0 for x in arrays):
                 raise ValueError
             frequent, starts, ids = arrays
-            if len(starts) != sources + 1 or (np.append(frequent, ids) >= targets).any():
+            largest = max(frequent.max(initial=-1), ids.max(initial=-1))
+            if len(starts) != sources + 1 or largest >= targets:
                 raise ValueError
         except (EOFError, KeyError, OSError, TypeError, ValueError, zipfile.BadZipFile):
             raise UserError(f"{path} is damaged. Export the model again.") from None

@@ -9,9 +9,15 @@ import runtime as rt
 from onmt.errors import UserError
 from onmt.inference.exports import ExportSettings
 from onmt.inference.inputs import SignatureInputs, Table, as_sequences
-from onmt.inference.keys import ATTENTION_STATE, NEW, SENTENCE_OPTIONS, SHARED_OPTIONS, STATE
+from onmt.inference.keys import (
+    ATTENTION_STATE,
+    NEW,
+    SENTENCE_OPTIONS,
+    SHARED_OPTIONS,
+    STATE,
+    VOCABULARY_KEYS,
+)
 from onmt.inference.options import DecodingOptions
-from onmt.inference.shortlists import Vocabularies
 from onmt.inputters import WordEmbedder
 from onmt.layers.sequences import Sequences
 from onmt.models import SequenceToSequence
@@ -70,9 +76,7 @@ class ServingGraph:
             inputs["shortlists"] = _option("shortlists", nothing, [None, None])
             beam = dataclasses.replace(beam, shortlists=inputs["shortlists"])
             tables = (rt.identity(table.tokens) for table in vocabularies[:2])
-            tensors = zip(
-                Vocabularies._fields, [*tables, rt.constant(vocabularies[2])], strict=True
-            )
+            tensors = zip(VOCABULARY_KEYS, [*tables, rt.constant(vocabularies[2])], strict=True)
             self.signatures["vocabularies"] = Signature({}, dict(tensors))
         self._attended: dict[str, rt.Tensor] = {}
         if model.reports_attention and isinstance(model, SequenceToSequence):

@@ -21,6 +21,7 @@ class Subgraph(Graph):
     def __init__(self, is_loop: bool = False) -> None:
         super().__init__()
         self.parent = get_default_graph()
+        self._root = self.parent.root
         self.arguments: list[Tensor] = []
         self.captures: dict[Tensor, Tensor] = {}
         self.results: list[Tensor] = []
@@ -28,7 +29,7 @@ class Subgraph(Graph):
 
     @property
     def root(self) -> Graph:
-        return self.parent.root
+        return self._root
 
     @property
     def iterations(self) -> tuple[Tensor, ...]:

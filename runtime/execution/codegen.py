@@ -12,8 +12,11 @@ import numpy as np
 from runtime.control.cond import Cond
 from runtime.control.scan import Scan
 from runtime.control.while_loop import While
+from runtime.graph import dtypes
 from runtime.graph.opdef import Array
 from runtime.passes.program import Block, Node, Value
+
+_SMALL_SHAPES = {(), (1,), (2,), (3,), (4,)}
 
 
 class Source:
@@ -46,13 +49,13 @@ class Source:
         return self._names[value]
 
     def _list(self, values: Iterable[Value]) -> str:
-        return "".join(f"{self._name(value)}," for value in values)
+        return "".join([f"{self._name(value)}," for value in values])
 
     def _assignment(self, targets: Sequence[Value], values: Sequence[Value]) -> list[str]:
         return [f"{self._list(targets)} = {self._list(values)}"] if targets else []
 
     def _emit(self, node: Node | None, *lines: str) -> None:
-        self.lines += (" " * self._depth + line for line in lines)
+        self.lines += [" " * self._depth + line for line in lines]
         self.nodes += [node] * len(lines)
 
     def _suite(
@@ -90,8 +93,8 @@ class Source:
             self._release(node, released_after[node])
 
     def _release(self, node: Node, values: Sequence[Value]) -> None:
-        if values:
-            self._emit(node, f"del {self._list(values)}")
+        if large := [x for x in values if not _is_small(x)]:
+            self._emit(node, f"del {self._list(large)}")
 
     def _call(self, node: Node) -> None:
         kernel = f"k{len(self.lines)}"
@@ -140,6 +143,11 @@ class Source:
         self._suite(node, body, stores + self._assignment(state, body.results[:count]), loads)
         self._emit(node, *self._assignment(node.outputs[:count], state))
         self._release(node, state + elements)
+
+
+def _is_small(value: Value) -> bool:
+    """Whether it is a number or a shape, and so not worth the time to compile its release."""
+    return value.dtype in (dtypes.int32, dtypes.bool_) and value.shape.dims in _SMALL_SHAPES
 
 
 def _values_needing_arrays(program: Block) -> set[Value]:

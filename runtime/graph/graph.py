@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from runtime.graph.devices import DeviceSpec
-from runtime.graph.operation import Operation
+from runtime.graph.operation import Operation, calling_line
 from runtime.graph.tensor import HOOKS, Spec, Tensor
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Graph:
         self._by_name: dict[str, Operation] = {}
         self._collections: dict[str, list[Any]] = {}
         self._name_counts: dict[str, int] = {}  # Of ops and scopes, in lower case.
-        self._scope, self._device = "", ""
+        self._scope, self._device, self._origin = "", "", ""
         self._device_function: Callable[[Operation], str] | None = None
         self._control_inputs: Sequence[Operation] = ()
 
@@ -70,6 +70,10 @@ class Graph:
             yield value
         finally:
             setattr(self, attribute, outer)
+
+    def _with_one_origin(self) -> contextlib.AbstractContextManager[str]:
+        """For many ops that one call adds, which then need not each search the stack."""
+        return self.root._overriding("_origin", calling_line())
 
     def name_scope(self, name: str | None) -> contextlib.AbstractContextManager[str]:
         """Prefixes the names of new ops within a `with` block, which yields the prefix.
@@ -130,7 +134,8 @@ class Graph:
         """
         if not _NAME.fullmatch(name):
             raise ValueError(f"{name!r} is not a valid name: use letters, digits and _ . - /")
-        counts, name = self.root._name_counts, self.root._scope + name
+        root = self.root
+        counts, name = root._name_counts, root._scope + name
         unique, key = name, name.lower()
         while unique.lower() in counts:
             counts[key] += 1
@@ -252,6 +257,7 @@ class Graph:
             RuntimeError: If the graph is finalized.
         """
         self._check_not_finalized()
+        root = self.root
         inputs = [self.capture(x.as_input() if self._control_inputs else x) for x in inputs]
         try:
             specs = definition.infer(*inputs)
@@ -261,13 +267,13 @@ class Graph:
         name = name[:-1] if name.endswith("/") else self.unique_name(name)
         if name in self._by_name:
             raise ValueError(f"Duplicate node name in graph: {name!r}")
-        self.root._name_counts.setdefault(name.lower(), 0)
+        root._name_counts.setdefault(name.lower(), 0)
         controls = [*control_inputs, *self._control_inputs]
-        op = Operation(self, name, definition, inputs, controls, self.root._device)
+        op = Operation(self, name, definition, inputs, controls, root._device, root._origin)
         for spec in [specs] if isinstance(specs, Spec) else specs:
             op.add_output(spec)
-        if self.root._device_function:
-            op.device = self.root._device_function(op)
+        if root._device_function:
+            op.device = root._device_function(op)
         self.operations.append(op)
         self._by_name[name] = op
         return op

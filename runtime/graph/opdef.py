@@ -1,7 +1,5 @@
 """The definition of an op: its attributes, shape inference, reference kernel and gradient."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +12,7 @@ from runtime.graph.tensor import Spec, Tensor
 # An array or scalar of the namespace `xp` that a kernel is given, such as NumPy.
 Array = Any
 
-REGISTRY: dict[str, type[OpDef]] = {}
+REGISTRY: dict[str, type["OpDef"]] = {}
 
 
 class Effect(enum.Enum):

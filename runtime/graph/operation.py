@@ -42,6 +42,7 @@ class Operation:
         inputs: Sequence[Tensor],
         control_inputs: Sequence[Operation],
         device: str,
+        origin: str = "",
     ) -> None:
         self.graph = graph
         self.name = name
@@ -51,7 +52,7 @@ class Operation:
         self.device = device
         self.outputs: list[Tensor] = []
         self.index = len(graph.operations)
-        self.origin = _calling_line()
+        self.origin = origin or calling_line()
 
     @property
     def type(self) -> str:
@@ -79,7 +80,7 @@ class Operation:
         return f"<tf.Operation '{self.name}' type={self.type}>"
 
 
-def _calling_line() -> str:
+def calling_line() -> str:
     """The innermost line on the stack that is not the runtime's own."""
     frame = sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):

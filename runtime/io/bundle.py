@@ -104,14 +104,15 @@ class BundleReader:
         self._check_sum(name, file, [array])
         return array
 
-    def verify(self, name: str, check: Callable[[np.ndarray], Any] = lambda _: None) -> None:
+    def verify(self, name: str, check: Callable[[np.ndarray], Any] | None = None) -> None:
         """Checks a matrix's checksum, a block of rows at a time. `check` sees each block too."""
         file = self._file_of(name)
         modified = os.fstat(file.fileno()).st_mtime_ns
         blocks = list(row_blocks(*self.shapes[name]))
         self._check_sum(name, file, (self._map(name, file, rows) for rows in blocks))
-        for rows in blocks:
-            check(self._map(name, file, rows))
+        if check:
+            for rows in blocks:
+                check(self._map(name, file, rows))
         self._verified[name] = modified
 
     def map(self, name: str, rows: slice = slice(None)) -> np.ndarray:

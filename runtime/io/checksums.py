@@ -5,7 +5,7 @@ from typing import Any
 
 import google_crc32c
 
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 16  # A larger copy would leave the cache, and take fresh pages each time.
 
 
 def masked_crc(data: Any) -> int:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import types
 import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 from runtime.control.subgraph import ControlFlow, Subgraph
 from runtime.graph.graph import Graph, Operation, get_default_graph
 from runtime.graph.opdef import REGISTRY, OpDef
+from runtime.graph.shapes import TensorShape
 from runtime.graph.tensor import HOOKS, Tensor
 from runtime.io import attributes
 from runtime.ops.sources import Const, constant_value
@@ -21,8 +22,10 @@ from runtime.protos import AttrValue, GraphDef
 
 _VERSIONS = {"producer": 38, "min_consumer": 12}  # TensorFlow 1.14's, whose tools then read it.
 _SHAPES = "_output_shapes"
-# The definitions that an import has decoded, by type and attributes. Most nodes repeat one.
-_Known = dict[tuple[Any, ...], OpDef]
+# What an import has decoded, by type and attributes. Most nodes repeat one.
+_Known = dict[tuple[Any, ...], tuple[OpDef, list[TensorShape]]]
+_NAMED_BY_PATH = VariableHandle, ControlFlow  # So no two nodes share such a definition.
+_SAME_DEVICE = contextlib.nullcontext()
 
 
 def to_graph_def(ops: Iterable[Operation], add_shapes: bool = False) -> Any:
@@ -92,7 +95,7 @@ def import_graph_def(
     """
     graph = get_default_graph()
     mapped = {_tensor_name(key): tensor for key, tensor in (input_map or {}).items()}
-    with graph.name_scope("import" if name is None else name):
+    with graph.name_scope("import" if name is None else name), graph._with_one_origin():
         found = _add_nodes(graph, graph_def, mapped, {})
     requested = list(return_elements or ())
     if unknown := [key for key in (*mapped, *requested) if key not in found]:
@@ -111,15 +114,19 @@ def _add_nodes(
     found: dict[str, Any] = {}
     for node in graph_def.node:
         try:
-            stored, listed = node.name, node.input[:]
-            names = [_tensor_name(name) for name in listed if name[:1] != "^"]
-            controls = [found[name[1:]] for name in listed if name[:1] == "^"]
-            inputs = [mapped[name] if name in mapped else found[name] for name in names]
+            stored, inputs, controls = node.name, [], []
+            for name in node.input[:]:
+                if name[:1] == "^":
+                    controls.append(found[name[1:]])
+                else:
+                    name = _tensor_name(name)
+                    inputs.append(mapped[name] if name in mapped else found[name])
             path = graph.unique_name(stored)
-            with graph.device(node.device) if node.device else contextlib.nullcontext():
-                op = graph.add(_definition(node, path, known), inputs, f"{path}/", controls)
-            for y, shape in zip(op.outputs, _stored_shapes(node), strict=False):
-                y.set_shape(attributes.decode_shape(shape))
+            definition, shapes = _decoded(node, path, known)
+            with graph.device(node.device) if node.device else _SAME_DEVICE:
+                op = graph.add(definition, inputs, f"{path}/", controls)
+            for y, shape in zip(op.outputs, shapes, strict=False):
+                y.set_shape(shape)
         except KeyError as error:
             raise ValueError(f"node {node.name} needs {error}, which is unknown") from None
         except (TypeError, ValueError, IndexError, AttributeError, DecodeError) as error:
@@ -130,17 +137,21 @@ def _add_nodes(
     return found
 
 
-def _stored_shapes(node: Any) -> Sequence[Any]:
-    return list(node.attr[_SHAPES].list.shape) if _SHAPES in node.attr else []
-
-
-def _definition(node: Any, path: str, known: _Known) -> OpDef:
-    if issubclass(REGISTRY[node.op], VariableHandle | ControlFlow):
-        return _decode_definition(node, path, known)
-    attr = node.attr
-    key = node.op, *[(name, attr[name].SerializeToString()) for name in attr]
+def _decoded(node: Any, path: str, known: _Known) -> tuple[OpDef, list[TensorShape]]:
+    """A node's definition, and the shapes that it stores for its outputs, if any."""
+    kind, attr = node.op, node.attr
+    if issubclass(REGISTRY[kind], _NAMED_BY_PATH):
+        key: tuple[Any, ...] = kind, path
+    else:
+        key = (
+            (kind, *[(name, attr[name].SerializeToString()) for name in attr]) if attr else (kind,)
+        )
     if key not in known:
-        known[key] = _decode_definition(node, path, known)
+        shapes = attr[_SHAPES].list.shape if _SHAPES in attr else ()
+        known[key] = (
+            _decode_definition(node, path, known),
+            list(map(attributes.decode_shape, shapes)),
+        )
     return known[key]
 
 
@@ -161,9 +172,9 @@ def _decode_definition(node: Any, path: str, known: _Known) -> OpDef:
         else attributes.decode_attribute(x)
         for name, x in messages.items()
     }
-    for name, hint in _attribute_types(kind).items():
-        if name in values and not _matches_type_hint(values[name], hint):
-            raise TypeError(f"its {name} cannot be a {type(values[name]).__name__}")
+    for name, value in values.items():
+        if not _matches_type_hint(value, _attribute_types(kind)[name]):
+            raise TypeError(f"its {name} cannot be a {type(value).__name__}")
     if kind is VariableHandle:  # So that two imports do not share their variables.
         values["variable"] = path.removesuffix("/handle")
     return kind(**values)

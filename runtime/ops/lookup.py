@@ -22,9 +22,11 @@ class IndexOf(OpDef):
         return Spec(dtypes.int32, keys.shape)
 
     def compute(self, xp: Any, cell: Cell, keys: Array) -> Array:
-        table = cell.value
-        index_of = cell.derive(
-            "index", lambda x: dict(zip(np.asarray(x).tolist(), itertools.count()))
-        )
-        found = [index_of.get(key, len(table)) for key in keys.flat]
+        # Without keys, as for an empty prefix, the index is never built.
+        index_of, missing = cell.derive("index", _index) if keys.size else {}, len(cell.value)
+        found = [index_of.get(key, missing) for key in keys.flat]
         return np.array(found, np.int32).reshape(keys.shape)
+
+
+def _index(table: Array) -> dict[bytes, int]:
+    return dict(zip(np.asarray(table).tolist(), itertools.count()))

@@ -46,6 +46,12 @@ class Sliced(OpDef, abstract=True):
 class Slice(Sliced):
     is_view = True
 
+    @property
+    def axes_before_given_stop(self) -> tuple[Any, ...] | None:
+        """For `x[<fixed entries>, :n]`, the key's fixed entries. None for any other form."""
+        is_plain = self._given_entries == [(len(self.index) - 1, (None, _INPUT, None))]
+        return self.fixed_key[:-1] if is_plain else None
+
     def infer(self, x: Tensor, *numbers: Tensor) -> Spec:
         for number in numbers:
             require_integers(number)

@@ -40,9 +40,10 @@ class Cell:
 
     @property
     def value(self) -> Array:
-        if isinstance(value := self._initialized(), StoredMatrix):
+        value = self._value
+        if isinstance(value, StoredMatrix):
             self._value = value = self._store(None, value.read())
-        return value
+        return self._initialized() if value is None else value
 
     def _initialized(self) -> Array | StoredMatrix:
         if (value := self._value) is None:

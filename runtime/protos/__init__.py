@@ -3,13 +3,13 @@
 They come from `descriptors.binpb`, which `scripts/compile-protos` makes of the `.proto` files.
 """
 
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 _pool = descriptor_pool.DescriptorPool()
-_descriptors = resources.files(__name__).joinpath("descriptors.binpb").read_bytes()
+_descriptors = Path(__file__).with_name("descriptors.binpb").read_bytes()
 for _file in descriptor_pb2.FileDescriptorSet.FromString(_descriptors).file:
     _pool.Add(_file)
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 
 import numpy as np
 
@@ -54,7 +55,9 @@ def _derived(binding: Binding, matrix: Value, key: Auxiliary, make: Kernel) -> V
     So a frozen layer is never packed again. One that the program updates has no cached copy.
     """
     if cell := _read_only_cell(binding, matrix):
-        return _add_node(binding, key, cell, lambda cell: cell.derive(key, make))
+        return _add_node(
+            binding, key, cell, operator.methodcaller("derive", (key.name, key.variant), make)
+        )
     return _add_node(binding, key, matrix, make)
 
 
@@ -67,10 +70,10 @@ def _packed(binding: Binding, matrix: Value, use: MatrixUse) -> Value:
 @overrides(Gather)
 def _gather(op: Gather, binding: Binding) -> Kernel:
     """An embedding that is still in its file is looked up in its packed form."""
-    inputs, key, pack = binding.node.inputs, Auxiliary("Pack", BY_ROWS), _packer(binding, BY_ROWS)
+    inputs, pack = binding.node.inputs, _packer(binding, BY_ROWS)
 
     def table_of(cell: Cell) -> Array | Packed:
-        return cell.derive(key, pack) if cell.is_deferred else cell.value
+        return cell.derive(("Pack", BY_ROWS), pack) if cell.is_deferred else cell.value
 
     if binding.compute_type != "bfloat16" and (cell := _read_only_cell(binding, inputs[0])):
         inputs[0] = _add_node(binding, Auxiliary("Table"), cell, table_of)

@@ -21,8 +21,9 @@ from runtime.ops.joining import Concat, Split
 from runtime.ops.padding import PaddedConcat
 from runtime.ops.reductions import AnyOf
 from runtime.ops.search import TopK
-from runtime.ops.shaping import BroadcastTo, EnsureShape, Reshape, Shape, Stack
+from runtime.ops.shaping import BroadcastTo, Default, EnsureShape, Reshape, Shape, Stack
 from runtime.ops.slicing import Slice
+from runtime.ops.state import ReadVariable
 from runtime.passes.program import Node
 
 # By op: the name in `shortcuts.c`, and the setting.
@@ -42,17 +43,21 @@ _FIXED: dict[type[OpDef], tuple[str, Any]] = {
 
 def with_shortcut(node: Node, general: Kernel) -> Kernel:
     op = node.definition
+    if isinstance(op, ReadVariable):
+        return operator.attrgetter("value")
     if not all(x.dtype.kind in "fiub" for x in node.outputs):
         return general
     match op:
         case Slice() if len(node.inputs) == 1:
             return operator.itemgetter(op.fixed_key)
+        case Slice() if (before := op.axes_before_given_stop) is not None:
+            return lambda x, stop: x[(*before, slice(stop))]
         case Split() if keys := _keys_of_parts(op, node):
             del node.inputs[1]
             return operator.itemgetter(*keys)
         case Cast() if not node.inputs[0].dtype.is_complex:
             return operator.methodcaller("astype", op.dtype.as_numpy_dtype)
-        case EnsureShape() if _has_open_shape(op, node):
+        case EnsureShape() if _is_implied(op, node):
             return lambda x: x
         case Elementwise() if type(op).compute is Elementwise.compute:
             return native.shortcut("elementwise", getattr(np, op.function), general)
@@ -66,10 +71,12 @@ def with_shortcut(node: Node, general: Kernel) -> Kernel:
     return native.shortcut(*_FIXED[type(op)], general) if type(op) in _FIXED else general
 
 
-def _has_open_shape(op: EnsureShape, node: Node) -> bool:
-    """Whether it only asks for the rank that its input is known to have."""
-    rank = node.inputs[0].shape.ndims
-    return rank is not None and op.shape.dims == (None,) * rank
+def _is_implied(op: EnsureShape, node: Node) -> bool:
+    """Whether it only asks for the rank, and for sizes, that its input is known to have."""
+    known = node.inputs[0].shape
+    if not isinstance(op, Default):  # It is there to check the sizes that a program claims.
+        return known.ndims is not None and op.shape.dims == (None,) * known.ndims
+    return bool(known) and known.most_specific_compatible_shape(op.shape) == op.shape
 
 
 def _keys_of_parts(op: Split, node: Node) -> list[Any]:
