@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runtime.backends.cpu.backend import Binding, contiguous, empty, overrides
+from runtime.backends.cpu.backend import Binding, contiguous, overrides
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
 from runtime.ops.state import Cell
@@ -47,8 +47,7 @@ def _apply_adam(op: ApplyAdam, binding: Binding) -> Kernel:
 def _apply_moving_average(op: ApplyMovingAverage, binding: Binding) -> Kernel:
     def apply(average: Cell, decay: Array, source: Cell | Array) -> None:
         mean, x = average.value, source.value if isinstance(source, Cell) else contiguous(source)
-        binding.native.add_scaled(x, mean, -1.0, gap := empty(mean.shape))
-        binding.native.add_scaled(mean, gap, 1 - decay, mean)
+        binding.native.interpolate(mean, x, 1 - decay, mean)
         average.changed()
 
     return apply

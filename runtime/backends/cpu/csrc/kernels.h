@@ -258,7 +258,8 @@ typedef struct {
     float *out;
 } RowCopy;
 
-// add_scaled gives a + scale * b, and relu_gradient (a > 0) * scale * b.
+// add_scaled gives a + scale * b, interpolate a + scale * (b - a), and relu_gradient (a > 0) *
+// scale * b.
 typedef struct {
     Index count;
     const float *a, *b;
@@ -303,6 +304,7 @@ typedef struct {
     void (*sum_rows)(int threads, const RowSum *);
     void (*copy_rows)(int threads, const RowCopy *);
     void (*add_scaled)(int threads, const ScaledSum *);
+    void (*interpolate)(int threads, const ScaledSum *);
     void (*adam)(int threads, const Adam *);
 } KernelTable;
 

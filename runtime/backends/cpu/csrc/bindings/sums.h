@@ -61,6 +61,7 @@ static PyObject *run_scaled(Kernels *self, PyObject *args, void (*kernel)(int, c
 }
 
 METHOD(add_scaled) { return run_scaled(self, args, self->table->add_scaled); }
+METHOD(interpolate) { return run_scaled(self, args, self->table->interpolate); }
 METHOD(relu_gradient) { return run_scaled(self, args, self->table->relu_gradient); }
 
 METHOD(add_rows) {

@@ -89,6 +89,18 @@ static void add_scaled(int threads, const ScaledSum *s) {
     parallel_for(threads, s->count, 2 * GRAIN, add_scaled_piece, s);
 }
 
+static void interpolate_piece(const void *job, Index begin, Index end) {
+    const ScaledSum s = *(const ScaledSum *)job;
+    FOR_VECTORS(i, n, begin, end, {
+        const Vector a = load(s.a + i, n);
+        store(s.out + i, multiply_add(splat(s.scale), load(s.b + i, n) - a, a), n);
+    });
+}
+
+static void interpolate(int threads, const ScaledSum *s) {
+    parallel_for(threads, s->count, 2 * GRAIN, interpolate_piece, s);
+}
+
 static void relu_gradient_piece(const void *job, Index begin, Index end) {
     const ScaledSum s = *(const ScaledSum *)job;
     FOR_VECTORS(i, n, begin, end, {

@@ -46,5 +46,6 @@ const KernelTable KERNEL_TABLE = {
     .sum_rows = sum_rows,
     .copy_rows = copy_rows,
     .add_scaled = add_scaled,
+    .interpolate = interpolate,
     .adam = adam,
 };
