@@ -81,7 +81,7 @@ def save(
             "meta_graph_version": f"{_VERSION_PREFIX}{FORMAT_VERSION}",
             "tags": [SERVING],
         },
-        "graph_def": to_graph_def(needed_by([*ends, *assets], [])),
+        "graph_def": to_graph_def(needed_by([*ends, *assets], []), ends=ends),
         "signature_def": {key: each.as_message() for key, each in signatures.items()},
         "asset_file_def": [
             {"tensor_info": _info(x), "filename": name} for x, (name, _) in assets.items()

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
@@ -95,7 +94,7 @@ def operation(
     """
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        positional = inspect.getfullargspec(function).args
+        positional = function.__code__.co_varnames[: function.__code__.co_argcount]
         position = positional.index("name") if "name" in positional else None
 
         @functools.wraps(function)

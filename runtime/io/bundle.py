@@ -1,5 +1,6 @@
 """TensorFlow's tensor bundle: named tensors with checksums, as PREFIX.index and PREFIX.data-*."""
 
+import functools
 import math
 import os
 import weakref
@@ -27,6 +28,7 @@ def index_path(prefix: str | Path) -> Path:
     return Path(f"{prefix}.index")
 
 
+@functools.lru_cache  # A reader asks once for each tensor.
 def _data_path(prefix: str | Path, shard: int, shards: int) -> Path:
     return Path(f"{prefix}.data-{shard:05d}-of-{shards:05d}")
 

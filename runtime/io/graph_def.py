@@ -5,14 +5,14 @@ import dataclasses
 import functools
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from runtime.control.subgraph import ControlFlow, Subgraph
 from runtime.graph.graph import Graph, Operation, get_default_graph
-from runtime.graph.opdef import REGISTRY, OpDef
+from runtime.graph.opdef import REGISTRY, Effect, OpDef
 from runtime.graph.shapes import TensorShape
 from runtime.graph.tensor import HOOKS, Tensor
 from runtime.io import attributes
@@ -28,12 +28,18 @@ _NAMED_BY_PATH = VariableHandle, ControlFlow  # So no two nodes share such a def
 _SAME_DEVICE = contextlib.nullcontext()
 
 
-def to_graph_def(ops: Iterable[Operation], add_shapes: bool = False) -> Any:
-    graph_def = GraphDef(versions=_VERSIONS)
+def to_graph_def(
+    ops: Iterable[Operation], add_shapes: bool = False, ends: Iterable[Tensor] | None = None
+) -> Any:
+    """If `ends` has all that will be fed or fetched, common subexpressions are stored only once."""
+    graph_def, ops = GraphDef(versions=_VERSIONS), list(ops)
+    originals = {} if ends is None else _repeats(ops, ends)
     for op in ops:
-        inputs = [x.name.removesuffix(":0") for x in op.inputs]
+        if op.outputs and op.outputs[0] in originals:
+            continue
+        inputs = [originals.get(x, x).name.removesuffix(":0") for x in op.inputs]
         inputs += (f"^{control.name}" for control in op.control_inputs)
-        attr = _encode_definition(op.definition, add_shapes)
+        attr = _encode_definition(op.definition, add_shapes, ends is not None)
         if op.outputs and (add_shapes or op.has_set_shape):
             shapes = [attributes.encode_shape(y.shape) for y in op.outputs]
             attr[_SHAPES] = AttrValue(list={"shape": shapes})
@@ -41,23 +47,37 @@ def to_graph_def(ops: Iterable[Operation], add_shapes: bool = False) -> Any:
     return graph_def
 
 
+def _repeats(ops: Sequence[Operation], ends: Iterable[Tensor]) -> dict[Tensor, Tensor]:
+    """Maps the outputs of each pure op that repeats an earlier one to that one's."""
+    named = {x.op for x in ends}.union(*(op.control_inputs for op in ops))
+    originals: dict[Tensor, Tensor] = {}
+    firsts: dict[tuple[Any, ...], Operation] = {}
+    for op in ops:
+        is_pure = op.definition.effect is Effect.NONE and not op.control_inputs
+        if is_pure and op not in named and not op.has_set_shape:
+            key = op.definition, op.device, *(originals.get(x, x) for x in op.inputs)
+            if (first := firsts.setdefault(key, op)) is not op:
+                originals.update(zip(op.outputs, first.outputs, strict=True))
+    return originals
+
+
 HOOKS["as_graph_def"] = to_graph_def
 
 
-def _encode_definition(definition: OpDef, add_shapes: bool) -> dict[str, Any]:
+def _encode_definition(definition: OpDef, add_shapes: bool, merges: bool) -> dict[str, Any]:
     if isinstance(definition, Const):
         value = AttrValue(tensor=attributes.encode_tensor(definition.value))
         return {"dtype": attributes.encode_attribute(definition.dtype), "value": value}
     values = {x.name: getattr(definition, x.name) for x in dataclasses.fields(definition)}
     return {
-        name: _encode_body(x, add_shapes)
+        name: _encode_body(x, add_shapes, merges)
         if isinstance(x, Subgraph)
         else attributes.encode_attribute(x)
         for name, x in values.items()
     }
 
 
-def _encode_body(body: Subgraph, add_shapes: bool) -> Any:
+def _encode_body(body: Subgraph, add_shapes: bool, merges: bool) -> Any:
     """Encodes a subgraph as a function attribute: its GraphDef, and its input and output names."""
     interface = {
         "arguments": body.arguments,
@@ -69,7 +89,8 @@ def _encode_body(body: Subgraph, add_shapes: bool) -> Any:
     }
     # An imported body no longer knows the constants that its shapes may have come from.
     add_shapes |= any(constant_value(x) is not None for x in body.captures)
-    attr["graph"] = AttrValue(s=to_graph_def(body.operations, add_shapes).SerializeToString())
+    graph_def = to_graph_def(body.operations, add_shapes, body.results if merges else None)
+    attr["graph"] = AttrValue(s=graph_def.SerializeToString())
     return AttrValue(func={"attr": attr})
 
 

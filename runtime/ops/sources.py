@@ -60,9 +60,11 @@ _CONVERTIBLE = {"f": "biuf", "c": "biufc", "i": "biu", "u": "biu", "b": "biu"}
 
 def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
     """Converts a value, refusing to drop fractions. Python's numbers default to 32 bits."""
-    array = np.asarray(value, object if dtype is dtypes.string else None)
-    if dtype is dtypes.string or (dtype is None and array.dtype.kind in "OSU"):
+    if dtype is dtypes.string:
         return _to_strings(np.asarray(value, object))
+    array = np.asarray(value)
+    if dtype is None and array.dtype.kind in "OSU":
+        return to_array(value, dtypes.string)
     if array.dtype == object:
         array = np.asarray(array.tolist())
     if dtype is None:
@@ -82,7 +84,7 @@ def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
 
 
 def _to_strings(items: np.ndarray) -> np.ndarray:
-    if set(map(type, items.flat)) == {bytes}:
+    if set(map(type, items.ravel().tolist())) == {bytes}:
         return items.copy()
     for item in items.flat:
         if not isinstance(item, str | bytes):
