@@ -55,7 +55,8 @@ def _seed(y: Tensor, given: Any) -> Tensor:
     if given is None:
         return ones_like(y)
     dy = convert_to_tensor(given, y.dtype)
-    return dy if dy.shape.is_compatible_with(y.shape) else broadcast_to(dy, shape(y))
+    fits = dy.shape.is_fully_defined() and dy.shape == y.shape
+    return dy if fits else broadcast_to(dy, shape(y))
 
 
 def backpropagate(

@@ -161,18 +161,15 @@ def _add_nodes(
 def _decoded(node: Any, path: str, known: _Known) -> tuple[OpDef, list[TensorShape]]:
     """A node's definition, and the shapes that it stores for its outputs, if any."""
     kind, attr = node.op, node.attr
+    key: tuple[Any, ...] = (kind,)
     if issubclass(REGISTRY[kind], _NAMED_BY_PATH):
-        key: tuple[Any, ...] = kind, path
-    else:
-        key = (
-            (kind, *[(name, attr[name].SerializeToString()) for name in attr]) if attr else (kind,)
-        )
+        key += (path,)
+    elif attr:
+        key += tuple([(name, attr[name].SerializeToString()) for name in attr])
     if key not in known:
-        shapes = attr[_SHAPES].list.shape if _SHAPES in attr else ()
-        known[key] = (
-            _decode_definition(node, path, known),
-            list(map(attributes.decode_shape, shapes)),
-        )
+        stored = attr[_SHAPES].list.shape if _SHAPES in attr else ()
+        shapes = list(map(attributes.decode_shape, stored))
+        known[key] = _decode_definition(node, path, known), shapes
     return known[key]
 
 

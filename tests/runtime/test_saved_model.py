@@ -1,3 +1,4 @@
+import math
 import subprocess
 import sys
 
@@ -63,3 +64,31 @@ def test_what_is_refused(saved, change, message):
     path.write_bytes(model.SerializeToString())
     with pytest.raises(rt.errors.OpError, match=message):
         load(saved)
+
+
+def test_repeated_work_is_stored_once_but_every_end_is_kept(tmp_path):
+    x = rt.placeholder(rt.float32, [None])
+    first, second = (rt.placeholder_with_default(x, [None]) for _ in range(2))
+    looped = rt.while_loop(lambda y: y[0] < 9, lambda y: rt.exp(y) + rt.exp(y), [x])
+    outputs = {
+        "sum": rt.sin(x) + rt.sin(x),
+        "gap": first - second,
+        "noise": rt.random_uniform([]) - rt.random_uniform([]),
+        "looped": looped,
+        "cos": rt.cos(x),
+        "the same cos": rt.cos(x),
+    }
+    signature = rt.saved_model.Signature({"x": x, "second": second}, outputs)
+    rt.saved_model.save(tmp_path, {"serving_default": signature}, [])
+
+    session = rt.Session(graph=rt.Graph())
+    rt.saved_model.load(session, ["serve"], tmp_path)
+    (loop,) = (op for op in session.graph.operations if op.type == "While")
+    kinds = [op.type for op in session.graph.operations + loop.definition.body.operations]
+    assert (kinds.count("Sin"), kinds.count("Exp")) == (1, 1)
+    found = session.run({k: y.name for k, y in outputs.items()}, {x.name: [2], second.name: [5]})
+    assert found.pop("noise") != 0
+    cos = math.cos(2)
+    assert [y[0] for y in found.values()] == pytest.approx(
+        [{"sum": 2 * math.sin(2), "gap": -3, "looped": 2 * math.exp(2)}.get(k, cos) for k in found]
+    )

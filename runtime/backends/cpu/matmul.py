@@ -55,9 +55,8 @@ def _derived(binding: Binding, matrix: Value, key: Auxiliary, make: Kernel) -> V
     So a frozen layer is never packed again. One that the program updates has no cached copy.
     """
     if cell := _read_only_cell(binding, matrix):
-        return _add_node(
-            binding, key, cell, operator.methodcaller("derive", (key.name, key.variant), make)
-        )
+        derive = operator.methodcaller("derive", (key.name, key.variant), make)
+        return _add_node(binding, key, cell, derive)
     return _add_node(binding, key, matrix, make)
 
 

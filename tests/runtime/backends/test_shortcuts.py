@@ -129,3 +129,18 @@ def test_it_agrees_with_the_reference(name):
         kernel = shortcuts.with_shortcut(node, general)
         assert outcome(kernel, inputs) == outcome(reference, inputs), (op, inputs)
     assert len(declined) < 0.9 * turns
+
+
+@pytest.mark.parametrize("stop", [-9, -1, 0, 2, 9])
+def test_a_slice_up_to_a_given_stop(stop):
+    x, n = np.arange(24, dtype=np.float32).reshape(2, 3, 4), rt.placeholder(rt.int32, [])
+    forms = [lambda y, n: y[:n], lambda y, n: y[1, :n], lambda y, n: y[None, ..., :n]]
+    found = rt.Session().run([form(rt.constant(x), n) for form in forms], {n: stop})
+    for y, form in zip(found, forms, strict=True):
+        np.testing.assert_array_equal(y, form(x, stop), strict=True)
+
+
+def test_a_default_is_checked_unless_its_static_shape_implies_the_check():
+    x = rt.placeholder(rt.float32, [None, None])
+    with pytest.raises(rt.errors.InvalidArgumentError):
+        rt.Session().run(rt.placeholder_with_default(x, [None, 2]), {x: np.zeros((1, 3))})

@@ -108,3 +108,11 @@ def test_given_gradients_can_be_fed_even_if_they_are_parts_of_one_tensor():
     x, given = rt.placeholder(rt.float32, [4]), rt.split(rt.placeholder(rt.float32, [4]), 2)
     (dx,) = rt.gradients(rt.split(x, 2), [x], given)
     assert rt.Session().run(dx, {given[0]: [1, 2], given[1]: [3, 4]}).tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("shape", [None, [None], [3]])
+@pytest.mark.parametrize("weight", [2.0, [2.0], [2.0] * 3])
+def test_an_initial_gradient_is_broadcast_to_its_tensor(shape, weight):
+    x = rt.placeholder(rt.float32, shape)
+    (dx,) = rt.gradients(-x, x, grad_ys=rt.constant(weight))
+    assert rt.Session().run(dx, {x: [1, 2, 3]}).tolist() == [-2, -2, -2]
