@@ -3,6 +3,7 @@
 
 #ifdef __x86_64__
 #include "avx2.h"
+#include "avx2_tile.h"
 #include "x86.h"
 BEGIN_TARGET("avx2,fma")
 

@@ -81,7 +81,7 @@ INLINE void move_tile_down(Tile *t, Index x_tile) {
 INLINE bool reads_in_place(const Gemm *p, bool by_step) {
     const Index stride = by_step ? p->x.column_stride : p->x.row_stride;
     const bool is_spread = stride < SLICE_DEPTH || stride % (SLICE_DEPTH / 2);
-    const bool fills_lines = by_step ? 2 * TILE_ROWS > CACHE_LINE_FLOATS : p->x.column_stride == 1;
+    const bool fills_lines = by_step ? FILLS_LINES : p->x.column_stride == 1;
     return p->format == FLOAT32 && fills_lines && is_spread && p->units <= IN_PLACE_COLUMNS;
 }
 

@@ -102,7 +102,8 @@ INLINE Vector sums_of_row(const Mask *sums, int row, int j) {
 // With `by_step`, the rows of x are adjacent in memory, and otherwise the words of a row. Along the
 // other axis, floats may have any stride, so that they need no copy.
 INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, const Format format) {
-    const Index stride = format == FLOAT32 ? t->x_stride : by_step ? TILE_ROWS : COPY_STRIDE;
+    const bool may_be_in_place = format == FLOAT32 && (!by_step || FILLS_LINES);
+    const Index stride = may_be_in_place ? t->x_stride : by_step ? TILE_ROWS : COPY_STRIDE;
     const Index x_row = by_step ? 1 : stride, x_step = by_step ? stride : 1;
     const float *x = t->x, *panel = t->panel;
     const char *ahead = t->ahead;
@@ -131,20 +132,33 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
     const int words = HAS_MATRIX_PRODUCT ? 2 : 1;
     const bool is_short = rows < TILE_ROWS; // Only such a tile may be bound by memory.
     Index stream = 0;
+    Index depth = t->depth;
+#ifdef SUM_FLOATS
+    // It prefetches less often, and so needs several tiles to share the next panel.
+    if (format == FLOAT32 && !is_short && depth >= UNROLLED_WORDS &&
+        t->ahead_step * UNROLLED_WORDS <= (Index)sizeof(float[CACHE_LINE_FLOATS])) {
+        const Index done = depth - depth % UNROLLED_WORDS;
+        if (by_step)
+            SUM_FLOATS(sums, x, 1, TILE_ROWS, panel, done, ahead, t->ahead_step);
+        else
+            SUM_FLOATS(sums, x, x_row, 1, panel, done, ahead, t->ahead_step);
+        depth -= done, x += done * x_step, panel += done * PANEL_COLUMNS;
+    }
+#endif
     // Sums of 16 bits are widened after each segment. All others go through the depth at once.
     for (Index segment = 0; segment < (in_halves ? t->depth / SEGMENT_WORDS : 1); segment++) {
         Halves halves[TILE_ROWS * TILE_VECTORS];
         UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) if (in_halves) halves[i] =
             (Halves)splat_word(t->offset_terms[i / TILE_VECTORS].halves[segment]);
         // Unrolled, this loop makes the compiler spill sums.
-        _Pragma("GCC unroll 1") for (Index k = in_halves ? SEGMENT_WORDS : t->depth / words; k;
+        _Pragma("GCC unroll 1") for (Index k = in_halves ? SEGMENT_WORDS : depth / words; k;
                                      k--, x += words * x_step, panel += words * PANEL_COLUMNS) {
             UNROLL for (int i = 0; i < words * LINES_PER_WORD; i++, ahead += t->ahead_step) {
                 if (is_short)
                     stream ^= t->stream_stride;
                 prefetch_weights(ahead + stream, is_short && t->is_streamed);
             }
-            if (by_step && format == FLOAT32)
+            if (by_step && may_be_in_place)
                 __builtin_prefetch(x + TILE_ROWS + CACHE_LINE_FLOATS);
 #if HAS_MATRIX_PRODUCT
             add_word_pairs(word_sums, rows, x, x_row, x_step, panel, true);
@@ -161,7 +175,12 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
             widen(halves[i]);
     }
 
-    // Going through memory costs little after so long a loop, and keeps the code small.
+    if (format == FLOAT32 && !is_short && t->columns == PANEL_COLUMNS) {
+        const Tile tile = *t;
+        finish_block(&tile, sums, TILE_ROWS, TILE_VECTORS, LANES, 0, 0, format);
+        return;
+    }
+    // For all other tiles, going through memory costs little, and keeps the code small.
     Vector spilled[TILE_ROWS * TILE_VECTORS];
 #if HAS_MATRIX_PRODUCT
     if (t->depth % 2)
@@ -177,9 +196,9 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
     }
     const Tile tile = *t;
     _Pragma("GCC unroll 1") for (int r = 0; r < rows; r++) {
-        UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
-            finish_sums(&tile, spilled[r * TILE_VECTORS + j], r, j * LANES, LANES, format);
-        }
+        Vector row[TILE_VECTORS];
+        UNROLL for (int j = 0; j < TILE_VECTORS; j++) row[j] = spilled[r * TILE_VECTORS + j];
+        finish_block(&tile, row, 1, TILE_VECTORS, LANES, r, 0, format);
     }
 }
 

@@ -4,7 +4,7 @@
 //   TILE_ROWS, TILE_VECTORS          the GEMM's register tile
 //   MULTIPLY_ADD, SQUARE_ROOT        on vectors
 // and, where it has faster instructions for them, MAXIMUM and MINIMUM (which give their second
-// operand for a NaN), LOAD_PART, STORE_PART, BYTE_PRODUCTS, WIDEN and LOW_BYTES.
+// operand for a NaN), LOAD_PART, STORE_PART, BYTE_PRODUCTS, WIDEN, LOW_BYTES and SUM_FLOATS.
 #include "adam.h"
 #include "attention.h"
 #include "batched_gemm.h"

@@ -17,6 +17,9 @@ enum { SHORT_ROW = 512 };
 // A GEMM with few rows is memory-bound, and two prefetch streams are faster than one.
 enum { STREAMS = 2, LINES_PER_WORD = (PANEL_COLUMNS + CACHE_LINE_FLOATS - 1) / CACHE_LINE_FLOATS };
 
+// Whether a tile of adjacent rows uses enough of each cache line to read them without a copy.
+enum { FILLS_LINES = 2 * TILE_ROWS > CACHE_LINE_FLOATS };
+
 // A block of x, in place or copied, with the strides between its tiles, rows and words.
 typedef struct {
     const float *data;
@@ -40,18 +43,33 @@ INLINE void prefetch_weights(const void *line, bool is_streamed) {
     is_streamed ? __builtin_prefetch(line, 0, 0) : __builtin_prefetch(line, 0, 2);
 }
 
-// The epilogue for `n` sums of a row, from `column` on: dequantization, bias, addend and ReLU.
+// The epilogue: dequantization, bias, addend and ReLU. It takes `rows` rows of `vectors` vectors,
+// each `n` wide, which start at (row, column).
+INLINE void finish_block(const Tile *t, Vector *sums, const int rows, const int vectors, Index n,
+                         Index row, Index column, Format format) {
+#define FOR_SUMS(...)                                                                              \
+    UNROLL for (int i = 0; i < rows * vectors; i++) {                                              \
+        const Index r = row + i / vectors, j = column + i % vectors * LANES;                       \
+        __attribute__((unused)) const Index place = r * t->out_stride + j;                         \
+        __VA_ARGS__;                                                                               \
+    }
+    if (format == INT8)
+        FOR_SUMS(sums[i] = multiply_add(__builtin_convertvector((Mask)sums[i], Vector),
+                                        load(t->column_scales + j, n) * t->row_scales[r],
+                                        splat(t->row_shifts[r])));
+    if (t->bias)
+        FOR_SUMS(sums[i] += load(t->bias + j, n));
+    if (t->addend)
+        FOR_SUMS(sums[i] += load(t->addend + place, n));
+    if (t->relu)
+        FOR_SUMS(sums[i] = at_least(sums[i], splat(0)));
+    FOR_SUMS(store(t->out + place, sums[i], n));
+#undef FOR_SUMS
+}
+
 INLINE void finish_sums(const Tile *t, Vector sums, Index row, Index column, Index n,
                         Format format) {
-    if (format == INT8)
-        sums = multiply_add(__builtin_convertvector((Mask)sums, Vector),
-                            load(t->column_scales + column, n) * t->row_scales[row],
-                            splat(t->row_shifts[row]));
-    if (t->bias)
-        sums += load(t->bias + column, n);
-    if (t->addend)
-        sums += load(t->addend + row * t->out_stride + column, n);
-    store(t->out + row * t->out_stride + column, t->relu ? at_least(sums, splat(0)) : sums, n);
+    finish_block(t, &sums, 1, 1, n, row, column, format);
 }
 
 static __attribute__((noinline, unused)) void finish_narrow_tile(const Tile *t, const Vector *sums,
