@@ -29,6 +29,9 @@ from runtime.ops.state import Cell, ReadVariable
 from runtime.passes.matrix_uses import BY_ROWS, linear_use
 from runtime.passes.program import Auxiliary, Node, Value
 
+# A weight's gradient is split along the batch if that is long, and each partial sum fits in L2.
+_MIN_SPLIT_ROWS, _MAX_SPLIT_COLUMNS, _MAX_SPLIT_RESULT = 1024, 512, 1 << 16
+
 
 def _read_only_cell(binding: Binding, x: Value) -> Value | None:
     """The cell that `x` is read from, if `x` is a variable that the program does not update."""
@@ -137,9 +140,12 @@ def _outer_sum(op: OuterSum, binding: Binding) -> Kernel:
         a, b = op.as_matrices(contiguous(a)), op.as_matrices(contiguous(b))
         if op.batch_axes:
             return _multiply_batches(binding.native, a.swapaxes(-1, -2), b)
-        return Packed(binding.native, b, binding.gradient_type).multiply(
-            a.T, empty((a.shape[1], b.shape[1]))
-        )
+        out = empty((a.shape[1], b.shape[1]))
+        is_tall = len(a) >= _MIN_SPLIT_ROWS and 0 < out.size <= _MAX_SPLIT_RESULT
+        if is_tall and b.shape[1] <= _MAX_SPLIT_COLUMNS and binding.gradient_type == "float32":
+            binding.native.split_outer_sum(a, b, out)
+            return out
+        return Packed(binding.native, b, binding.gradient_type).multiply(a.T, out)
 
     return outer_sum
 

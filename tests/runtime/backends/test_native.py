@@ -203,6 +203,17 @@ def test_a_row_depends_on_neither_its_batch_nor_the_threads(name, compute_type):
 
 
 @each_instruction_set
+@pytest.mark.parametrize("shape", [(3, 1, 1), (1029, 37, 50), (2100, 140, 16), (1100, 7, 1024)])
+def test_a_split_outer_sum_does_not_depend_on_the_threads(name, shape):
+    rows, m, n = shape
+    a, b, results = normal(rows, m), normal(rows, n, seed=1), np.empty((3, m, n), np.float32)
+    for threads, out in enumerate(results, 1):
+        native.Kernels(name, threads).split_outer_sum(a, b, out)
+    np.testing.assert_allclose(results[0], a.T.astype(float) @ b, atol=1e-3)
+    assert (results == results[0]).all()
+
+
+@each_instruction_set
 def test_activations_are_accurate_over_the_whole_range(name):
     x = np.concatenate([np.geomspace(1e-20, 1e30, 2000), np.linspace(0, 20, 2000)])
     x = np.concatenate([x, -x]).astype(np.float32)[None]

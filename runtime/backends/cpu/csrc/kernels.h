@@ -50,6 +50,14 @@ typedef struct {
     SegmentSums *sums;
 } Quantization;
 
+typedef struct {
+    const float *data;
+    Index count;
+} Floats;
+
+// The GEMM leaves the rest of a thread's scratch buffer to its caller.
+enum { GEMM_SCRATCH_BYTES = SCRATCH_BYTES / 2 };
+
 // out = x·panels + bias + addend. Both extras may be NULL, and `addend` may be `out`.
 // Only int8 has scales and sums.
 typedef struct {
@@ -63,6 +71,7 @@ typedef struct {
     bool relu;
     bool is_streamed; // Whether the panels will have left the caches before their next use.
     float *out;
+    Floats upcoming[2]; // What the caller reads next, if the panels are already in the cache.
 } Gemm;
 
 // out[g, r, j] = x[g, r]·matrix[ids[g, j]] + bias[ids[g, j]], or -inf for a negative id. Both

@@ -1,5 +1,6 @@
 // The methods that pack, quantize and multiply matrices.
 #pragma once
+#include "../outer_sum.h"
 #include "method.h"
 
 static Index panels_size(Arguments *a, const Kernels *self, int format, Index depth, Index units) {
@@ -136,6 +137,22 @@ METHOD(multiply) {
         self->table->multiply[w.format](self->threads, &p);
     });
     return finish_with(&a, out);
+}
+
+METHOD(split_outer_sum) {
+    PyObject *left, *right, *out;
+    PARSE("OOO", &left, &right, &out);
+    const Array x = take_floats(&a, left, ANY_SIZE, READ);
+    const Index rows = row_count(x), m = x.last_axis;
+    const Array y = take_floats(&a, right, ANY_SIZE, READ);
+    const Index n = y.last_axis, size = size_product(&a, m, n);
+    require(&a, rows == row_count(y), "the numbers of rows differ");
+    require(&a, n <= MAX_SPLIT_RESULT_COLUMNS, "the result is too wide to split");
+    OuterSum s = {.table = self->table, .a = {x.data, rows, m, m, 1}, .b = {y.data, rows, n, n, 1}};
+    s.out = take_floats(&a, out, size, WRITE).data;
+    s.partials = new_floats(&a, size_product(&a, OUTER_SUM_SPLITS, size));
+    RUN(outer_sum(self->threads, &s));
+    return finish(&a);
 }
 
 METHOD(to_int8) {

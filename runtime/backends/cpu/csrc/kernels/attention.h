@@ -44,6 +44,19 @@ INLINE QueryBlock query_block(const Attention *t, Index pair, Index first) {
                         head_rows(t, t->v, pair, keys)};
 }
 
+// For `count` rows from `first` on. The last row stands in for any past the end.
+INLINE void dot_columns(const Vector *columns, RowList rows, Index first, const int count,
+                        Vector *out) {
+    const float *row[KEYS_AT_ONCE];
+    Vector sums[KEYS_AT_ONCE] = {0};
+    UNROLL for (int r = 0; r < count; r++) row[r] =
+        rows.data + rows.stride * min_index(first + r, rows.count - 1);
+    _Pragma("GCC unroll 4") for (Index d = 0; d < rows.depth; d++)
+        UNROLL for (int r = 0; r < count; r++) sums[r] =
+            multiply_add(splat(row[r][d]), columns[d], sums[r]);
+    UNROLL for (int r = 0; r < count; r++) out[first + r] = sums[r];
+}
+
 // Lane i of out[j] becomes the dot product of row i of `few` with row j of `many`.
 static void dot_across(RowList few, RowList many, Vector *out) {
     Vector *restrict columns = attention_scratch()->columns;
@@ -57,16 +70,11 @@ static void dot_across(RowList few, RowList many, Vector *out) {
         for (; d < few.depth; d++)
             UNROLL for (int r = 0; r < 4; r++) columns[d][i + r] = row[r][d];
     }
-    for (Index j = 0; j < many.count; j += KEYS_AT_ONCE) {
-        const float *row[KEYS_AT_ONCE];
-        Vector sums[KEYS_AT_ONCE] = {0};
-        UNROLL for (int r = 0; r < KEYS_AT_ONCE; r++) row[r] =
-            row_at(many, min_index(j + r, many.count - 1));
-        for (Index d = 0; d < few.depth; d++)
-            UNROLL for (int r = 0; r < KEYS_AT_ONCE; r++) sums[r] =
-                multiply_add(splat(row[r][d]), columns[d], sums[r]);
-        UNROLL for (int r = 0; r < KEYS_AT_ONCE; r++) out[j + r] = sums[r];
-    }
+    Index j = 0;
+    for (; many.count - j > KEYS_AT_ONCE / 2; j += KEYS_AT_ONCE)
+        dot_columns(columns, many, j, KEYS_AT_ONCE, out);
+    if (j < many.count)
+        dot_columns(columns, many, j, KEYS_AT_ONCE / 2, out);
 }
 
 typedef struct {
@@ -163,15 +171,24 @@ INLINE Vector dropout_factors(const Attention *t, const QueryBlock *b, Index j) 
                   splat(0));
 }
 
+// The keys that an earlier block has seen are still in the cache.
+INLINE void prefetch_block(const Attention *t, const QueryBlock *b) {
+    prefetch_rows(b->q);
+    if (!b->first || t->causal) {
+        prefetch_rows(b->k);
+        prefetch_rows(b->v);
+    }
+}
+
 static void attend_pairs(const void *job, Index pair, Index end) {
     const Attention *t = job;
     Vector *weights = attention_scratch()->weights;
     for (; pair < end; pair++)
         for (Index first = 0; first < t->query_spans[pair / t->heads].length; first += LANES) {
             const QueryBlock b = query_block(t, pair, first);
-            prefetch_rows(b.q);
-            prefetch_rows(b.k);
-            prefetch_rows(b.v);
+            prefetch_block(t, &b);
+            const float *out = t->out.data + b.query_row * t->out.stride + b.column;
+            prefetch_rows((RowList){out, t->out.stride, NULL, b.q.count, t->head_depth});
             attention_weights(t, &b, weights);
             for (Index j = 0; t->dropout && j < b.k.count; j++)
                 weights[j] *= dropout_factors(t, &b, j);
@@ -184,9 +201,7 @@ static void add_block_gradient(const Attention *t, const QueryBlock *b) {
     RowList dout = b->q;
     dout.stride = t->heads * t->head_depth;
     dout.data = t->dout + b->query_row * dout.stride + b->column;
-    prefetch_rows(b->q);
-    prefetch_rows(b->k);
-    prefetch_rows(b->v);
+    prefetch_block(t, b);
     prefetch_rows(dout);
     attention_weights(t, b, weights);
     dot_across(dout, b->v, dscores);

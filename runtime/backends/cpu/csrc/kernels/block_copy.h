@@ -61,10 +61,34 @@ static __attribute__((noinline)) void copy_block(const float *x, const Matrix *m
         store(copy + r * COPY_STRIDE + s.depth, splat(0), LANES - s.depth % LANES);
 }
 #else
+// PACK_ROWS steps of floats. Each tile gets them in one run, a whole vector at a time: the next
+// store overwrites what is too much.
+INLINE void copy_steps(const float *x, Index step, Index rows, float *copy) {
+    for (Index r = 0; r < rows; r += TILE_ROWS, copy += TILE_ROWS * COPY_STRIDE) {
+        UNROLL for (int i = 0; i < PACK_ROWS; i++)
+            __builtin_prefetch(x + (PACK_ROWS + i) * step + r);
+        if (r + LANES <= rows)
+            UNROLL for (int i = 0; i < PACK_ROWS; i++)
+                store(copy + i * TILE_ROWS, load(x + i * step + r, LANES), LANES);
+        else if (r + TILE_ROWS <= rows)
+            UNROLL for (int i = 0; i < PACK_ROWS; i++)
+                memcpy(copy + i * TILE_ROWS, x + i * step + r, sizeof(float[TILE_ROWS]));
+        else
+            for (Index j = 0; r + j < rows; j++)
+                UNROLL for (int i = 0; i < PACK_ROWS; i++) copy[i * TILE_ROWS + j] =
+                    x[i * step + r + j];
+    }
+}
+
 // For adjacent rows, which it keeps adjacent.
 INLINE void copy_by_step(const float *x, Index step, Index rows, Slice s, const bool pairs,
                          float *copy) {
-    for (Index k = 0; k < s.depth; k++, x += step, copy += TILE_ROWS) {
+    Index k = 0;
+    if (!pairs && TILE_ROWS < LANES && !FILLS_LINES)
+        for (; k + PACK_ROWS <= s.depth;
+             k += PACK_ROWS, x += PACK_ROWS * step, copy += PACK_ROWS * TILE_ROWS)
+            copy_steps(x, step, rows, copy);
+    for (; k < s.depth; k++, x += step, copy += TILE_ROWS) {
         for (Index r = 0; r < rows + CACHE_LINE_FLOATS; r += CACHE_LINE_FLOATS) {
             __builtin_prefetch(x + PACK_ROWS * step + r);
             if (pairs)

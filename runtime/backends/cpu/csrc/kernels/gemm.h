@@ -25,12 +25,13 @@ typedef struct {
     SparseBlock sparse;
     OffsetTerms offset_terms[MAX_BLOCK_ROWS];
 } GemmScratch;
-_Static_assert(sizeof(GemmScratch) <= SCRATCH_BYTES, "a block fits");
+_Static_assert(sizeof(GemmScratch) <= GEMM_SCRATCH_BYTES, "a block fits");
 
 typedef struct {
     const Gemm *gemm;
     TileKernel kernel;
     SparseKernel sparse_kernel;
+    bool panels_fit; // In L2, beside a block of x.
     Index row_blocks, column_blocks;
 } Blocks;
 
@@ -51,6 +52,30 @@ INLINE const float *next_panel(const Gemm *p, Index k, Index column, Index left,
         column = right;
     }
     return p->panels + panel_offset(p->units, k, column, min_index(SLICE_DEPTH, depth - k));
+}
+
+// Panels that stay in L2 need no prefetching. Their tiles fetch the caller's next operands instead,
+// or the next rows of x, in two parts. Returns false if there is nothing of the kind.
+INLINE bool find_upcoming(const Blocks *b, Index row, Index rows, Floats parts[2]) {
+    const Gemm *p = b->gemm;
+    const Matrix *m = &p->x;
+    parts[0] = p->upcoming[0], parts[1] = p->upcoming[1];
+    const bool is_next_contiguous =
+        m->row_stride == m->columns && m->columns <= SLICE_DEPTH && row + 2 * rows <= m->rows;
+    if (!parts->count && b->panels_fit && is_next_contiguous && p->format == FLOAT32) {
+        const Index half = rows * m->columns / 2;
+        parts[0] = (Floats){m->data + (row + rows) * m->columns, half};
+        parts[1] = (Floats){parts[0].data + half, half};
+    }
+    return parts->count;
+}
+
+// The panels take turns at the two parts, and each panel's tiles have so many prefetches.
+INLINE void aim_at_upcoming(Tile *t, const Floats parts[2], Index panel, Index panels,
+                            Index prefetches) {
+    const Floats part = parts[panel % 2];
+    t->ahead_step = divide_up(part.count * sizeof(float), max_index(panels / 2 * prefetches, 1));
+    t->ahead = (const char *)part.data + panel / 2 * prefetches * t->ahead_step;
 }
 
 static const float NO_SHIFTS[MAX_BLOCK_ROWS];
@@ -111,6 +136,9 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     const Index streams = tiles == 1 && rows < TILE_ROWS ? STREAMS : 1;
     t.is_streamed = p->is_streamed && streams > 1;
     t.ahead_step = divide_up(sizeof(float[PANEL_COLUMNS]), LINES_PER_WORD * tiles * streams);
+    const Index panels = divide_up(right - left, PANEL_COLUMNS);
+    Floats upcoming[2];
+    const bool has_upcoming = panels > 1 && find_upcoming(b, row, rows, upcoming);
     // The first slice runs even if it is empty, since it initializes the output.
     for (Index k = 0; k == 0 || k < total_depth; k += SLICE_DEPTH) {
         const Slice slice = slice_at(k, p->x.columns, p->x.column_stride, pairs);
@@ -136,7 +164,11 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
             continue;
         }
         for (Index column = left; column < right; column += PANEL_COLUMNS) {
-            t.ahead = (const char *)next_panel(p, k, column, left, right);
+            if (has_upcoming)
+                aim_at_upcoming(&t, upcoming, (column - left) / PANEL_COLUMNS, panels,
+                                tiles * t.depth * LINES_PER_WORD);
+            else
+                t.ahead = (const char *)next_panel(p, k, column, left, right);
             t.columns = min_index(PANEL_COLUMNS, right - column);
             place_tile(&t, p, k, row, column);
             t.x = x.data, t.offset_terms = own->offset_terms;
@@ -186,7 +218,11 @@ static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel
     // Each block lists the nonzeros of rectified rows again.
     const bool is_thin = !p->is_rectified && threads > 1 && rows <= TILE_ROWS &&
                          words == depth_in_words(p->x.columns, p->format);
-    Blocks b = {p, kernel, sparse_kernel, divide_up(rows, block_rows),
+    Blocks b = {p,
+                kernel,
+                sparse_kernel,
+                panels_fit,
+                divide_up(rows, block_rows),
                 divide_up(p->units, is_thin ? THIN_BLOCK_COLUMNS : BLOCK_COLUMNS)};
     // Split further until the threads get equal shares. Each column block copies x again, so
     // splitting the rows is cheaper, as long as a panel is still reused by many tiles.
