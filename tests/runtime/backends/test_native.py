@@ -264,6 +264,8 @@ def attend(kernels, query_spans, key_spans, heads=2, bias=None, gradients=()):
         lambda k: k.pointwise("Tanh", normal(2), normal(2)),
         lambda k: k.pointwise("GeluGrad", normal(2), normal(3)),
         lambda k: k.multiply_batches(normal(2, 1, 3), normal(2, 4, 1), empty((2,))),
+        lambda k: k.split_outer_sum(normal(4, 2), normal(3, 2), empty((4,))),
+        lambda k: k.split_outer_sum(normal(4, 1), normal(4, 1025), empty((1025,))),
         lambda k: k.lstm(normal(2, 7), normal(2, 2), 1.0, empty((4,)), empty((4,))),
         lambda k: k.dropout(np.zeros(3), None, False, 0, 0.5, 2.0, empty((3,))),
         lambda k: k.dropout(normal(3), None, False, 0, 0.5, 2.0, empty((6,))[::2]),

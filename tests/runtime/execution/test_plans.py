@@ -116,3 +116,11 @@ def test_an_initial_gradient_is_broadcast_to_its_tensor(shape, weight):
     x = rt.placeholder(rt.float32, shape)
     (dx,) = rt.gradients(-x, x, grad_ys=rt.constant(weight))
     assert rt.Session().run(dx, {x: [1, 2, 3]}).tolist() == [-2, -2, -2]
+
+
+@pytest.mark.parametrize("rows", [1023, 1024])
+def test_a_weight_has_its_gradient_from_a_long_batch(rows):
+    x, dy = (np.random.default_rng(n).normal(size=(rows, n)).astype(np.float32) for n in (9, 20))
+    w = rt.ones([9, 20])
+    (dw,) = rt.gradients(rt.matmul(fed := rt.placeholder(rt.float32, [None, 9]), w), w, dy)
+    np.testing.assert_allclose(rt.Session().run(dw, {fed: x}), x.T @ dy, atol=1e-3)
