@@ -6,6 +6,7 @@
 #pragma once
 
 enum { UNROLLED_WORDS = 4 };
+_Static_assert(TILE_ROWS == 6 && TILE_VECTORS == 2, "the loop names each sum");
 
 // clang-format off
 

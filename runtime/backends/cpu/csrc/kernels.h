@@ -267,8 +267,8 @@ typedef struct {
     float *out;
 } RowCopy;
 
-// add_scaled gives a + scale * b, interpolate a + scale * (b - a), and relu_gradient (a > 0) *
-// scale * b.
+// add_scaled gives a + scale * b, and interpolate a + scale * (b - a).
+// relu_gradient gives (a > 0) * scale * b.
 typedef struct {
     Index count;
     const float *a, *b;
