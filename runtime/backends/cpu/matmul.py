@@ -52,14 +52,18 @@ def _packer(binding: Binding, use: MatrixUse) -> Kernel:
     return lambda weights: pack_weights(native, weights, use, compute_type)
 
 
+def _cached(key: Auxiliary, make: Kernel) -> Kernel:
+    """Gives a cell's form of that name. A tuple is hashed without any Python, unlike `key`."""
+    return operator.methodcaller("derive", (key.name, key.variant), make)
+
+
 def _derived(binding: Binding, matrix: Value, key: Auxiliary, make: Kernel) -> Value:
     """Adds a node that makes another form of `matrix`, once for each version of a variable.
 
     So a frozen layer is never packed again. One that the program updates has no cached copy.
     """
     if cell := _read_only_cell(binding, matrix):
-        derive = operator.methodcaller("derive", (key.name, key.variant), make)
-        return _add_node(binding, key, cell, derive)
+        return _add_node(binding, key, cell, _cached(key, make))
     return _add_node(binding, key, matrix, make)
 
 
@@ -72,10 +76,11 @@ def _packed(binding: Binding, matrix: Value, use: MatrixUse) -> Value:
 @overrides(Gather)
 def _gather(op: Gather, binding: Binding) -> Kernel:
     """An embedding that is still in its file is looked up in its packed form."""
-    inputs, pack = binding.node.inputs, _packer(binding, BY_ROWS)
+    inputs = binding.node.inputs
+    packed = _cached(Auxiliary("Pack", BY_ROWS), _packer(binding, BY_ROWS))
 
     def table_of(cell: Cell) -> Array | Packed:
-        return cell.derive(("Pack", BY_ROWS), pack) if cell.is_deferred else cell.value
+        return packed(cell) if cell.is_deferred else cell.value
 
     if binding.compute_type != "bfloat16" and (cell := _read_only_cell(binding, inputs[0])):
         inputs[0] = _add_node(binding, Auxiliary("Table"), cell, table_of)

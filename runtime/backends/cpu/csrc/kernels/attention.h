@@ -44,13 +44,19 @@ INLINE QueryBlock query_block(const Attention *t, Index pair, Index first) {
                         head_rows(t, t->v, pair, keys)};
 }
 
+// The rows of another matrix that belong to the block's queries.
+INLINE RowList rows_of_queries(const QueryBlock *b, const float *data, Index stride) {
+    return (RowList){data + b->query_row * stride + b->column, stride, NULL, b->q.count,
+                     b->q.depth};
+}
+
 // For `count` rows from `first` on. The last row stands in for any past the end.
 INLINE void dot_columns(const Vector *columns, RowList rows, Index first, const int count,
                         Vector *out) {
     const float *row[KEYS_AT_ONCE];
     Vector sums[KEYS_AT_ONCE] = {0};
     UNROLL for (int r = 0; r < count; r++) row[r] =
-        rows.data + rows.stride * min_index(first + r, rows.count - 1);
+        row_at(rows, min_index(first + r, rows.count - 1));
     _Pragma("GCC unroll 4") for (Index d = 0; d < rows.depth; d++)
         UNROLL for (int r = 0; r < count; r++) sums[r] =
             multiply_add(splat(row[r][d]), columns[d], sums[r]);
@@ -187,8 +193,7 @@ static void attend_pairs(const void *job, Index pair, Index end) {
         for (Index first = 0; first < t->query_spans[pair / t->heads].length; first += LANES) {
             const QueryBlock b = query_block(t, pair, first);
             prefetch_block(t, &b);
-            const float *out = t->out.data + b.query_row * t->out.stride + b.column;
-            prefetch_rows((RowList){out, t->out.stride, NULL, b.q.count, t->head_depth});
+            prefetch_rows(rows_of_queries(&b, t->out.data, t->out.stride));
             attention_weights(t, &b, weights);
             for (Index j = 0; t->dropout && j < b.k.count; j++)
                 weights[j] *= dropout_factors(t, &b, j);
@@ -198,9 +203,7 @@ static void attend_pairs(const void *job, Index pair, Index end) {
 
 static void add_block_gradient(const Attention *t, const QueryBlock *b) {
     Vector *weights = attention_scratch()->weights, *dscores = attention_scratch()->dscores;
-    RowList dout = b->q;
-    dout.stride = t->heads * t->head_depth;
-    dout.data = t->dout + b->query_row * dout.stride + b->column;
+    const RowList dout = rows_of_queries(b, t->dout, t->heads * t->head_depth);
     prefetch_block(t, b);
     prefetch_rows(dout);
     attention_weights(t, b, weights);

@@ -27,7 +27,7 @@ INLINE void attend_query(const CachedAttention *t, Index query, Index head) {
         weights[j] += t->scoring.data[bias_row + min_index(j, reach)] * (1 / scale);
     const float max = row_max(weights, keys);
     FOR_VECTORS(j, n, 0, keys, store(weights + j, (load(weights + j, n) - max) * scale, n));
-    const float factor = 1 / sum_exponentials(weights, keys, 0, weights);
+    const float factor = 1 / sum_exponentials(weights, keys, 0, weights, false);
     FOR_VECTORS(j, n, 0, keys, store(weights + j, load(weights + j, n) * factor, n));
     weigh_rows(weights, 1, v, t->head_depth, t->out + (query * t->heads + head) * t->head_depth);
 }

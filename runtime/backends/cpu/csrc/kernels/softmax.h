@@ -17,10 +17,12 @@ INLINE float row_max(const float *row, Index count) {
 }
 
 // The sum of exp(row - max). The terms go to `terms`, unless that is NULL.
-INLINE float sum_exponentials(const float *row, Index count, float max, float *terms) {
+INLINE float sum_exponentials(const float *row, Index count, float max, float *terms,
+                              const bool prefetches_next_row) {
     Vector sum = splat(0);
     FOR_VECTORS(i, n, 0, count, {
-        __builtin_prefetch(row + count + i, 1, 2);
+        if (prefetches_next_row)
+            __builtin_prefetch(row + count + i, 1, 2);
         Vector term = exponential_to_one(load_or(row + i, n, -INFINITY) - max);
         sum += term;
         if (terms)
@@ -49,7 +51,8 @@ static void cross_entropy_rows(const void *job, Index row, Index end) {
         float *logits = c.logits + row * c.classes;
         const float max = row_max(logits, c.classes), gold = logits[c.labels[row]] - max;
         const float others = c.off ? c.off * shifted_sum(logits, c.classes, max) : 0;
-        const float total = sum_exponentials(logits, c.classes, max, c.to_gradient ? logits : NULL);
+        const float total =
+            sum_exponentials(logits, c.classes, max, c.to_gradient ? logits : NULL, true);
         c.losses[row] = logf(total) - (c.on - c.off) * gold - others;
         if (!c.to_gradient)
             continue;
