@@ -216,6 +216,8 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = _parse(argv)
+    # OpenBLAS's threads would spin for 0.1 s after NumPy's import and each use, against our own.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "22")  # That power of two, in clock cycles.
 
     with without_garbage_collection():
         from onmt.inference.loading import export_at

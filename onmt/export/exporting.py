@@ -78,8 +78,8 @@ def _shortlist(graph: ServingGraph, option: ShortlistOption) -> Shortlist:
     if not graph.vocabularies:
         raise UserError(NOT_TAKEN)
     source, target, essential = graph.vocabularies
-    tokens = source.vocabulary.tokens, target.vocabulary.tokens
-    return Shortlist.from_lexicon(option, Vocabularies.of(*tokens, essential))
+    sources, targets = ([x.encode() for x in side.vocabulary.tokens] for side in (source, target))
+    return Shortlist.from_lexicon(option, Vocabularies.of(sources, targets, essential))
 
 
 def _assets(tables: list[Table]) -> dict[rt.Variable, tuple[str, bytes]]:

@@ -23,15 +23,15 @@ ShortlistOption = str | os.PathLike[str] | tuple[str | os.PathLike[str], int, in
 
 
 class Vocabularies(NamedTuple):
-    """The ids of a model's first source and of its target, by token."""
+    """The ids of a model's first source and of its target, by the token's UTF-8, as in a graph."""
 
-    source: dict[str, int]
-    target: dict[str, int]
+    source: dict[bytes, int]
+    target: dict[bytes, int]
     essential: Sequence[int]  # The target's </s> and <unk>.
     sizes: tuple[int, int]  # Of both, with any token that is listed twice.
 
     @classmethod
-    def of(cls, source: Sequence[str], target: Sequence[str], essential: Any) -> "Vocabularies":
+    def of(cls, source: Sequence[bytes], target: Sequence[bytes], essential: Any) -> "Vocabularies":
         source_ids, target_ids = (dict(zip(x, itertools.count())) for x in (source, target))
         return cls(source_ids, target_ids, essential, (len(source), len(target)))
 
@@ -51,7 +51,8 @@ class Shortlist(NamedTuple):
         """
         source_ids, target_ids, essential, _ = self.vocabularies
         lists = []
-        for source, allowed in sentences:
+        for sentence in sentences:
+            source, allowed = ([x.encode(errors="surrogatepass") for x in xs] for xs in sentence)
             own = [*essential, *(target_ids[x] for x in (*source, *allowed) if x in target_ids)]
             known = (source_ids[x] for x in source if x in source_ids)
             best = (self.targets[self.starts[i] : self.starts[i + 1]] for i in known)
@@ -112,8 +113,8 @@ def _read_ids(path: str, vocabularies: Vocabularies) -> tuple[np.ndarray, np.nda
     add_source, add_target, add_probability = (x.append for x in columns)
     source_id, target_id = vocabularies.source.get, vocabularies.target.get
     for target, source, probability in read_lexicon(path):
-        add_source(source_id(source, -1))
-        add_target(target_id(target, -1))
+        add_source(source_id(source.encode(), -1))
+        add_target(target_id(target.encode(), -1))
         add_probability(probability)
     sources, targets, probabilities = map(np.asarray, columns)
     if not len(sources):

@@ -1,12 +1,12 @@
 """`cond`: runs one of two branches."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from runtime.autodiff import backpropagate, dense_total
 from runtime.control.subgraph import ControlFlow, Subgraph, check_predicate
 from runtime.graph import nest
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation, get_default_graph
 from runtime.graph.opdef import same_dtype
 from runtime.graph.scopes import operation
@@ -15,7 +15,7 @@ from runtime.ops.filling import zeros_for_missing
 from runtime.ops.sources import convert_to_tensor
 
 
-@dataclass(frozen=True)
+@frozen
 class Cond(ControlFlow):
     if_true: Subgraph
     if_false: Subgraph

@@ -1,12 +1,12 @@
 """`scan`: a differentiable loop over the first axis of its inputs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from runtime.autodiff import backpropagate, dense_total
 from runtime.control.subgraph import ControlFlow, Subgraph, check_state
 from runtime.graph import nest
+from runtime.graph.frozen import frozen
 from runtime.graph.gradients import Deferred, Gradient
 from runtime.graph.graph import Operation
 from runtime.graph.scopes import operation
@@ -16,7 +16,7 @@ from runtime.ops.joining import concat
 from runtime.ops.sources import Const, convert_to_tensor
 
 
-@dataclass(frozen=True)
+@frozen
 class Scan(ControlFlow):
     """Takes the initial state, then sequences; outputs the final state, then stacked outputs.
 

@@ -1,11 +1,11 @@
 """`while_loop`: a loop that runs as long as a condition holds. It has no gradient."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from runtime.control.subgraph import ControlFlow, Subgraph, check_predicate, check_state
 from runtime.graph import nest
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import get_default_graph
 from runtime.graph.scopes import operation
 from runtime.graph.shapes import TensorShape
@@ -13,7 +13,7 @@ from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.sources import convert_to_tensor
 
 
-@dataclass(frozen=True)
+@frozen
 class While(ControlFlow):
     """Both subgraphs take (iteration, state); `test` yields a bool and `body` the next state."""
 

@@ -7,7 +7,6 @@ pass. These ops cannot be serialized.
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from runtime.distributed import nccl
 from runtime.distributed.mpi import world
 from runtime.graph import dtypes
+from runtime.graph.frozen import frozen
 from runtime.graph.gradients import IndexedSlices
 from runtime.graph.opdef import Array, Effect, OpDef
 from runtime.graph.shapes import TensorShape
@@ -34,7 +34,7 @@ class _Start(OpDef, abstract=True):
         return Spec(dtypes.resource, ())
 
 
-@dataclass(frozen=True)
+@frozen
 class StartSum(_Start, abstract=True):
     """Starts an all-reduce of its inputs, flattened into one vector; in bfloat16 if `narrows`."""
 
@@ -63,7 +63,7 @@ class StartJoin(_Start, abstract=True):
         return world().start(functools.partial(world().joined, rows))
 
 
-@dataclass(frozen=True)
+@frozen
 class Finish(OpDef, abstract=True):
     """Waits for a started collective, and outputs its result."""
 

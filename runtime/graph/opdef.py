@@ -2,10 +2,10 @@
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from runtime.graph.dtypes import DType
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import get_default_graph
 from runtime.graph.tensor import Spec, Tensor
 
@@ -24,7 +24,7 @@ class Effect(enum.Enum):
     WRITE = enum.auto()  # It changes a variable.
 
 
-@dataclass(frozen=True)
+@frozen
 class OpDef:
     """Base of all ops. A subclass's fields are its attributes, and must be plain data.
 

@@ -1,8 +1,9 @@
 """Multi-head attention, over whole sequences and over a cache of earlier steps."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, floating_dtype, require_integers
 from runtime.graph.tensor import Spec, Tensor
@@ -14,7 +15,7 @@ from runtime.ops.softmax import SoftmaxGrad, softmax_where
 from runtime.ops.sources import constant
 
 
-@dataclass(frozen=True)
+@frozen
 class MultiHead(OpDef, abstract=True):
     """Heads are contiguous slices of the depth."""
 
@@ -78,7 +79,7 @@ class _Padding:
         return padded[self.mask].reshape(self._shape)
 
 
-@dataclass(frozen=True)
+@frozen
 class SpannedMultiHead(MultiHead, abstract=True):
     causal: bool
     dropout: float
@@ -141,7 +142,7 @@ class Attention(SpannedMultiHead):
         return [*apart, *together, None, None, None, *results[4 - joined :]]
 
 
-@dataclass(frozen=True)
+@frozen
 class AttentionGrad(SpannedMultiHead):
     """Computes the weights again, so that memory does not grow with the square of the length.
 

@@ -1,10 +1,10 @@
 """Casting a tensor to another dtype."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from runtime.graph import dtypes
 from runtime.graph.dtypes import DType
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef
 from runtime.graph.scopes import operation
@@ -12,7 +12,7 @@ from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.sources import convert_to_tensor
 
 
-@dataclass(frozen=True)
+@frozen
 class Cast(OpDef):
     dtype: DType
 

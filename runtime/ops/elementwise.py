@@ -1,13 +1,13 @@
 """Elementwise arithmetic, comparisons and selection, with NumPy's broadcasting."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from runtime.graph import dtypes
 from runtime.graph.dtypes import DType
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, same_dtype
 from runtime.graph.scopes import documented, operation
@@ -151,7 +151,7 @@ class Minimum(Elementwise):
         return [where(a <= b, dy, 0), where(a <= b, 0, dy)]
 
 
-@dataclass(frozen=True)
+@frozen
 class ReluGrad(Elementwise):
     """`scale` times dy where the output y was positive."""
 

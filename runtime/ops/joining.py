@@ -2,9 +2,9 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, same_dtype
 from runtime.graph.scopes import operation
@@ -15,7 +15,7 @@ from runtime.ops.shaping import Sizes, as_axes, as_sizes, size_of, squeeze, stat
 from runtime.ops.sources import convert_alike, convert_to_tensor
 
 
-@dataclass(frozen=True)
+@frozen
 class Concat(OpDef):
     axis: int
 
@@ -37,7 +37,7 @@ class Concat(OpDef):
         return split(dy, [size_of(part, self.axis) for part in op.inputs], self.axis)
 
 
-@dataclass(frozen=True)
+@frozen
 class Split(OpDef):
     axis: int
     is_view = True

@@ -1,9 +1,9 @@
 """Matrix multiplication, with a fused bias, addend and ReLU."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
+from runtime.graph.frozen import frozen
 from runtime.graph.gradients import Deferred, Gradient
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, same_dtype
@@ -16,7 +16,7 @@ from runtime.ops.shaping import ensure_shape, move_axis
 from runtime.ops.sources import convert_alike
 
 
-@dataclass(frozen=True)
+@frozen
 class Linear(OpDef):
     """x·kernel + bias + addend over the last axis of x, optionally followed by a ReLU."""
 
@@ -61,7 +61,7 @@ class Linear(OpDef):
         return [*gradients, dy] if self.has_addend else gradients
 
 
-@dataclass(frozen=True)
+@frozen
 class OuterSum(OpDef):
     """aᵀ·b for [..., *batch, rows, m] and [..., *batch, rows, n], summed over the leading axes."""
 
@@ -89,7 +89,7 @@ class OuterSum(OpDef):
         return [matmul(b, dy, transpose_b=True), matmul(a, dy)]
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchMatMul(OpDef):
     """a·b or a·bᵀ, for each entry of their common leading axes."""
 

@@ -1,9 +1,9 @@
 """An output projection fused with its cross-entropy, so the full logits are never materialized."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, floating_dtype, require_integers
 from runtime.graph.tensor import Spec, Tensor
@@ -44,7 +44,7 @@ class CrossEntropies(OpDef):
         return losses
 
 
-@dataclass(frozen=True)
+@frozen
 class CrossEntropyLoss(OpDef):
     """The scaled sum of the rows' losses, then its gradients for x, the kernel and the bias."""
 

@@ -1,15 +1,15 @@
 """Layer normalization and RMS normalization."""
 
-from dataclasses import dataclass
 from typing import Any
 
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, floating_dtype
 from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.linear import as_rows
 
 
-@dataclass(frozen=True)
+@frozen
 class Normalizing(OpDef, abstract=True):
     epsilon: float
 

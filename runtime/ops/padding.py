@@ -1,15 +1,15 @@
 """Joining padded batches whose widths differ."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from runtime.graph.frozen import frozen
 from runtime.graph.opdef import Array, OpDef, same_dtype
 from runtime.graph.shapes import normalize_axis
 from runtime.graph.tensor import Spec, Tensor
 
 
-@dataclass(frozen=True)
+@frozen
 class PaddedConcat(OpDef):
     axis: int
     padding: float

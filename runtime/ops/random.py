@@ -8,11 +8,11 @@ mask again instead of storing it, and every backend draws the same numbers.
 import math
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from runtime.graph import dtypes
 from runtime.graph.dtypes import DType
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation, get_default_graph
 from runtime.graph.opdef import Array, Effect, OpDef, floating_dtype, require_integers
 from runtime.graph.scopes import documented, operation
@@ -37,7 +37,7 @@ class RunCounter(OpDef):
         return Spec(dtypes.int64, ())
 
 
-@dataclass(frozen=True)
+@frozen
 class RandomKey(OpDef):
     seed: int
     stream: int
@@ -71,7 +71,7 @@ def _uniform(xp: Any, key: Array, shape: Any) -> Array:
     return ((bits >> 8).astype(xp.float32) * 2**-24).reshape(shape)
 
 
-@dataclass(frozen=True)
+@frozen
 class RandomUniform(OpDef):
     low: float
     high: float
@@ -100,7 +100,7 @@ class StatelessUniform(OpDef):
         return xp.array([(key >> 11) * 2**-53 for key in keys]).reshape(seeds.shape)
 
 
-@dataclass(frozen=True)
+@frozen
 class RandomNormal(OpDef):
     """Standard, in float32. A value beyond ± `limit` is drawn again."""
 
@@ -120,7 +120,7 @@ class RandomNormal(OpDef):
         return values.reshape(sizes.tolist())
 
 
-@dataclass(frozen=True)
+@frozen
 class Dropout(OpDef):
     """Of x, or of its positive part if `relu`; or else with an addend, which is not dropped."""
 

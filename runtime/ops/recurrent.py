@@ -1,9 +1,9 @@
 """The gates of recurrent cells, each fused into one op."""
 
 import functools
-from dataclasses import dataclass
 from typing import Any
 
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, floating_dtype
 from runtime.graph.shapes import TensorShape
@@ -12,7 +12,7 @@ from runtime.ops.filling import zeros_for_missing
 from runtime.ops.functions import Sigmoid
 
 
-@dataclass(frozen=True)
+@frozen
 class Lstm(OpDef, abstract=True):
     forget_bias: float
 

@@ -1,10 +1,10 @@
 """Ops that reduce a tensor along some of its axes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from runtime.graph import dtypes
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, floating_dtype
 from runtime.graph.scopes import documented, operation
@@ -37,7 +37,7 @@ Returns:
     A tensor with the dtype of `input_tensor`, and its shape less the reduced axes."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Reduction(OpDef, abstract=True):
     """Removes `axes`, or every axis if that is None."""
 
@@ -142,7 +142,7 @@ class Min(Max):
         return x.min(self.axes, initial=xp.inf if x.dtype.kind == "f" else xp.iinfo(x.dtype).max)
 
 
-@dataclass(frozen=True)
+@frozen
 class ArgMax(OpDef):
     axis: int
 
@@ -159,7 +159,7 @@ class ArgMin(ArgMax):
         return x.argmin(self.axis)
 
 
-@dataclass(frozen=True)
+@frozen
 class Cumsum(OpDef):
     axis: int
     reverse: bool

@@ -4,12 +4,12 @@ import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from runtime.graph import dtypes
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, require_integers, same_dtype
 from runtime.graph.scopes import operation
@@ -46,7 +46,7 @@ class StopGradient(Identity):
         return []
 
 
-@dataclass(frozen=True)
+@frozen
 class EnsureShape(Identity):
     shape: TensorShape
 
@@ -98,7 +98,7 @@ class Reshape(OpDef):
         return [reshape(dy, shape(op.inputs[0]))]
 
 
-@dataclass(frozen=True)
+@frozen
 class ExpandDims(OpDef):
     """Inserts axes of size 1. `axes` are positions in the result."""
 
@@ -118,7 +118,7 @@ class ExpandDims(OpDef):
     gradient = Reshape.gradient
 
 
-@dataclass(frozen=True)
+@frozen
 class Squeeze(OpDef):
     """Removes `axes`, or every axis of size 1 if that is None."""
 
@@ -140,7 +140,7 @@ class Squeeze(OpDef):
     gradient = Reshape.gradient
 
 
-@dataclass(frozen=True)
+@frozen
 class Transpose(OpDef):
     """An empty `order` reverses the axes."""
 

@@ -2,9 +2,9 @@
 
 import functools
 import operator
-from dataclasses import dataclass
 from typing import Any
 
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Array, OpDef, require_integers, same_dtype
 from runtime.graph.tensor import Spec, Tensor
@@ -18,7 +18,7 @@ _INPUT, _ELLIPSIS = "input", "..."
 Index = tuple[Any, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Sliced(OpDef, abstract=True):
     index: Index
 

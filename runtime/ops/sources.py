@@ -1,13 +1,13 @@
 """Where values enter a graph: constants and placeholders."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from runtime.graph import dtypes, nest
 from runtime.graph.dtypes import DType
+from runtime.graph.frozen import frozen
 from runtime.graph.gradients import IndexedSlices
 from runtime.graph.opdef import Array, Effect, OpDef
 from runtime.graph.shapes import ShapeLike, TensorShape
@@ -18,7 +18,7 @@ from runtime.graph.tensor import Spec, Tensor
 CONVERTERS: dict[type, Callable[..., Tensor]] = {}
 
 
-@dataclass(frozen=True)
+@frozen
 class Const(OpDef):
     dtype: DType
     shape: tuple[int, ...]
@@ -42,7 +42,7 @@ class Const(OpDef):
         return xp.asarray(self.value)
 
 
-@dataclass(frozen=True)
+@frozen
 class Placeholder(OpDef):
     """A value given from outside: a feed, or the argument of a loop body."""
 

@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import Any
 
 from runtime.graph import dtypes, nest
 from runtime.graph.dtypes import DType
 from runtime.graph.errors import FailedPreconditionError
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation, get_default_graph
 from runtime.graph.matrices import StoredMatrix
 from runtime.graph.opdef import Array, Effect, OpDef
@@ -76,7 +76,7 @@ class Cell:
         return derived[key]
 
 
-@dataclass(frozen=True)
+@frozen
 class VariableHandle(OpDef):
     """Stands for a variable's cell, which the session supplies."""
 

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from runtime.graph import dtypes
 from runtime.graph.dtypes import DType
+from runtime.graph.frozen import frozen
 from runtime.graph.opdef import Array, OpDef
 from runtime.graph.scopes import operation
 from runtime.graph.tensor import Spec, Tensor
@@ -19,7 +19,7 @@ def _each(function: Callable[[Any], Any], x: Array, dtype: Any) -> Array:
     return np.array([function(item) for item in x.flat], dtype).reshape(x.shape)
 
 
-@dataclass(frozen=True)
+@frozen
 class StringToNumber(OpDef):
     out_type: DType
 
@@ -34,7 +34,7 @@ class StringToNumber(OpDef):
         return _each(float if self.out_type.is_floating else int, x, self.out_type.as_numpy_dtype)
 
 
-@dataclass(frozen=True)
+@frozen
 class AsString(OpDef):
     precision: int
 

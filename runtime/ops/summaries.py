@@ -1,12 +1,12 @@
 """Ops that yield a Summary message, as a string, for TensorBoard."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from runtime.graph import dtypes
+from runtime.graph.frozen import frozen
 from runtime.graph.opdef import Array, OpDef
 from runtime.graph.scopes import GraphKeys, get_collection, graph_of
 from runtime.graph.tensor import Spec, Tensor
@@ -17,7 +17,7 @@ from runtime.protos import Summary
 _BUCKETS = 30
 
 
-@dataclass(frozen=True)
+@frozen
 class HistogramSummary(OpDef):
     tag: str
 

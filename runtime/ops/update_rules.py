@@ -1,9 +1,9 @@
 """The update rules of the optimizers that have no native kernel, each written as its formula."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from runtime.graph import dtypes
+from runtime.graph.frozen import frozen
 from runtime.graph.opdef import Array, Effect, OpDef, floating_dtype
 from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.indexing import check_indices
@@ -58,7 +58,7 @@ def _update_average(mean: Array, x: Array, decay: float) -> Array:
     return mean
 
 
-@dataclass(frozen=True)
+@frozen
 class ApplyMomentum(Rule):
     momentum: float
     use_nesterov: bool
@@ -74,7 +74,7 @@ class ApplyAdagrad(Rule):
         w -= rate * g / xp.sqrt(squares)
 
 
-@dataclass(frozen=True)
+@frozen
 class ApplyAdadelta(Rule):
     rho: float
     epsilon: float
@@ -87,7 +87,7 @@ class ApplyAdadelta(Rule):
         w -= rate * delta
 
 
-@dataclass(frozen=True)
+@frozen
 class ApplyRMSProp(Rule):
     """It is centered if it has a slot for the mean, between the square and the velocity."""
 
@@ -104,7 +104,7 @@ class ApplyRMSProp(Rule):
         w -= velocity
 
 
-@dataclass(frozen=True)
+@frozen
 class Moments(Rule, abstract=True):
     beta1: float
     beta2: float
@@ -141,7 +141,7 @@ class ApplyNadam(Moments):
         w -= rate * lookahead / self.divisor(xp, n, g, v)
 
 
-@dataclass(frozen=True)
+@frozen
 class ApplyMultistepAdam(Moments):
     batches: int
     is_lazy = False
@@ -156,7 +156,7 @@ class ApplyMultistepAdam(Moments):
             w -= rate * m / self.divisor(xp, n // self.batches, g, v)
 
 
-@dataclass(frozen=True)
+@frozen
 class ApplyAdafactor(Rule):
     """Its slots are the second moments, whole or by rows and by columns; then momentum, if any."""
 

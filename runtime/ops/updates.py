@@ -3,9 +3,9 @@
 Each takes a dense gradient, or the values and then the indices of a sparse one.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
+from runtime.graph.frozen import frozen
 from runtime.graph.opdef import Array, Effect, OpDef, floating_dtype, require_integers
 from runtime.graph.tensor import Spec, Tensor
 from runtime.ops.indexing import check_indices
@@ -45,7 +45,7 @@ class ApplyGradientDescent(OpDef):
         weights.changed()
 
 
-@dataclass(frozen=True)
+@frozen
 class ApplyAdam(OpDef):
     """Adam on `scale` times the gradient. `rate` includes the bias correction.
 

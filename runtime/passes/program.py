@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from runtime.graph.dtypes import DType
+from runtime.graph.frozen import frozen
 from runtime.graph.graph import Operation
 from runtime.graph.opdef import Effect, OpDef
 from runtime.graph.shapes import TensorShape
@@ -103,7 +104,7 @@ class Block:
                 node.inputs = [replacements.get(value, value) for value in node.inputs]
 
 
-@dataclass(frozen=True)
+@frozen
 class Auxiliary(OpDef, abstract=True):
     """A node that a pass or a backend adds, with its own kernel. No graph holds one."""
 

@@ -23,7 +23,7 @@ def translator(path="run", lexicon=WRONG, frequent=0, best=1, **options):
 
 
 def test_a_list_has_the_frequent_the_best_the_copied_and_the_allowed(tmp_path):
-    vocabularies = Vocabularies.of("abc", "0123456789c", [9])
+    vocabularies = Vocabularies.of(b"a b c".split(), b"0 1 2 3 4 5 6 7 8 9 c".split(), [9])
     lexicon = "4 a 0.1\n5 a 0.6\n3 a 0.3\n6 b 1\n7 NULL 1\nNULL a 1\n? a 1\n"
     shortlist = Shortlist.from_lexicon((write(tmp_path / "lex", lexicon), 2, 2), vocabularies)
     assert shortlist.ids([("a?a", ""), ("c", "8?")]).tolist() == [
@@ -76,8 +76,8 @@ def test_prefixes_and_terms_are_allowed(trained):
 def test_sentences_with_lists_join_and_leave_a_search(project, name, top_k):
     engine, sources = open_original(name)
     vocabularies, rng = engine.vocabularies(), random.Random(0)
-    entries = (f"{rng.choice([*vocabularies.target])} {x} 1\n" for x in vocabularies.source)
-    option = write("lex", "".join(entries)), 4, 1
+    entries = (b"%s %s 1\n" % (rng.choice([*vocabularies.target]), x) for x in vocabularies.source)
+    option = write("lex", b"".join(entries)), 4, 1
     engine.shortlist = Shortlist.from_lexicon(option, vocabularies)
     check_random_traffic(engine, sources, beam_width=2, sampling_topk=top_k)
 
