@@ -3,23 +3,21 @@
 // Queries are processed in blocks, one per SIMD lane. A key's scores are then one vector, so the
 // softmax needs no horizontal sum, which would cost more than a short sentence's dot products.
 #pragma once
+#include "query_products.h"
 #include "random.h"
-#include "rows.h"
-
-enum { KEYS_AT_ONCE = 8, RESULTS_AT_ONCE = 4 };
 
 // The padding puts the three arrays in different cache sets.
 typedef struct {
-    Vector columns[MAX_HEAD_DEPTH + 16];
-    Vector weights[MAX_KEYS + KEYS_AT_ONCE + 16], dscores[MAX_KEYS + KEYS_AT_ONCE];
+    Queries columns[MAX_HEAD_DEPTH + 16];
+    Queries weights[MAX_KEYS + KEYS_AT_ONCE + 16], dscores[MAX_KEYS + KEYS_AT_ONCE];
 } AttentionScratch;
 _Static_assert(sizeof(AttentionScratch) <= SCRATCH_BYTES, "attention's arrays fit");
 
 INLINE AttentionScratch *attention_scratch(void) { return thread_scratch(); }
 
-// At most LANES queries of one head of one sequence, and the keys that any of them sees.
+// At most BLOCK_QUERIES queries of one head of one sequence, and the keys that any of them sees.
 typedef struct {
-    Index pair, first, query_row, key_row, column;
+    Index pair, first, query_row, key_row, column, vectors;
     RowList q, k, v;
 } QueryBlock;
 
@@ -31,7 +29,7 @@ INLINE RowList head_rows(const Attention *t, Rows x, Index pair, Span span) {
 // A pair is one head of one sequence.
 INLINE QueryBlock query_block(const Attention *t, Index pair, Index first) {
     Span queries = t->query_spans[pair / t->heads], keys = t->key_spans[pair / t->heads];
-    queries = (Span){queries.start + first, min_index(LANES, queries.length - first)};
+    queries = (Span){queries.start + first, min_index(BLOCK_QUERIES, queries.length - first)};
     if (t->causal)
         keys.length = min_index(keys.length, first + queries.length);
     return (QueryBlock){pair,
@@ -39,6 +37,7 @@ INLINE QueryBlock query_block(const Attention *t, Index pair, Index first) {
                         queries.start,
                         keys.start,
                         pair % t->heads * t->head_depth,
+                        divide_up(queries.length, LANES),
                         head_rows(t, t->q, pair, queries),
                         head_rows(t, t->k, pair, keys),
                         head_rows(t, t->v, pair, keys)};
@@ -50,84 +49,15 @@ INLINE RowList rows_of_queries(const QueryBlock *b, const float *data, Index str
                      b->q.depth};
 }
 
-// For `count` rows from `first` on. The last row stands in for any past the end.
-INLINE void dot_columns(const Vector *columns, RowList rows, Index first, const int count,
-                        Vector *out) {
-    const float *row[KEYS_AT_ONCE];
-    Vector sums[KEYS_AT_ONCE] = {0};
-    UNROLL for (int r = 0; r < count; r++) row[r] =
-        row_at(rows, min_index(first + r, rows.count - 1));
-    _Pragma("GCC unroll 4") for (Index d = 0; d < rows.depth; d++)
-        UNROLL for (int r = 0; r < count; r++) sums[r] =
-            multiply_add(splat(row[r][d]), columns[d], sums[r]);
-    UNROLL for (int r = 0; r < count; r++) out[first + r] = sums[r];
-}
-
-// Lane i of out[j] becomes the dot product of row i of `few` with row j of `many`.
-static void dot_across(RowList few, RowList many, Vector *out) {
-    Vector *restrict columns = attention_scratch()->columns;
-    for (Index i = 0; i < LANES; i += 4) {
-        const float *row[4];
-        UNROLL for (int r = 0; r < 4; r++) row[r] = row_at(few, min_index(i + r, few.count - 1));
-        Index d = 0;
-        for (; d + 4 <= few.depth; d += 4)
-            transpose_quads(load_quad(row[0] + d), load_quad(row[1] + d), load_quad(row[2] + d),
-                            load_quad(row[3] + d), (float *)(columns + d) + i, LANES);
-        for (; d < few.depth; d++)
-            UNROLL for (int r = 0; r < 4; r++) columns[d][i + r] = row[r][d];
-    }
-    Index j = 0;
-    for (; many.count - j > KEYS_AT_ONCE / 2; j += KEYS_AT_ONCE)
-        dot_columns(columns, many, j, KEYS_AT_ONCE, out);
-    if (j < many.count)
-        dot_columns(columns, many, j, KEYS_AT_ONCE / 2, out);
-}
-
-typedef struct {
-    const float *weights;
-    Index result_step, row_step; // Between the weights of two results, and of two rows.
-    RowList rows;
-    bool adds;
-    float *out;
-    Index count, out_stride;
-} Mixing;
-
-INLINE void mix_columns(Mixing m, Index result, Index column, const int vectors, Index n) {
-    Vector sums[RESULTS_AT_ONCE][2] = {0};
-    const float *weights = m.weights + result * m.result_step, *row = m.rows.data + column;
-    for (Index j = 0; j < m.rows.count; j++, weights += m.row_step, row += m.rows.stride)
-        UNROLL for (int r = 0; r < RESULTS_AT_ONCE; r++) {
-            UNROLL for (int i = 0; i < vectors; i++) sums[r][i] = multiply_add(
-                splat(weights[r * m.result_step]), load(row + i * LANES, n), sums[r][i]);
-        }
-    UNROLL for (int r = 0; r < RESULTS_AT_ONCE; r++) {
-        UNROLL for (int i = 0; i < vectors; i++) if (result + r < m.count) {
-            float *out = m.out + (result + r) * m.out_stride + column + i * LANES;
-            store(out, m.adds ? sums[r][i] + load(out, n) : sums[r][i], n);
-        }
-    }
-}
-
-// Each result is a weighted sum of the rows. It reads the weights of up to RESULTS_AT_ONCE - 1
-// results past the last.
-INLINE void mix(Mixing m) {
-    for (Index result = 0; result < m.count; result += RESULTS_AT_ONCE) {
-        Index column = 0;
-        for (; column + 2 * LANES <= m.rows.depth; column += 2 * LANES)
-            mix_columns(m, result, column, 2, LANES);
-        FOR_VECTORS(i, n, column, m.rows.depth, mix_columns(m, result, i, 1, n));
-    }
-}
-
-static void mix_for_queries(const QueryBlock *b, const Vector *weights, RowList keys,
+static void mix_for_queries(const QueryBlock *b, const Queries *weights, RowList keys,
                             ResultRows out) {
-    mix((Mixing){(const float *)weights, 1, LANES, keys, false,
+    mix((Mixing){(const float *)weights, 1, BLOCK_QUERIES, keys, false,
                  out.data + b->query_row * out.stride + b->column, b->q.count, out.stride});
 }
 
-static void add_for_keys(const QueryBlock *b, const Vector *weights, RowList queries,
-                         ResultRows out) {
-    mix((Mixing){(const float *)weights, LANES, 1, queries, true,
+static void add_for_keys(const QueryBlock *b, const Queries *weights, RowList queries,
+                         ResultRows out, bool adds) {
+    mix((Mixing){(const float *)weights, BLOCK_QUERIES, 1, queries, adds,
                  out.data + b->key_row * out.stride + b->column, b->k.count, out.stride});
 }
 
@@ -138,105 +68,139 @@ INLINE Index bias_index(const Attention *t, const QueryBlock *b, Index lane, Ind
            max_index(-reach, min_index(distance, reach));
 }
 
-// The lanes' biases lie side by side, unless some are clipped.
-INLINE Vector biases(const Attention *t, const QueryBlock *b, Index j) {
-    const Index first = bias_index(t, b, 0, j);
-    if (bias_index(t, b, LANES - 1, j) == first + LANES - 1)
+// The biases of the lanes from `lane` on lie side by side, unless some are clipped.
+INLINE Vector biases(const Attention *t, const QueryBlock *b, Index lane, Index j) {
+    const Index first = bias_index(t, b, lane, j);
+    if (bias_index(t, b, lane + LANES - 1, j) == first + LANES - 1)
         return load(t->scoring.data + first, LANES);
     Vector result;
-    for (int lane = 0; lane < LANES; lane++)
-        result[lane] = t->scoring.data[bias_index(t, b, lane, j)];
+    for (int i = 0; i < LANES; i++)
+        result[i] = t->scoring.data[bias_index(t, b, lane + i, j)];
     return result;
 }
 
-static void attention_weights(const Attention *t, const QueryBlock *b, Vector *weights) {
-    dot_across(b->q, b->k, weights);
-    const Mask positions = (Mask)lane_numbers() + (int32_t)b->first;
-    Vector max = splat(-INFINITY), sum = splat(0);
+// Turns the scores of vector i into weights.
+INLINE void normalize(const Attention *t, const QueryBlock *b, Index i, Queries *restrict weights) {
+    const Index first = b->first + i * LANES, keys = b->k.count;
+    const Mask positions = (Mask)lane_numbers() + (int32_t)first;
     const float scale = t->scoring.scale;
-    for (Index j = 0; j < b->k.count; j++) {
-        if (t->scoring.data)
-            weights[j] += biases(t, b, j) * (1 / scale);
-        if (t->causal)
-            weights[j] = choose(positions < (int32_t)j, splat(-INFINITY), weights[j]);
-        max = at_least(max, weights[j]);
-    }
-    for (Index j = 0; j < b->k.count; j++)
-        sum += weights[j] = exponential_to_one((weights[j] - max) * scale);
+    for (Index j = 0; t->scoring.data && j < keys; j++)
+        weights[j][i] += biases(t, b, i * LANES, j) * (1 / scale);
+    for (Index j = first + 1; t->causal && j < keys; j++)
+        weights[j][i] = choose(positions < (int32_t)j, splat(-INFINITY), weights[j][i]);
+    Vector max = splat(-INFINITY), sum = splat(0);
+    for (Index j = 0; j < keys; j++)
+        max = at_least(max, weights[j][i]);
+    for (Index j = 0; j < keys; j++)
+        sum += weights[j][i] = exponential_to_one((weights[j][i] - max) * scale);
     const Vector factor = 1 / sum;
-    for (Index j = 0; j < b->k.count; j++)
-        weights[j] *= factor;
+    for (Index j = 0; j < keys; j++)
+        weights[j][i] *= factor;
 }
 
-// What dropout multiplies the weights of key j by.
-INLINE Vector dropout_factors(const Attention *t, const QueryBlock *b, Index j) {
-    if (!t->dropout)
-        return splat(1);
-    Index position = (b->pair * t->max_keys + j) * t->max_queries + b->first;
-    return choose(uniform_at(t->key, position) >= t->dropout, splat(1 / (1 - t->dropout)),
-                  splat(0));
+// Applies the weights' dropout to `x`.
+INLINE void drop_out(const Attention *t, const QueryBlock *b, Queries *x) {
+    for (Index i = 0; t->dropout && i < b->vectors; i++)
+        for (Index j = 0; j < b->k.count; j++) {
+            const Index position =
+                (b->pair * t->max_keys + j) * t->max_queries + b->first + i * LANES;
+            x[j][i] *= choose(uniform_at(t->key, position) >= t->dropout,
+                              splat(1 / (1 - t->dropout)), splat(0));
+        }
 }
 
-// The keys that an earlier block has seen are still in the cache.
-INLINE void prefetch_block(const Attention *t, const QueryBlock *b) {
-    prefetch_rows(b->q);
-    if (!b->first || t->causal) {
-        prefetch_rows(b->k);
-        prefetch_rows(b->v);
+// Prefetches the next pair's rows of one matrix. A pair's first block calls it between its steps,
+// since a processor holds too few prefetches at once for a single burst to overlap any work.
+INLINE void prefetch_next(const Attention *t, const QueryBlock *b, const Span *spans,
+                          const float *data, Index stride) {
+    if (!b->first && b->pair + 1 < t->sequences * t->heads) {
+        const Span span = spans[(b->pair + 1) / t->heads];
+        prefetch_rows(head_rows(t, (Rows){data, stride}, b->pair + 1, span));
     }
+}
+#define PREFETCH_QUERIES(x) prefetch_next(t, b, t->query_spans, t->x.data, t->x.stride)
+#define PREFETCH_KEYS(x) prefetch_next(t, b, t->key_spans, t->x.data, t->x.stride)
+
+static void attend_block(const Attention *t, const QueryBlock *b) {
+    Queries *weights = attention_scratch()->weights;
+    PREFETCH_QUERIES(q);
+    dot_across(b->q, b->k, attention_scratch()->columns, weights);
+    PREFETCH_KEYS(k);
+    for (Index i = 0; i < b->vectors; i++)
+        normalize(t, b, i, weights);
+    PREFETCH_KEYS(v);
+    drop_out(t, b, weights);
+    mix_for_queries(b, weights, b->v, t->out);
+    PREFETCH_QUERIES(out);
 }
 
 static void attend_pairs(const void *job, Index pair, Index end) {
     const Attention *t = job;
-    Vector *weights = attention_scratch()->weights;
     for (; pair < end; pair++)
-        for (Index first = 0; first < t->query_spans[pair / t->heads].length; first += LANES) {
+        for (Index first = 0; first < t->query_spans[pair / t->heads].length;
+             first += BLOCK_QUERIES) {
             const QueryBlock b = query_block(t, pair, first);
-            prefetch_block(t, &b);
-            prefetch_rows(rows_of_queries(&b, t->out.data, t->out.stride));
-            attention_weights(t, &b, weights);
-            for (Index j = 0; t->dropout && j < b.k.count; j++)
-                weights[j] *= dropout_factors(t, &b, j);
-            mix_for_queries(&b, weights, b.v, t->out);
+            attend_block(t, &b);
         }
 }
 
-static void add_block_gradient(const Attention *t, const QueryBlock *b) {
-    Vector *weights = attention_scratch()->weights, *dscores = attention_scratch()->dscores;
-    const RowList dout = rows_of_queries(b, t->dout, t->heads * t->head_depth);
-    prefetch_block(t, b);
-    prefetch_rows(dout);
-    attention_weights(t, b, weights);
-    dot_across(dout, b->v, dscores);
+// Turns the gradient of vector i of the weights into that of the scores.
+INLINE void normalize_gradient(const Attention *t, const QueryBlock *b, Index i,
+                               const Queries *weights, Queries *restrict dscores) {
     Vector expected = splat(0);
     for (Index j = 0; j < b->k.count; j++)
-        expected += dscores[j] *= weights[j] * dropout_factors(t, b, j);
+        expected += dscores[j][i] *= weights[j][i];
     const Index bias_row = b->pair / t->heads * t->heads * (2 * t->scoring.reach + 1);
+    const Index lanes = t->dbias ? min_index(LANES, b->q.count - i * LANES) : 0;
+    const float scale = t->scoring.scale;
     for (Index j = 0; j < b->k.count; j++) {
-        const Vector dscore = dscores[j] - weights[j] * expected;
-        for (Index lane = 0; t->dbias && lane < b->q.count; lane++)
-            t->dbias[bias_row + bias_index(t, b, lane, j)] += dscore[lane];
-        dscores[j] = dscore * t->scoring.scale;
-        weights[j] *= dropout_factors(t, b, j);
+        const Vector dscore = dscores[j][i] - weights[j][i] * expected;
+        for (Index lane = 0; lane < lanes; lane++)
+            t->dbias[bias_row + bias_index(t, b, i * LANES + lane, j)] += dscore[lane];
+        dscores[j][i] = dscore * scale;
     }
-    mix_for_queries(b, dscores, b->k, t->dq);
-    add_for_keys(b, dscores, b->q, t->dk);
-    add_for_keys(b, weights, dout, t->dv);
 }
 
+static void add_block_gradient(const Attention *t, const QueryBlock *b, bool adds) {
+    Queries *weights = attention_scratch()->weights, *dscores = attention_scratch()->dscores;
+    const RowList dout = rows_of_queries(b, t->dout, t->heads * t->head_depth);
+    PREFETCH_QUERIES(q);
+    dot_across(b->q, b->k, attention_scratch()->columns, weights);
+    PREFETCH_KEYS(k);
+    dot_across(dout, b->v, attention_scratch()->columns, dscores);
+    PREFETCH_KEYS(v);
+    drop_out(t, b, dscores);
+    for (Index i = 0; i < b->vectors; i++) {
+        normalize(t, b, i, weights);
+        normalize_gradient(t, b, i, weights, dscores);
+    }
+    drop_out(t, b, weights);
+    prefetch_next(t, b, t->query_spans, t->dout, t->heads * t->head_depth);
+    mix_for_queries(b, dscores, b->k, t->dq);
+    PREFETCH_QUERIES(dq);
+    add_for_keys(b, dscores, b->q, t->dk, adds);
+    PREFETCH_KEYS(dk);
+    add_for_keys(b, weights, dout, t->dv, adds);
+    PREFETCH_KEYS(dv);
+}
+
+// The last block goes first. It sees every key that any does, and so initializes their gradients.
 static void attend_gradient_sequences(const void *job, Index sequence, Index end) {
     const Attention *t = job;
     const Index depth = t->heads * t->head_depth;
     for (; sequence < end; sequence++) {
         const Span keys = t->key_spans[sequence];
-        for (Index row = keys.start; row < keys.start + keys.length; row++) {
+        const Index queries = t->query_spans[sequence].length;
+        const Index seen = t->causal || !queries ? queries : keys.length;
+        for (Index row = keys.start + seen; row < keys.start + keys.length; row++) {
             memset(t->dk.data + row * t->dk.stride, 0, depth * sizeof(float));
             memset(t->dv.data + row * t->dv.stride, 0, depth * sizeof(float));
         }
+        const Index last = round_up(queries, BLOCK_QUERIES) - BLOCK_QUERIES;
         for (Index pair = sequence * t->heads; pair < (sequence + 1) * t->heads; pair++)
-            for (Index first = 0; first < t->query_spans[sequence].length; first += LANES) {
+            for (Index first = last; first >= 0; first -= BLOCK_QUERIES) {
                 const QueryBlock b = query_block(t, pair, first);
-                add_block_gradient(t, &b);
+                add_block_gradient(t, &b, first < last);
             }
     }
 }
