@@ -128,13 +128,15 @@ def total(terms: Sequence[Gradient], x: Tensor) -> Tensor | IndexedSlices | None
     built = [term.combine(*term.factors) if isinstance(term, Deferred) else term for term in terms]
     dense = [term for term in built if isinstance(term, Tensor)]
     sparse = [term for term in built if isinstance(term, IndexedSlices)]
+    if dense:
+        result: Tensor = functools.reduce(operator.add, dense)
+        for rows in sparse:
+            result = AddRows()(result, rows.indices, rows.values)
+        return result
     if len(sparse) > 1:
         values, indices = [rows.values for rows in sparse], [rows.indices for rows in sparse]
         sparse = [IndexedSlices(concat(values, 0), concat(indices, 0))]
-    if not dense:
-        return sparse[0]._replace(dense_shape=shape(x)) if sparse else None
-    result: Tensor = functools.reduce(operator.add, dense)
-    return AddRows()(result, sparse[0].indices, sparse[0].values) if sparse else result
+    return sparse[0]._replace(dense_shape=shape(x)) if sparse else None
 
 
 def dense_total(terms: Sequence[Gradient], x: Tensor) -> Tensor | None:

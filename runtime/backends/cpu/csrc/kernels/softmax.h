@@ -4,17 +4,30 @@
 
 #include <float.h>
 
-INLINE float row_max(const float *row, Index count) {
-    // Several maxima in flight, since each depends on the one before.
-    Vector best[4] = {splat(-INFINITY), splat(-INFINITY), splat(-INFINITY), splat(-INFINITY)};
+// Also gives the sum of row - shift, unless `sum` is NULL.
+INLINE float max_and_sum(const float *row, Index count, float shift, float *sum) {
+    // Several in flight, since each depends on the one before.
+    Vector best[4], sums[4];
+    UNROLL for (int i = 0; i < 4; i++) best[i] = splat(-INFINITY), sums[i] = splat(0);
     Index k = 0;
     for (; k + 4 * LANES <= count; k += 4 * LANES)
-        UNROLL for (int i = 0; i < 4; i++) best[i] =
-            at_least(best[i], load(row + k + i * LANES, LANES));
-    Vector all = at_least(at_least(best[0], best[1]), at_least(best[2], best[3]));
-    FOR_VECTORS(i, n, k, count, all = at_least(all, load_or(row + i, n, -INFINITY)));
-    return max_lanes(all);
+        UNROLL for (int i = 0; i < 4; i++) {
+            const Vector x = load(row + k + i * LANES, LANES);
+            best[i] = at_least(best[i], x);
+            sums[i] += x - shift;
+        }
+    Vector max = at_least(at_least(best[0], best[1]), at_least(best[2], best[3]));
+    Vector total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    FOR_VECTORS(i, n, k, count, {
+        max = at_least(max, load_or(row + i, n, -INFINITY));
+        total += load_or(row + i, n, shift) - shift;
+    });
+    if (sum)
+        *sum = sum_lanes(total);
+    return max_lanes(max);
 }
+
+INLINE float row_max(const float *row, Index count) { return max_and_sum(row, count, 0, NULL); }
 
 // The sum of exp(row - max). The terms go to `terms`, unless that is NULL.
 INLINE float sum_exponentials(const float *row, Index count, float max, float *terms,
@@ -31,17 +44,6 @@ INLINE float sum_exponentials(const float *row, Index count, float max, float *t
     return sum_lanes(sum);
 }
 
-// The sum of row - max. In the loop of the exponentials, it would find no register with AVX2.
-INLINE float shifted_sum(const float *row, Index count, float max) {
-    Vector sums[4] = {0};
-    Index k = 0;
-    for (; k + 4 * LANES <= count; k += 4 * LANES)
-        UNROLL for (int i = 0; i < 4; i++) sums[i] += load(row + k + i * LANES, LANES) - max;
-    Vector all = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    FOR_VECTORS(i, n, k, count, all += load_or(row + i, n, max) - max);
-    return sum_lanes(all);
-}
-
 static void cross_entropy_rows(const void *job, Index row, Index end) {
     const CrossEntropy c = *(const CrossEntropy *)job;
     float *sums = c.partials ? c.partials + row / BLOCK_OF_ROWS * c.classes : NULL;
@@ -49,8 +51,10 @@ static void cross_entropy_rows(const void *job, Index row, Index end) {
         memset(sums, 0, c.classes * sizeof(float));
     for (; row < end; row++) {
         float *logits = c.logits + row * c.classes;
-        const float max = row_max(logits, c.classes), gold = logits[c.labels[row]] - max;
-        const float others = c.off ? c.off * shifted_sum(logits, c.classes, max) : 0;
+        float above_gold;
+        const float max = max_and_sum(logits, c.classes, logits[c.labels[row]], &above_gold);
+        const float gold = logits[c.labels[row]] - max;
+        const float others = c.off ? c.off * (above_gold + c.classes * gold) : 0;
         const float total =
             sum_exponentials(logits, c.classes, max, c.to_gradient ? logits : NULL, true);
         c.losses[row] = logf(total) - (c.on - c.off) * gold - others;
