@@ -21,6 +21,7 @@ from runtime.graph import dtypes
 from runtime.graph.matrices import BLOCK_ELEMENTS, MatrixUse, StoredMatrix, row_blocks
 from runtime.graph.opdef import Array
 from runtime.graph.shapes import TensorShape
+from runtime.ops.elementwise import ReluGrad
 from runtime.ops.indexing import Gather
 from runtime.ops.linear import BatchMatMul, Linear, OuterSum
 from runtime.ops.losses import CrossEntropies, CrossEntropyLoss, chunks
@@ -31,6 +32,8 @@ from runtime.passes.program import Auxiliary, Node, Value
 
 # A weight's gradient is split along the batch if that is long, and each partial sum fits in L2.
 _MIN_SPLIT_ROWS, _MAX_SPLIT_COLUMNS, _MAX_SPLIT_RESULT = 1024, 512, 1 << 16
+# The GEMM skips only its left operand's zeros. With so many rows, swapping repays a transposition.
+_MIN_SWAPPED_ROWS = 256
 
 
 def _read_only_cell(binding: Binding, x: Value) -> Value | None:
@@ -139,18 +142,32 @@ def _batch_mat_mul(op: BatchMatMul, binding: Binding) -> Kernel:
     return batch_mat_mul
 
 
+def _has_zeros(x: Value) -> bool:
+    """Whether it is the gradient of a ReLU's input."""
+    return x.producer is not None and isinstance(x.producer.definition, ReluGrad)
+
+
 @overrides(OuterSum)
 def _outer_sum(op: OuterSum, binding: Binding) -> Kernel:
+    native, is_float32 = binding.native, binding.gradient_type == "float32"
+    swaps = is_float32 and _has_zeros(binding.node.inputs[1])
+
+    def multiply(a: Array, b: Array) -> Array:
+        out = empty((a.shape[1], b.shape[1]))
+        is_tall = len(a) >= _MIN_SPLIT_ROWS and 0 < out.size <= _MAX_SPLIT_RESULT
+        if is_tall and b.shape[1] <= _MAX_SPLIT_COLUMNS and is_float32:
+            native.split_outer_sum(a, b, out)
+            return out
+        return Packed(native, b, binding.gradient_type).multiply(a.T, out)
+
     def outer_sum(a: Array, b: Array) -> Array:
         a, b = op.as_matrices(contiguous(a)), op.as_matrices(contiguous(b))
         if op.batch_axes:
-            return _multiply_batches(binding.native, a.swapaxes(-1, -2), b)
-        out = empty((a.shape[1], b.shape[1]))
-        is_tall = len(a) >= _MIN_SPLIT_ROWS and 0 < out.size <= _MAX_SPLIT_RESULT
-        if is_tall and b.shape[1] <= _MAX_SPLIT_COLUMNS and binding.gradient_type == "float32":
-            binding.native.split_outer_sum(a, b, out)
-            return out
-        return Packed(binding.native, b, binding.gradient_type).multiply(a.T, out)
+            return _multiply_batches(native, a.swapaxes(-1, -2), b)
+        if not swaps or len(a) < _MIN_SWAPPED_ROWS:
+            return multiply(a, b)
+        native.copy_rows(multiply(b, a).T, None, out := empty((a.shape[1], b.shape[1])), 0)
+        return out
 
     return outer_sum
 

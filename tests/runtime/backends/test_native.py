@@ -87,18 +87,41 @@ def test_products(name, compute_type, relu, rows, depth, units, layouts, extras,
 @each_instruction_set
 @each_type
 @pytest.mark.parametrize("layout", LAYOUTS[:2])
-@pytest.mark.parametrize(("rows", "depth", "units"), [(1, 40, 3), (7, 2100, 150), (140, 520, 300)])
-def test_skipping_zeros_changes_no_bit(name, compute_type, layout, rows, depth, units):
-    """Among as many dense rows, the same rows take the dense kernel."""
+@pytest.mark.parametrize(
+    ("rows", "depth", "units", "threshold"),
+    [(1, 40, 3, 1.9), (7, 2100, 150, 1.9), (140, 520, 300, 1.9), (77, 100, 256, 0.1)],
+)
+def test_skipping_zeros_changes_no_bit(name, compute_type, layout, rows, depth, units, threshold):
+    """Among three times as many dense rows, the same rows take the dense kernel."""
     kernels, matrix, bias = native.Kernels(name, 2), normal(depth, units), normal(units)
-    mixed, addend = abs(normal(2 * rows, depth)), normal(2 * rows, units)
-    mixed[1::2] = np.maximum(normal(rows, depth) - 1.9, 0)
+    mixed, addend = abs(normal(4 * rows, depth)), normal(4 * rows, units)
+    mixed[1::4] = np.maximum(normal(rows, depth) - threshold, 0)
     options = {"compute_type": compute_type, "relu": True, "rectified": True}
     dense = multiply(kernels, mixed, matrix, bias, addend, **options)
-    sparse = multiply(kernels, layout(mixed[1::2]), matrix, bias, addend[1::2], **options)
-    np.testing.assert_array_equal(sparse, dense[1::2])
+    sparse = multiply(kernels, layout(mixed[1::4]), matrix, bias, addend[1::4], **options)
+    np.testing.assert_array_equal(sparse, dense[1::4])
     exact = mixed @ matrix
     assert (dense - np.maximum(exact + bias + addend, 0)).std() < 0.02 * exact.std()
+
+
+@each_instruction_set
+@each_type
+@pytest.mark.parametrize("rows", [530, 1501])
+def test_a_tall_result_does_not_depend_on_the_threads(name, compute_type, rows):
+    """They cut its rows wherever they happen to meet."""
+    operands = normal(rows, 70), normal(70, 64)
+    first, *others = (
+        multiply(native.Kernels(name, n), *operands, compute_type=compute_type) for n in (1, 2, 3)
+    )
+    np.testing.assert_array_equal(others, [first, first])
+
+
+@each_instruction_set
+@pytest.mark.parametrize("shape", [(1, 5), (5, 1), (16, 8), (37, 70)])
+def test_a_transposed_matrix_is_copied(name, shape):
+    x, out = normal(*shape).T, np.zeros((shape[1], 2 + shape[0]), np.float32)
+    native.Kernels(name, 2).copy_rows(x, None, out, 2)
+    np.testing.assert_array_equal(out, np.pad(x, [(0, 0), (2, 0)]))
 
 
 @each_instruction_set

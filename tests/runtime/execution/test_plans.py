@@ -124,3 +124,13 @@ def test_a_weight_has_its_gradient_from_a_long_batch(rows):
     w = rt.ones([9, 20])
     (dw,) = rt.gradients(rt.matmul(fed := rt.placeholder(rt.float32, [None, 9]), w), w, dy)
     np.testing.assert_allclose(rt.Session().run(dw, {fed: x}), x.T @ dy, atol=1e-3)
+
+
+@pytest.mark.parametrize("rows", [255, 256, 1024])
+def test_a_weight_has_its_gradient_through_a_relu(rows):
+    x, dy = (np.random.default_rng(n).normal(size=(rows, n)).astype(np.float32) for n in (64, 22))
+    w = rt.constant(np.eye(64, 22, dtype=np.float32))
+    y = rt.nn.linear(fed := rt.placeholder(rt.float32, [None, 64]), w, relu=True)
+    (dw,) = rt.gradients(y, w, dy)
+    expected = x.T @ (dy * (x[:, :22] > 0))
+    np.testing.assert_allclose(rt.Session().run(dw, {fed: x}), expected, atol=1e-3)

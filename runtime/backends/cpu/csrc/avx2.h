@@ -8,3 +8,5 @@
 #define MAXIMUM _mm256_max_ps
 #define MINIMUM _mm256_min_ps
 #define SQUARE_ROOT _mm256_sqrt_ps
+#define SIGN_BITS(x) _mm256_movemask_ps((__m256)(x))
+#define MAX_FLOAT_DENSITY 55

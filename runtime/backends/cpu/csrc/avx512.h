@@ -18,6 +18,7 @@
 #define MINIMUM _mm512_min_ps
 #define SQUARE_ROOT _mm512_sqrt_ps
 #define LOW_BYTES(x) _mm512_cvtepi32_epi8((__m512i)(x))
+#define SIGN_BITS(x) _mm512_movepi32_mask((__m512i)(x))
 #define FIRST_LANES(count) ((__mmask16)((1u << (count)) - 1))
 #define LOAD_PART(source, count, rest) _mm512_mask_loadu_ps(rest, FIRST_LANES(count), source)
 #define STORE_PART(target, count, x) _mm512_mask_storeu_ps(target, FIRST_LANES(count), x)

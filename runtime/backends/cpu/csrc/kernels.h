@@ -259,7 +259,8 @@ typedef struct {
     float *out;
 } RowSum;
 
-// Row i of `out` starts with row i of x, or with row indices[i] unless that is NULL.
+// Row i of `out` starts with row i of x, or with row indices[i] unless that is NULL. Without
+// indices, x may be transposed.
 typedef struct {
     Matrix x;
     const int64_t *indices;

@@ -29,7 +29,7 @@ typedef struct {
     atomic_bool open;
     atomic_int helpers;
     int max_helpers, part_count;
-    Index count, grain;
+    Index least, grain;
     Task task;
     const void *job;
     Part parts[MAX_PARTS];
@@ -71,12 +71,22 @@ static bool spin(unsigned *spins) {
     return yields;
 }
 
+// Half of what is left of the part, within the job's limits.
+static Index next_size(const Slot *slot, const Part *part) {
+    if (slot->least == slot->grain)
+        return slot->grain;
+    return max_index(slot->least, min_index((part->end - part->next) / 2, slot->grain));
+}
+
 static void work_on(Slot *slot, int thread) {
     for (int i = 0; i < slot->part_count; i++) {
         Part *part = &slot->parts[(thread + i) % slot->part_count];
-        Index begin;
-        while ((begin = atomic_fetch_add(&part->next, slot->grain)) < part->end)
-            slot->task(slot->job, begin, min_index(begin + slot->grain, slot->count));
+        for (;;) {
+            const Index size = next_size(slot, part), begin = atomic_fetch_add(&part->next, size);
+            if (begin >= part->end)
+                break;
+            slot->task(slot->job, begin, min_index(begin + size, part->end));
+        }
     }
 }
 
@@ -150,7 +160,12 @@ static Slot *take_slot(void) {
 }
 
 void parallel_for(int threads, Index count, Index grain, Task task, const void *job) {
-    int helpers = (int)min_index(min_index(threads, divide_up(count, grain)) - 1, MAX_WORKERS);
+    parallel_for_guided(threads, count, grain, grain, task, job);
+}
+
+void parallel_for_guided(int threads, Index count, Index least, Index grain, Task task,
+                         const void *job) {
+    int helpers = (int)min_index(min_index(threads, divide_up(count, least)) - 1, MAX_WORKERS);
     Slot *slot = helpers > 0 ? take_slot() : NULL;
     if (!slot) {
         for (Index begin = 0; begin < count; begin += grain)
@@ -159,15 +174,15 @@ void parallel_for(int threads, Index count, Index grain, Task task, const void *
     }
     if (workers < helpers)
         start_workers(helpers);
-    const Index pieces = divide_up(count, grain), parts = min_index(helpers + 1, MAX_PARTS);
+    const Index pieces = divide_up(count, least), parts = min_index(helpers + 1, MAX_PARTS);
     for (Index i = 0; i < parts; i++) {
-        slot->parts[i].next = pieces * i / parts * grain;
-        slot->parts[i].end = pieces * (i + 1) / parts * grain;
+        slot->parts[i].next = pieces * i / parts * least;
+        slot->parts[i].end = min_index(pieces * (i + 1) / parts * least, count);
     }
     slot->part_count = (int)parts;
     slot->max_helpers = helpers;
-    slot->count = count;
     slot->grain = grain;
+    slot->least = least;
     slot->task = task;
     slot->job = job;
     slot->open = true;

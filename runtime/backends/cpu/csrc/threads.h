@@ -15,6 +15,11 @@ typedef void (*Task)(const void *job, Index begin, Index end);
 // the caller is one. The pieces do not depend on the number of threads.
 void parallel_for(int threads, Index count, Index grain, Task task, const void *job);
 
+// Guided scheduling: the ranges shrink from `grain` to about `least` as the work runs out, so that
+// the threads end together. Where they are cut depends on timing, and so must change no result.
+void parallel_for_guided(int threads, Index count, Index least, Index grain, Task task,
+                         const void *job);
+
 // Returns this thread's aligned scratch buffer of SCRATCH_BYTES, or NULL if it cannot be allocated.
 // No kernel runs on a thread that has none.
 enum { SCRATCH_BYTES = 3 << 20 };

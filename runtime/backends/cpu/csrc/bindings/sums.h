@@ -36,7 +36,8 @@ METHOD(copy_rows) {
     Array target = take_floats(&a, out, ANY_SIZE, WRITE);
     c.rows = row_count(target);
     c.out_stride = target.last_axis;
-    require(&a, has_contiguous_rows(c.x), "rows must be contiguous");
+    const bool is_transposed = c.x.row_stride == 1 && indices == Py_None;
+    require(&a, has_contiguous_rows(c.x) || is_transposed, "rows must be contiguous");
     require(&a, 0 <= column && column <= c.out_stride - c.x.columns, "the rows do not fit");
     if (indices == Py_None)
         require(&a, c.rows == c.x.rows || !c.out_stride, "the numbers of rows differ");

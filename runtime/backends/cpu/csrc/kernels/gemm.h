@@ -16,6 +16,7 @@ enum {
     BLOCK_COLUMNS = 1024,
     // One tile's rows cost little to copy again, and threads that share small blocks end together.
     THIN_BLOCK_COLUMNS = 128,
+    LAST_BLOCK_TILES = 4, // The blocks of a tall result shrink to this, for the same reason.
     IN_PLACE_COLUMNS = 12 * PANEL_COLUMNS,
     MIN_THREAD_WORK = 1 << 18, // In multiplications, or loads of equal cost.
 };
@@ -130,6 +131,7 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     // A rotation leaves no zeros to skip, and a matrix instruction sums in another order.
     const bool may_be_sparse =
         (p->format != INT8 || p->is_rectified) && !HAS_MATRIX_PRODUCT && !HAS_AMX;
+    const int density = max_density(p->format, rows, right - left);
     const Index tiles = divide_up(rows, TILE_ROWS);
     const Index total_depth = depth_in_words(p->x.columns, p->format);
     Tile t = {.out_stride = p->units};
@@ -150,16 +152,15 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
                               t.depth / SEGMENT_WORDS, own->offset_terms + r);
         t.stream_stride = streams > 1 ? t.depth * sizeof(float[PANEL_COLUMNS]) / streams : 0;
         t.relu = p->relu && k + t.depth == total_depth;
-        if (may_be_sparse && list_nonzeros(x, rows, t.depth, &own->sparse)) {
-            t.offset_terms = own->offset_terms;
-            const Index wide = SPARSE_PANELS * PANEL_COLUMNS;
+        if (may_be_sparse && mask_nonzeros(x, rows, t.depth, density, &own->sparse.masks)) {
+            own->sparse.x = x, own->sparse.rows = rows, t.offset_terms = own->offset_terms;
             for (Index column = left; column < right; column += t.columns) {
                 place_tile(&t, p, k, row, column);
-                t.columns =
-                    column + wide <= right ? wide : min_index(PANEL_COLUMNS, right - column);
-                t.ahead =
-                    (const char *)(t.panel + (column + 2 * wide <= p->units) * wide * t.depth);
-                b->sparse_kernel(&t, &own->sparse, rows);
+                const Index rest = right - column;
+                t.columns = rest < SPARSE_COLUMNS ? min_index(PANEL_COLUMNS, rest) : SPARSE_COLUMNS;
+                const bool has_next = column + 2 * SPARSE_COLUMNS <= p->units;
+                t.ahead = (const char *)(t.panel + has_next * SPARSE_COLUMNS * t.depth);
+                b->sparse_kernel(&t, &own->sparse);
             }
             continue;
         }
@@ -178,21 +179,19 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     }
 }
 
+// Several blocks at once are always adjacent rows, and are multiplied as one.
 static void multiply_blocks(const void *job, Index block, Index end) {
     const Blocks *b = job;
     const Gemm *p = b->gemm;
 #if HAS_AMX
     configure_tiles();
 #endif
-    for (; block < end; block++) {
-        // Blocks in one column follow each other, and so find its panels in the shared cache.
-        Index i = block % b->row_blocks, j = block / b->row_blocks;
-        Index top = part_start(p->x.rows, TILE_ROWS, b->row_blocks, i);
-        Index bottom = part_start(p->x.rows, TILE_ROWS, b->row_blocks, i + 1);
-        multiply_block(b, top, bottom - top,
-                       part_start(p->units, PANEL_COLUMNS, b->column_blocks, j),
-                       part_start(p->units, PANEL_COLUMNS, b->column_blocks, j + 1));
-    }
+    // Blocks in one column follow each other, and so find its panels in the shared cache.
+    const Index i = block % b->row_blocks, j = block / b->row_blocks;
+    const Index top = part_start(p->x.rows, TILE_ROWS, b->row_blocks, i);
+    const Index bottom = part_start(p->x.rows, TILE_ROWS, b->row_blocks, i + end - block);
+    multiply_block(b, top, bottom - top, part_start(p->units, PANEL_COLUMNS, b->column_blocks, j),
+                   part_start(p->units, PANEL_COLUMNS, b->column_blocks, j + 1));
 #if HAS_AMX
     _tile_release();
 #endif
@@ -215,7 +214,7 @@ static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel
     const Index block_rows = is_bound_by_result
                                  ? TILE_ROWS
                                  : min_index(round_up(fitting + 1, TILE_ROWS), MAX_BLOCK_ROWS);
-    // Each block lists the nonzeros of rectified rows again.
+    // Each block finds the nonzeros of rectified rows again.
     const bool is_thin = !p->is_rectified && threads > 1 && rows <= TILE_ROWS &&
                          words == depth_in_words(p->x.columns, p->format);
     Blocks b = {p,
@@ -224,6 +223,13 @@ static void multiply(int threads, const Gemm *p, TileKernel kernel, SparseKernel
                 panels_fit,
                 divide_up(rows, block_rows),
                 divide_up(p->units, is_thin ? THIN_BLOCK_COLUMNS : BLOCK_COLUMNS)};
+    if (threads > 1 && b.column_blocks == 1 && b.row_blocks >= 2 * threads) {
+        const Index most = block_rows / TILE_ROWS;
+        b.row_blocks = divide_up(rows, TILE_ROWS);
+        parallel_for_guided(threads, b.row_blocks, min_index(LAST_BLOCK_TILES, most), most,
+                            multiply_blocks, &b);
+        return;
+    }
     // Split further until the threads get equal shares. Each column block copies x again, so
     // splitting the rows is cheaper, as long as a panel is still reused by many tiles.
     while (b.row_blocks * b.column_blocks % threads &&

@@ -6,9 +6,11 @@
 
 enum {
     PANEL_COLUMNS = TILE_VECTORS * LANES,
-    PACK_ROWS = 8,     // Rows read together: few enough for the prefetcher to follow.
-    PACK_COLUMNS = 256 // Columns in one piece of work.
+    PACK_ROWS = 8, // Rows read together: few enough for the prefetcher to follow.
 };
+
+// The columns in one piece of work. Threads share even a small matrix, which is often in no cache.
+INLINE Index piece_columns(Matrix m) { return m.columns <= 512 ? 64 : 256; }
 
 // Where the panel at (row, column) starts. `depth` is that of its slice.
 INLINE Index panel_offset(Index units, Index row, Index column, Index depth) {
@@ -57,10 +59,11 @@ INLINE void pack_rows(const Matrix *m, Slice s, Index k, Index end, Index column
 static void pack_piece(const void *job, Index piece, Index end) {
     const Pack *p = job;
     const Matrix m = p->matrix;
-    for (Index across = divide_up(m.columns, PACK_COLUMNS); piece < end; piece++) {
-        const Index row = piece / across * SLICE_DEPTH, first = piece % across * PACK_COLUMNS;
+    const Index width = piece_columns(m);
+    for (Index across = divide_up(m.columns, width); piece < end; piece++) {
+        const Index row = piece / across * SLICE_DEPTH, first = piece % across * width;
         const Slice s = slice_at(row, m.rows, m.row_stride, p->format == BFLOAT16);
-        const Index last = min_index(first + PACK_COLUMNS, m.columns);
+        const Index last = min_index(first + width, m.columns);
         const Index step = m.column_stride == 1 ? PACK_ROWS : s.depth;
         for (Index k = 0; k < s.depth; k += step)
             for (Index column = first; column < last; column += PANEL_COLUMNS) {
@@ -79,5 +82,6 @@ static void pack_piece(const void *job, Index piece, Index end) {
 
 static inline void pack(int threads, const Pack *p) {
     Index slices = divide_up(depth_in_words(p->matrix.rows, p->format), SLICE_DEPTH);
-    parallel_for(threads, slices * divide_up(p->matrix.columns, PACK_COLUMNS), 1, pack_piece, p);
+    parallel_for(threads, slices * divide_up(p->matrix.columns, piece_columns(p->matrix)), 1,
+                 pack_piece, p);
 }

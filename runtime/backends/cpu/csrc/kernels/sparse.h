@@ -1,114 +1,154 @@
-// The GEMM's kernel for a block of x that is mostly zeros, as a trained network's is after a ReLU.
+// The GEMM's kernel for a block of x with many zeros, as after a ReLU.
 //
-// It lists each row's other words, and reads only those rows of the panels. It sums them in the
-// dense kernel's order, so which of the two runs changes no result.
+// Each row of x reads only the rows of the panels that its other words select. The block goes
+// through the depth one run at a time, so that those stay in L1. It sums in the dense kernel's
+// order, so which of the two runs changes no result.
 #pragma once
+#include "nonzeros.h"
 #include "register_tile.h"
 
-enum {
-    // Each product here costs a load from L2, and so up to four times the dense kernel's.
-    MIN_SPARSITY = 4,
-    SPARSE_VECTORS = 8,
-    SPARSE_PANELS = SPARSE_VECTORS / TILE_VECTORS,
-};
+enum { SPARSE_VECTORS = 8, SPARSE_PANELS = SPARSE_VECTORS / TILE_VECTORS };
+enum { SPARSE_COLUMNS = SPARSE_PANELS * PANEL_COLUMNS };
+
+// The percentage of nonzeros up to which it is the faster kernel. Each product costs it a load, and
+// also the unpacking that the dense kernel shares among rows.
+enum { MAX_DENSITY = 25 };
+#ifndef MAX_FLOAT_DENSITY
+#define MAX_FLOAT_DENSITY MAX_DENSITY
+#endif
+
+// A block with fewer rows waits for memory, and reuses little of what it loads.
+enum { MIN_REUSING_ROWS = 16 };
+
+// One panel alone has too few sums to hide their latency.
+INLINE int max_density(Format format, Index rows, Index columns) {
+    const bool is_fast = rows >= MIN_REUSING_ROWS && columns % SPARSE_COLUMNS == 0;
+    return format == FLOAT32 && is_fast ? MAX_FLOAT_DENSITY : MAX_DENSITY;
+}
 
 typedef struct {
-    int32_t offset; // Of its row in a panel.
-    float word;
-} Nonzero;
-
-typedef struct {
-    int32_t starts[MAX_BLOCK_ROWS + 1];
-    Nonzero words[MAX_BLOCK_ROWS * SLICE_DEPTH / MIN_SPARSITY + SLICE_DEPTH];
+    BlockOfX x;
+    Index rows;
+    NonzeroMasks masks;
+    Vector sums[MAX_BLOCK_ROWS][SPARSE_VECTORS]; // Between two runs.
 } SparseBlock;
 
-// Whether the block's first rows, at the start of its depth, have too few zeros. Most blocks are
-// dense, and so small a sample tells that sooner than listing them would.
-INLINE bool starts_dense(BlockOfX of, Index rows, Index depth) {
-    const Index width = min_index(rows, TILE_ROWS), words = min_index(depth, 2 * LANES);
-    Index count = 0;
-    for (Index r = 0; r < width; r++)
-        for (Index k = 0; k < words; k++) {
-            uint32_t bits;
-            memcpy(&bits, of.data + r * of.row + k * of.word, sizeof bits);
-            count += bits != 0;
-        }
-    return 2 * count > width * words;
-}
+// So many panels that follow each other, from the start of a run on.
+typedef struct {
+    const float *data, *ahead;
+    Index stride;
+    int count;
+} Panels;
 
-// Lists the words of a block of x that are not zero. Returns false once there seem to be too many.
-static bool list_nonzeros(BlockOfX of, Index rows, Index depth, SparseBlock *block) {
-    if (starts_dense(of, rows, depth))
-        return false;
-    const Index leeway = rows / 16;
-    int32_t count = block->starts[0] = 0;
-    for (Index r = 0; r < rows; r++) {
-        const float *x = of.data + r / TILE_ROWS * of.tile + r % TILE_ROWS * of.row;
-        for (Index k = 0; k < depth; k++) {
-            uint32_t bits;
-            memcpy(&bits, x + k * of.word, sizeof bits);
-            block->words[count].offset = (int32_t)k * PANEL_COLUMNS;
-            memcpy(&block->words[count].word, &bits, sizeof bits);
-            count += bits != 0;
-        }
-        if (count * MIN_SPARSITY > min_index(r + 1 + leeway, rows) * depth)
-            return false;
-        block->starts[r + 1] = count;
+// Never as a stream: other rows of x come back to it.
+INLINE void prefetch_word(Panels panels, Index k) {
+    UNROLL for (int p = 0; p < panels.count; p++) {
+        UNROLL for (int j = 0; j < PANEL_COLUMNS; j += CACHE_LINE_FLOATS)
+            prefetch_weights(panels.ahead + k * PANEL_COLUMNS + p * panels.stride + j, false);
     }
-    return true;
 }
 
-// Every row of the block times so many panels that follow each other. It prefetches the same rows
-// of the panels at `ahead`, never as a stream: the block's other rows come back to them.
-INLINE void multiply_sparse_panels(const Tile *tile, const SparseBlock *block, Index rows,
-                                   const int panels, const Format format) {
-    const Tile t = *tile;
-    const Index stride = t.depth * PANEL_COLUMNS;
-    const Nonzero *x = block->words;
-    for (Index r = 0; r < rows; r++) {
+// Adds the products of the words of x that `bits` selects. Sums of int8 are integers.
+INLINE void add_selected(Vector *sums, uint64_t bits, const float *x, Index step, Panels panels,
+                         const bool prefetches, const Format format) {
+    const int vectors = panels.count * TILE_VECTORS;
+    Mask word_sums[SPARSE_VECTORS];
+    UNROLL for (int i = 0; i < vectors; i++) word_sums[i] = (Mask)sums[i];
+    __asm__("" : "+r"(x)); // Or else GCC keeps each address in parts, and runs out of registers.
+    for (; bits; bits &= bits - 1) {
+        const Index k = __builtin_ctzll(bits);
+        if (prefetches)
+            prefetch_word(panels, k);
+        const float word = x[k * step], *w = panels.data + k * PANEL_COLUMNS;
+        UNROLL for (int p = 0; p < panels.count; p++, w += panels.stride) {
+            __asm__("" : "+r"(w));
+            if (format == INT8)
+                add_int8_word(word_sums + p * TILE_VECTORS, 1, &word, w);
+            else
+                add_word(sums + p * TILE_VECTORS, 1, &word, 0, w, format);
+        }
+    }
+    UNROLL for (int i = 0; i < vectors; i++) if (format == INT8) sums[i] = (Vector)word_sums[i];
+}
+
+INLINE void prefetch_result(const Tile *t, Index row, const int panels) {
+    UNROLL for (int j = 0; j < panels * PANEL_COLUMNS; j += CACHE_LINE_FLOATS) {
+        __builtin_prefetch(t->out + row * t->out_stride + j, 1);
+        if (t->addend)
+            __builtin_prefetch(t->addend + row * t->out_stride + j);
+    }
+}
+
+// The run at k of every row. It prefetches those words of the next panels that it reads of these:
+// each row its own or, if the rows reuse them, an equal share.
+INLINE void multiply_run(const Tile *t, SparseBlock *block, Index k, const Index step,
+                         const int count, const bool reuses, const Format format) {
+    const BlockOfX of = block->x;
+    const Index rows = block->rows, start = k * PANEL_COLUMNS;
+    const Panels panels = {t->panel + start, (const float *)t->ahead + start,
+                           t->depth * PANEL_COLUMNS, count};
+    const uint64_t *masks = block->masks.bits[k / RUN_WORDS];
+    const bool is_last = k + RUN_WORDS >= t->depth;
+    uint64_t used = 0;
+    for (Index r = 0; reuses && r < rows; r++)
+        used |= masks[r];
+    const Index share = reuses ? divide_up(__builtin_popcountll(used), rows) : 0;
+    const float *tile = of.data + k * step;
+    for (Index r = 0, in_tile = 0; r < rows; r++) {
+        const float *x = tile + in_tile * of.row;
+        if (++in_tile == TILE_ROWS)
+            in_tile = 0, tile += of.tile;
+        // The next row's run or, if rows are adjacent, a share of the next tile's.
+        const float *next =
+            step == 1 ? tile + in_tile * of.row : tile + of.tile + in_tile * RUN_WORDS;
+        UNROLL for (int j = 0; j < RUN_WORDS; j += CACHE_LINE_FLOATS) if (reuses)
+            __builtin_prefetch(next + j);
+        for (Index i = 0; used && i < share; i++, used &= used - 1)
+            prefetch_word(panels, __builtin_ctzll(used));
+        if (is_last && reuses)
+            prefetch_result(t, r + 1, count);
+
+        const Mask first = (format == INT8 ? t->offset_terms[r].whole : 0) + (Mask){0};
         Vector sums[SPARSE_VECTORS];
-        Mask word_sums[SPARSE_VECTORS];
-        const int32_t start = format == INT8 ? t.offset_terms[r].whole : 0;
-        UNROLL for (int i = 0; i < SPARSE_VECTORS; i++) sums[i] = splat(0),
-                                                        word_sums[i] = start + (Mask){0};
-        for (const Nonzero *end = block->words + block->starts[r + 1]; x < end; x++) {
-            UNROLL for (int p = 0; p < panels; p++) {
-                const Index place = p * stride + x->offset;
-                UNROLL for (int j = 0; j < PANEL_COLUMNS; j += CACHE_LINE_FLOATS)
-                    prefetch_weights((const float *)t.ahead + place + j, false);
-                if (format == INT8)
-                    add_int8_word(word_sums + p * TILE_VECTORS, 1, &x->word, t.panel + place);
-                else
-                    add_word(sums + p * TILE_VECTORS, 1, &x->word, 0, t.panel + place, format);
-            }
-        }
-        UNROLL for (int i = 0; i < panels * TILE_VECTORS; i++) {
-            const Vector sum = format == INT8 ? (Vector)word_sums[i] : sums[i];
-            if (panels > 1)
-                finish_sums(&t, sum, r, i * LANES, LANES, format);
-            else if (i * LANES < t.columns)
-                finish_sums(&t, sum, r, i * LANES, t.columns - i * LANES, format);
-        }
+        UNROLL for (int i = 0; i < count * TILE_VECTORS; i++) sums[i] =
+            k ? block->sums[r][i] : (Vector)first;
+        add_selected(sums, masks[r], x, step, panels, !reuses, format);
+        if (is_last && count > 1)
+            finish_block(t, sums, 1, SPARSE_VECTORS, LANES, r, 0, format);
+        else
+            UNROLL for (int i = 0; i < count * TILE_VECTORS; i++) block->sums[r][i] = sums[i];
     }
 }
 
-// The tile has the columns of SPARSE_PANELS panels, or of at most one.
-INLINE void multiply_sparse(const Tile *t, const SparseBlock *block, Index rows,
-                            const Format format) {
-    t->columns > PANEL_COLUMNS ? multiply_sparse_panels(t, block, rows, SPARSE_PANELS, format)
-                               : multiply_sparse_panels(t, block, rows, 1, format);
+// The tile has SPARSE_COLUMNS columns, or those of at most one panel.
+INLINE void multiply_sparse(const Tile *tile, SparseBlock *block, const Format format) {
+    const Tile t = *tile;
+    const Index step = block->x.word;
+    for (Index k = 0; k < t.depth; k += RUN_WORDS) {
+        if (t.columns <= PANEL_COLUMNS)
+            multiply_run(&t, block, k, step, 1, false, format);
+        else if (block->rows < MIN_REUSING_ROWS)
+            multiply_run(&t, block, k, step, SPARSE_PANELS, false, format);
+        else if (step == 1)
+            multiply_run(&t, block, k, 1, SPARSE_PANELS, true, format);
+        else
+            multiply_run(&t, block, k, step, SPARSE_PANELS, true, format);
+    }
+    for (Index r = 0; t.columns <= PANEL_COLUMNS && r < block->rows; r++)
+        for (Index j = 0; j < t.columns; j += LANES)
+            finish_sums(&t, block->sums[r][j / LANES], r, j, t.columns - j, format);
 }
 
-typedef void (*SparseKernel)(const Tile *, const SparseBlock *, Index rows);
+typedef void (*SparseKernel)(const Tile *, SparseBlock *);
 
-static inline void float32_sparse(const Tile *t, const SparseBlock *block, Index rows) {
-    multiply_sparse(t, block, rows, FLOAT32);
+static inline void float32_sparse(const Tile *t, SparseBlock *block) {
+    multiply_sparse(t, block, FLOAT32);
 }
 
-static inline void bfloat16_sparse(const Tile *t, const SparseBlock *block, Index rows) {
-    multiply_sparse(t, block, rows, BFLOAT16);
+static inline void bfloat16_sparse(const Tile *t, SparseBlock *block) {
+    multiply_sparse(t, block, BFLOAT16);
 }
 
-static inline void int8_sparse(const Tile *t, const SparseBlock *block, Index rows) {
-    multiply_sparse(t, block, rows, INT8);
+static inline void int8_sparse(const Tile *t, SparseBlock *block) {
+    multiply_sparse(t, block, INT8);
 }

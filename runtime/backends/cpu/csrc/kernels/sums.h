@@ -74,8 +74,29 @@ static void copy_rows_piece(const void *job, Index row, Index end) {
     }
 }
 
+// For adjacent rows: at most a cache line of them.
+static void transpose_piece(const void *job, Index first, Index end) {
+    const RowCopy c = *(const RowCopy *)job;
+    const Index step = c.x.column_stride, whole = (end - first) % 4 ? 0 : c.x.columns / 4 * 4;
+    for (Index j = 0; j < whole; j += 4) {
+        const float *x = c.x.data + j * step;
+        UNROLL for (int i = 0; i < 4; i++)
+            __builtin_prefetch(x + (CACHE_LINE_FLOATS + i) * step + first);
+        for (Index row = first; row < end; row += 4)
+            transpose_quads(load_quad(x + row), load_quad(x + step + row),
+                            load_quad(x + 2 * step + row), load_quad(x + 3 * step + row),
+                            c.out + row * c.out_stride + j, c.out_stride);
+    }
+    for (Index j = whole; j < c.x.columns; j++)
+        for (Index row = first; row < end; row++)
+            c.out[row * c.out_stride + j] = c.x.data[j * step + row];
+}
+
 static void copy_rows(int threads, const RowCopy *c) {
-    parallel_for(threads, c->rows, row_grain(c->x.columns / 2), copy_rows_piece, c);
+    if (c->x.column_stride != 1 && c->x.row_stride == 1 && !c->indices)
+        parallel_for(threads, c->rows, CACHE_LINE_FLOATS, transpose_piece, c);
+    else
+        parallel_for(threads, c->rows, row_grain(c->x.columns / 2), copy_rows_piece, c);
 }
 
 static void add_scaled_piece(const void *job, Index begin, Index end) {

@@ -4,7 +4,9 @@
 //   TILE_ROWS, TILE_VECTORS          the GEMM's register tile
 //   MULTIPLY_ADD, SQUARE_ROOT        on vectors
 // and, where it has faster instructions for them, MAXIMUM and MINIMUM (which give their second
-// operand for a NaN), LOAD_PART, STORE_PART, BYTE_PRODUCTS, WIDEN, LOW_BYTES and SUM_FLOATS.
+// operand for a NaN), LOAD_PART, STORE_PART, BYTE_PRODUCTS, WIDEN, LOW_BYTES, SIGN_BITS and
+// SUM_FLOATS. MAX_FLOAT_DENSITY is for one on which the sparse kernel was measured to reach
+// further.
 #include "adam.h"
 #include "attention.h"
 #include "batched_gemm.h"
