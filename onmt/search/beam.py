@@ -219,27 +219,33 @@ class BeamSearch:
             rt.equal(best.tokens, self.special_ids.end),
             lengths >= options.maximum_lengths,
         )
-        counted = rt.cast(rt.maximum(lengths, 1), rt.float32) + options.length_offsets
-        penalties = (counted / (options.length_offsets + 1)) ** options.length_penalties
         retires = (ends | is_last[:, None])[:, : self.width]
-
-        def retire() -> Finished:
-            scores, parents, tokens = (x[:, : self.width] for x in best)
-            retired = extended(
-                _Continuations(rt.where(retires, scores, -math.inf), parents, tokens)
-            )
-            return self._add_finished(state.finished, retired, retired.scores / penalties[:, None])
-
-        finished = rt.cond(rt.reduce_any(retires), retire, lambda: state.finished)
         scores, order = rt.nn.top_k(rt.where(ends, -math.inf, best.scores), self.width)
         kept = _Continuations(scores, *pick((best.parents, best.tokens), order))
+
+        def retire() -> tuple[Finished, rt.Tensor]:
+            counted = rt.cast(rt.maximum(lengths, 1), rt.float32) + options.length_offsets
+            penalties = (counted / (options.length_offsets + 1)) ** options.length_penalties
+            totals, parents, tokens = (x[:, : self.width] for x in best)
+            retired = extended(
+                _Continuations(rt.where(retires, totals, -math.inf), parents, tokens)
+            )
+            ranks = retired.scores / penalties[:, None]
+            finished = self._add_finished(state.finished, retired, ranks)
+            has_room = rt.equal(finished.ranks[:, -1], -math.inf)
+            may_improve = (scores[:, 0] / penalties > finished.ranks[:, 0]) & ~options.stops_early
+            return finished, is_last | ~(has_room | may_improve)
+
+        # In most steps nothing retires, and each sentence has room: then none can be done.
+        is_full = rt.not_equal(state.finished.ranks[:, -1:], -math.inf)
+        finished, is_done = rt.cond(
+            rt.reduce_any(retires | is_full), retire, lambda: (state.finished, is_last)
+        )
         decoder = decoder._replace(per_hypothesis=pick(decoder.per_hypothesis, kept.parents))
-        has_room = rt.equal(finished.ranks[:, -1], -math.inf)
-        may_improve = (scores[:, 0] / penalties > finished.ranks[:, 0]) & ~options.stops_early
         state = state._replace(
             lengths=lengths, live=extended(kept), finished=finished, decoder=decoder
         )
-        return state, is_last | ~(has_room | may_improve)
+        return state, is_done
 
     def _candidates(
         self, logits: rt.Tensor, state: SearchState, are_active: Sequence[rt.Tensor]
