@@ -2,8 +2,6 @@
 #pragma once
 #include "vector.h"
 
-enum { IN_FLIGHT = 4 }; // Independent sums, to hide the latency of each.
-
 // Row j is at `data + stride * (table ? table[j] : j)`.
 typedef struct {
     const float *data;

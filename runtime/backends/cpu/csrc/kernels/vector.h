@@ -36,6 +36,11 @@ enum {
         }                                                                                          \
     } while (0)
 
+// Each step of a long formula waits for the one before, and a processor looks too few steps ahead
+// to overlap many vectors on its own. So such a formula takes each step for several in turn.
+enum { IN_FLIGHT = 4 };
+#define FOR_EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
+
 // The number of rows in one work item, given the work per row.
 INLINE Index row_grain(Index work) { return divide_up(GRAIN, max_index(work, 1)); }
 
