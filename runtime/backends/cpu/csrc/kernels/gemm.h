@@ -123,6 +123,25 @@ INLINE BlockOfX block_of_x(const Gemm *p, Index row, Index rows, Slice s, bool b
                       by_step ? TILE_ROWS : 1};
 }
 
+INLINE void multiply_sparse_block(const Blocks *b, Tile *t, SparseBlock *block, Index k, Index row,
+                                  Index left, Index right, const Floats *upcoming) {
+    const Gemm *p = b->gemm;
+    const Index runs =
+        block->rows * divide_up(t->depth, RUN_WORDS) * divide_up(right - left, SPARSE_COLUMNS);
+    for (int part = 0; part < 2; part++) {
+        block->upcoming[part] = upcoming ? upcoming[part].data : p->panels;
+        block->upcoming_share[part] = upcoming ? divide_up(upcoming[part].count, runs) : 0;
+    }
+    for (Index column = left; column < right; column += t->columns) {
+        place_tile(t, p, k, row, column);
+        const Index rest = right - column;
+        t->columns = rest < SPARSE_COLUMNS ? min_index(PANEL_COLUMNS, rest) : SPARSE_COLUMNS;
+        const bool has_next = column + 2 * SPARSE_COLUMNS <= p->units;
+        t->ahead = (const char *)(t->panel + has_next * SPARSE_COLUMNS * t->depth);
+        b->sparse_kernel(t, block);
+    }
+}
+
 static void multiply_block(const Blocks *b, Index row, Index rows, Index left, Index right) {
     const Gemm *p = b->gemm;
     GemmScratch *own = thread_scratch();
@@ -154,14 +173,8 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
         t.relu = p->relu && k + t.depth == total_depth;
         if (may_be_sparse && mask_nonzeros(x, rows, t.depth, density, &own->sparse.masks)) {
             own->sparse.x = x, own->sparse.rows = rows, t.offset_terms = own->offset_terms;
-            for (Index column = left; column < right; column += t.columns) {
-                place_tile(&t, p, k, row, column);
-                const Index rest = right - column;
-                t.columns = rest < SPARSE_COLUMNS ? min_index(PANEL_COLUMNS, rest) : SPARSE_COLUMNS;
-                const bool has_next = column + 2 * SPARSE_COLUMNS <= p->units;
-                t.ahead = (const char *)(t.panel + has_next * SPARSE_COLUMNS * t.depth);
-                b->sparse_kernel(&t, &own->sparse);
-            }
+            multiply_sparse_block(b, &t, &own->sparse, k, row, left, right,
+                                  has_upcoming ? upcoming : NULL);
             continue;
         }
         for (Index column = left; column < right; column += PANEL_COLUMNS) {

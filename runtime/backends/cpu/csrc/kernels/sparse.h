@@ -29,6 +29,10 @@ INLINE int max_density(Format format, Index rows, Index columns) {
 typedef struct {
     BlockOfX x;
     Index rows;
+    // What the caller reads next, and how much of each part a row's run prefetches. If there is
+    // none, the runs prefetch the next panels.
+    const float *upcoming[2];
+    Index upcoming_share[2];
     NonzeroMasks masks;
     Vector sums[MAX_BLOCK_ROWS][SPARSE_VECTORS]; // Between two runs.
 } SparseBlock;
@@ -79,6 +83,14 @@ INLINE void prefetch_result(const Tile *t, Index row, const int panels) {
     }
 }
 
+INLINE void prefetch_upcoming(SparseBlock *block) {
+    FOR_EACH(part, 2) {
+        for (Index i = 0; i < block->upcoming_share[part]; i += CACHE_LINE_FLOATS)
+            prefetch_weights(block->upcoming[part] + i, false);
+        block->upcoming[part] += block->upcoming_share[part];
+    }
+}
+
 // The run at k of every row. It prefetches those words of the next panels that it reads of these:
 // each row its own or, if the rows reuse them, an equal share.
 INLINE void multiply_run(const Tile *t, SparseBlock *block, Index k, const Index step,
@@ -90,7 +102,7 @@ INLINE void multiply_run(const Tile *t, SparseBlock *block, Index k, const Index
     const uint64_t *masks = block->masks.bits[k / RUN_WORDS];
     const bool is_last = k + RUN_WORDS >= t->depth;
     uint64_t used = 0;
-    for (Index r = 0; reuses && r < rows; r++)
+    for (Index r = 0; reuses && !block->upcoming_share[0] && r < rows; r++)
         used |= masks[r];
     const Index share = reuses ? divide_up(__builtin_popcountll(used), rows) : 0;
     const float *tile = of.data + k * step;
@@ -105,6 +117,8 @@ INLINE void multiply_run(const Tile *t, SparseBlock *block, Index k, const Index
             __builtin_prefetch(next + j);
         for (Index i = 0; used && i < share; i++, used &= used - 1)
             prefetch_word(panels, __builtin_ctzll(used));
+        if (reuses)
+            prefetch_upcoming(block);
         if (is_last && reuses)
             prefetch_result(t, r + 1, count);
 
