@@ -24,6 +24,12 @@ INLINE void find_moments(const LayerNorm *l, Index first, const int count, Momen
     m[r].inverse_deviation = 1 / sqrtf(sum_lanes(squares[r]) / depth + l->epsilon);
 }
 
+// A processor does not foresee the next group of rows, whose reads are interleaved.
+INLINE void prefetch_next_group(const float *x, Index depth, const int count) {
+    if (count > 1)
+        __builtin_prefetch(x + count * depth);
+}
+
 INLINE Vector normalized(const LayerNorm *l, Index place, Index n, Moments m) {
     return (load(l->x + place, n) - m.mean) * m.inverse_deviation;
 }
@@ -36,6 +42,8 @@ INLINE void normalize_rows(const LayerNorm *l, Index first, const int count) {
                      beta = l->beta ? load(l->beta + i, n) : splat(0);
         FOR_EACH(r, count) {
             const Index place = (first + r) * l->depth + i;
+            prefetch_next_group(l->x + place, l->depth, count);
+            prefetch_next_group(l->out + place, l->depth, count);
             store(l->out + place, multiply_add(normalized(l, place, n, m[r]), gamma, beta), n);
         }
     });
@@ -65,6 +73,8 @@ INLINE void backpropagate_rows(const LayerNorm *l, Index first, const int count,
             const Vector normal = normalized(l, place, n, m[r]), dy = load(l->dy + place, n);
             for_gamma = multiply_add(dy, normal, for_gamma);
             for_beta += dy;
+            prefetch_next_group(l->x + place, depth, count);
+            prefetch_next_group(l->dy + place, depth, count);
             sums[r] += dy * gamma;
             aligned[r] = multiply_add(dy * gamma, normal, aligned[r]);
         }
@@ -78,6 +88,7 @@ INLINE void backpropagate_rows(const LayerNorm *l, Index first, const int count,
     FOR_EACH(r, count)
     FOR_VECTORS(i, n, 0, depth, {
         const Index place = (first + r) * depth + i;
+        prefetch_next_group(l->out + place, depth, count);
         const Vector g = load(l->dy + place, n) * load(l->gamma + i, n);
         const Vector normal = normalized(l, place, n, m[r]);
         store(l->out + place, (g - shifts[r] - normal * slopes[r]) * m[r].inverse_deviation, n);
