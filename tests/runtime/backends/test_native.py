@@ -89,7 +89,7 @@ def test_products(name, compute_type, relu, rows, depth, units, layouts, extras,
 @pytest.mark.parametrize("layout", LAYOUTS[:2])
 @pytest.mark.parametrize(
     ("rows", "depth", "units", "threshold"),
-    [(1, 40, 3, 1.9), (7, 2100, 150, 1.9), (140, 520, 300, 1.9), (77, 100, 256, 0.1)],
+    [(1, 40, 3, 1.9), (7, 2100, 150, 1.9), (140, 520, 300, 1.9), (77, 100, 256, 0.4)],
 )
 def test_skipping_zeros_changes_no_bit(name, compute_type, layout, rows, depth, units, threshold):
     """Among three times as many dense rows, the same rows take the dense kernel."""

@@ -150,7 +150,7 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     // A rotation leaves no zeros to skip, and a matrix instruction sums in another order.
     const bool may_be_sparse =
         (p->format != INT8 || p->is_rectified) && !HAS_MATRIX_PRODUCT && !HAS_AMX;
-    const int density = max_density(p->format, rows, right - left);
+    const int density = max_density(p->format, rows, right - left, by_step);
     const Index tiles = divide_up(rows, TILE_ROWS);
     const Index total_depth = depth_in_words(p->x.columns, p->format);
     Tile t = {.out_stride = p->units};

@@ -20,10 +20,12 @@ enum { MAX_DENSITY = 25 };
 // A block with fewer rows waits for memory, and reuses little of what it loads.
 enum { MIN_REUSING_ROWS = 16 };
 
-// One panel alone has too few sums to hide their latency.
-INLINE int max_density(Format format, Index rows, Index columns) {
-    const bool is_fast = rows >= MIN_REUSING_ROWS && columns % SPARSE_COLUMNS == 0;
-    return format == FLOAT32 && is_fast ? MAX_FLOAT_DENSITY : MAX_DENSITY;
+// One panel alone has too few sums to hide their latency. Adjacent rows take longer to mask and to
+// read.
+INLINE int max_density(Format format, Index rows, Index columns, bool by_step) {
+    if (format != FLOAT32 || rows < MIN_REUSING_ROWS || columns % SPARSE_COLUMNS)
+        return MAX_DENSITY;
+    return by_step ? (MAX_DENSITY + MAX_FLOAT_DENSITY) / 2 : MAX_FLOAT_DENSITY;
 }
 
 typedef struct {
@@ -58,14 +60,19 @@ INLINE void add_selected(Vector *sums, uint64_t bits, const float *x, Index step
     const int vectors = panels.count * TILE_VECTORS;
     Mask word_sums[SPARSE_VECTORS];
     UNROLL for (int i = 0; i < vectors; i++) word_sums[i] = (Mask)sums[i];
-    __asm__("" : "+r"(x)); // Or else GCC keeps each address in parts, and runs out of registers.
+    // Without these barriers, GCC keeps each address in parts, and runs out of registers.
+    __asm__("" : "+r"(x), "+r"(panels.data), "+r"(panels.ahead));
     for (; bits; bits &= bits - 1) {
         const Index k = __builtin_ctzll(bits);
         if (prefetches)
             prefetch_word(panels, k);
-        const float word = x[k * step], *w = panels.data + k * PANEL_COLUMNS;
-        UNROLL for (int p = 0; p < panels.count; p++, w += panels.stride) {
-            __asm__("" : "+r"(w));
+        const float word = x[k * step], *pair = panels.data + k * PANEL_COLUMNS;
+        UNROLL for (int p = 0; p < panels.count; p++) {
+            if (p % 2 == 0) {
+                pair += p ? 2 * panels.stride : 0;
+                __asm__("" : "+r"(pair));
+            }
+            const float *w = pair + p % 2 * panels.stride;
             if (format == INT8)
                 add_int8_word(word_sums + p * TILE_VECTORS, 1, &word, w);
             else
