@@ -117,6 +117,13 @@ def test_a_tall_result_does_not_depend_on_the_threads(name, compute_type, rows):
 
 
 @each_instruction_set
+def test_a_normalized_row_does_not_depend_on_its_neighbours(name):
+    x, parameters, normalize = normal(11, 77), normal(2, 77), native.Kernels(name, 1).layer_norm
+    alone = [normalize(1e-6, row[None], *parameters)[0] for row in x]
+    np.testing.assert_array_equal(normalize(1e-6, x, *parameters), alone)
+
+
+@each_instruction_set
 @pytest.mark.parametrize("shape", [(1, 5), (5, 1), (16, 8), (37, 70)])
 def test_a_transposed_matrix_is_copied(name, shape):
     x, out = normal(*shape).T, np.zeros((shape[1], 2 + shape[0]), np.float32)

@@ -1,6 +1,6 @@
 // Multi-head attention over whole sequences. It reads each head by stride, and stores no weights.
 //
-// Queries are processed in blocks, one per SIMD lane. A key's scores are then one vector, so the
+// Queries are processed in blocks, one per SIMD lane. A key's scores then lie in vectors, so the
 // softmax needs no horizontal sum, which would cost more than a short sentence's dot products.
 #pragma once
 #include "query_products.h"

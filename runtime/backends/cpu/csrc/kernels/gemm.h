@@ -123,6 +123,8 @@ INLINE BlockOfX block_of_x(const Gemm *p, Index row, Index rows, Slice s, bool b
                       by_step ? TILE_ROWS : 1};
 }
 
+// The slice at k of a block whose nonzeros are masked. `upcoming` is NULL, or two parts to
+// prefetch.
 INLINE void multiply_sparse_block(const Blocks *b, Tile *t, SparseBlock *block, Index k, Index row,
                                   Index left, Index right, const Floats *upcoming) {
     const Gemm *p = b->gemm;

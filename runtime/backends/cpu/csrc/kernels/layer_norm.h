@@ -11,17 +11,19 @@ INLINE void find_moments(const LayerNorm *l, Index first, const int count, Momen
     const Index depth = l->depth;
     const float *x = l->x + first * depth;
     Vector sums[IN_FLIGHT], squares[IN_FLIGHT];
-    FOR_EACH(r, count) sums[r] = squares[r] = splat(0);
+    FOR_EACH (r, count)
+        sums[r] = squares[r] = splat(0);
     FOR_VECTORS(i, n, 0, l->is_centered ? depth : 0,
-                FOR_EACH(r, count) sums[r] += load(x + r * depth + i, n));
-    FOR_EACH(r, count) m[r].mean = sum_lanes(sums[r]) / depth;
+                FOR_EACH (r, count) sums[r] += load(x + r * depth + i, n));
+    FOR_EACH (r, count)
+        m[r].mean = sum_lanes(sums[r]) / depth;
     FOR_VECTORS(
-        i, n, 0, depth, FOR_EACH(r, count) {
+        i, n, 0, depth, FOR_EACH (r, count) {
             const Vector centered = load_or(x + r * depth + i, n, m[r].mean) - m[r].mean;
             squares[r] = multiply_add(centered, centered, squares[r]);
         });
-    FOR_EACH(r, count)
-    m[r].inverse_deviation = 1 / sqrtf(sum_lanes(squares[r]) / depth + l->epsilon);
+    FOR_EACH (r, count)
+        m[r].inverse_deviation = 1 / sqrtf(sum_lanes(squares[r]) / depth + l->epsilon);
 }
 
 // A processor does not foresee the next group of rows, whose reads are interleaved.
@@ -40,7 +42,7 @@ INLINE void normalize_rows(const LayerNorm *l, Index first, const int count) {
     FOR_VECTORS(i, n, 0, l->depth, {
         const Vector gamma = load(l->gamma + i, n),
                      beta = l->beta ? load(l->beta + i, n) : splat(0);
-        FOR_EACH(r, count) {
+        FOR_EACH (r, count) {
             const Index place = (first + r) * l->depth + i;
             prefetch_next_group(l->x + place, l->depth, count);
             prefetch_next_group(l->out + place, l->depth, count);
@@ -64,11 +66,12 @@ INLINE void backpropagate_rows(const LayerNorm *l, Index first, const int count,
     Moments m[IN_FLIGHT];
     find_moments(l, first, count, m);
     Vector sums[IN_FLIGHT], aligned[IN_FLIGHT];
-    FOR_EACH(r, count) sums[r] = aligned[r] = splat(0);
+    FOR_EACH (r, count)
+        sums[r] = aligned[r] = splat(0);
     FOR_VECTORS(i, n, 0, depth, {
         const Vector gamma = load(l->gamma + i, n);
         Vector for_gamma = load(dgamma + i, n), for_beta = load(dbeta + i, n);
-        FOR_EACH(r, count) {
+        FOR_EACH (r, count) {
             const Index place = (first + r) * depth + i;
             const Vector normal = normalized(l, place, n, m[r]), dy = load(l->dy + place, n);
             for_gamma = multiply_add(dy, normal, for_gamma);
@@ -81,18 +84,18 @@ INLINE void backpropagate_rows(const LayerNorm *l, Index first, const int count,
         store(dgamma + i, for_gamma, n);
         store(dbeta + i, for_beta, n);
     });
-    FOR_EACH(r, count) {
+    FOR_EACH (r, count) {
         shifts[r] = l->is_centered ? sum_lanes(sums[r]) / depth : 0;
         slopes[r] = sum_lanes(aligned[r]) / depth;
     }
-    FOR_EACH(r, count)
-    FOR_VECTORS(i, n, 0, depth, {
-        const Index place = (first + r) * depth + i;
-        prefetch_next_group(l->out + place, depth, count);
-        const Vector g = load(l->dy + place, n) * load(l->gamma + i, n);
-        const Vector normal = normalized(l, place, n, m[r]);
-        store(l->out + place, (g - shifts[r] - normal * slopes[r]) * m[r].inverse_deviation, n);
-    });
+    FOR_EACH (r, count)
+        FOR_VECTORS(i, n, 0, depth, {
+            const Index place = (first + r) * depth + i;
+            prefetch_next_group(l->out + place, depth, count);
+            const Vector g = load(l->dy + place, n) * load(l->gamma + i, n);
+            const Vector normal = normalized(l, place, n, m[r]);
+            store(l->out + place, (g - shifts[r] - normal * slopes[r]) * m[r].inverse_deviation, n);
+        });
 }
 
 static void layer_norm_gradient_rows(const void *job, Index row, Index end) {

@@ -1,5 +1,4 @@
-// The two small matrix multiplications of attention, for a block of queries. Neither packs the
-// keys.
+// The two small matrix multiplications of attention, for a block of queries.
 #pragma once
 #include "rows.h"
 
@@ -29,6 +28,7 @@ INLINE void dot_columns(const Queries *columns, const int vectors, RowList rows,
 }
 
 INLINE void dot_rows(const Queries *columns, const int vectors, RowList rows, Queries *out) {
+    // Two vectors leave room for five keys, beside the operands, in 16 registers.
     const int most = vectors == 1 ? KEYS_AT_ONCE : MAX_SUMS / vectors - 1, fewest = 4 / vectors;
     Index j = 0;
     for (; rows.count - j > fewest; j += most)

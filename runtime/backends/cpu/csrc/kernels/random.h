@@ -3,20 +3,26 @@
 #include "vector.h"
 
 INLINE void scramble(Bits *x, const int count) {
-    FOR_EACH(i, count) x[i] = (x[i] ^ x[i] >> 16) * 0x85EBCA6Bu;
-    FOR_EACH(i, count) x[i] = (x[i] ^ x[i] >> 13) * 0xC2B2AE35u;
-    FOR_EACH(i, count) x[i] ^= x[i] >> 16;
+    FOR_EACH (i, count)
+        x[i] = (x[i] ^ x[i] >> 16) * 0x85EBCA6Bu;
+    FOR_EACH (i, count)
+        x[i] = (x[i] ^ x[i] >> 13) * 0xC2B2AE35u;
+    FOR_EACH (i, count)
+        x[i] ^= x[i] >> 16;
 }
 
 // The `count` vectors from `position` on.
 INLINE void uniforms_at(uint64_t key, Index position, const int count, Vector *out) {
     const Bits first = (uint32_t)(position + key) + (Bits){0};
     Bits x[IN_FLIGHT];
-    FOR_EACH(i, count) x[i] = first + (lane_numbers() + i * LANES);
+    FOR_EACH (i, count)
+        x[i] = first + (lane_numbers() + i * LANES);
     scramble(x, count);
-    FOR_EACH(i, count) x[i] += (uint32_t)(key >> 32);
+    FOR_EACH (i, count)
+        x[i] += (uint32_t)(key >> 32);
     scramble(x, count);
-    FOR_EACH(i, count) out[i] = __builtin_convertvector((Mask)(x[i] >> 8), Vector) * 0x1p-24f;
+    FOR_EACH (i, count)
+        out[i] = __builtin_convertvector((Mask)(x[i] >> 8), Vector) * 0x1p-24f;
 }
 
 INLINE Vector uniform_at(uint64_t key, Index position) {
@@ -35,13 +41,18 @@ INLINE void drop_vectors(const Random *r, Index first, const int count, Index n)
             __builtin_prefetch(r->addend + ahead);
     }
     uniforms_at(r->key, first, count, uniforms);
-    FOR_EACH(i, count) x[i] = load(r->x + first + i * LANES, n);
+    FOR_EACH (i, count)
+        x[i] = load(r->x + first + i * LANES, n);
     if (r->relu)
-        FOR_EACH(i, count) x[i] = at_least(x[i], splat(0));
-    FOR_EACH(i, count) x[i] = choose(uniforms[i] >= r->offset, x[i] * r->scale, splat(0));
+        FOR_EACH (i, count)
+            x[i] = at_least(x[i], splat(0));
+    FOR_EACH (i, count)
+        x[i] = choose(uniforms[i] >= r->offset, x[i] * r->scale, splat(0));
     if (r->addend)
-        FOR_EACH(i, count) x[i] += load(r->addend + first + i * LANES, n);
-    FOR_EACH(i, count) store(r->out + first + i * LANES, x[i], n);
+        FOR_EACH (i, count)
+            x[i] += load(r->addend + first + i * LANES, n);
+    FOR_EACH (i, count)
+        store(r->out + first + i * LANES, x[i], n);
 }
 
 static void dropout_piece(const void *job, Index begin, Index end) {

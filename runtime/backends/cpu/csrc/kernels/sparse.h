@@ -91,7 +91,7 @@ INLINE void prefetch_result(const Tile *t, Index row, const int panels) {
 }
 
 INLINE void prefetch_upcoming(SparseBlock *block) {
-    FOR_EACH(part, 2) {
+    FOR_EACH (part, 2) {
         for (Index i = 0; i < block->upcoming_share[part]; i += CACHE_LINE_FLOATS)
             prefetch_weights(block->upcoming[part] + i, false);
         block->upcoming[part] += block->upcoming_share[part];
