@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
@@ -69,6 +69,7 @@ def test_a_placeholder_is_a_word_that_the_model_never_sees(code):
 
 def test_text_that_looks_like_a_stand_in_or_a_placeholder_stays_text():
     assert Mimic(reversing)("x1 has 50%off %s1 R&D") == "R&D %s1 50%OFF HAS X1"
+    assert Mimic(shouting)("a 7%sale of 7%s") == "A 7%SALE OF 7%s"
 
 
 def test_placeholders_without_numbers_keep_their_order_and_that_is_reported():
@@ -120,6 +121,7 @@ def test_each_code_comes_out_exactly_once_and_well_nested(line, rewrite):
         paths = ("/".join(y.tag for y in (x, *x.iterancestors())) for x in root.iter("g", "br"))
         return Counter([*paths, *(x.tag for x in root.iter()), *re.findall(r"%s|\{n\}", text)])
 
+    assume(not re.search(r"\d%s[a-z]", line))  # That is a percent sign, as in "7%sale".
     copied = Mimic(copying)(line, "xml")
     assert etree.canonicalize(f"<r>{copied}</r>") == etree.canonicalize(f"<r>{line}</r>")
     assert codes(Mimic(rewrite)(line, "xml")) == codes(line)
