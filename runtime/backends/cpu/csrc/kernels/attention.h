@@ -13,11 +13,9 @@ typedef struct {
 } AttentionScratch;
 _Static_assert(sizeof(AttentionScratch) <= SCRATCH_BYTES, "attention's arrays fit");
 
-INLINE AttentionScratch *attention_scratch(void) { return thread_scratch(); }
-
 // At most BLOCK_QUERIES queries of one head of one sequence, and the keys that any of them sees.
 typedef struct {
-    Index pair, first, query_row, key_row, column, vectors;
+    Index pair, first, query_row, key_row, column;
     RowList q, k, v;
 } QueryBlock;
 
@@ -37,7 +35,6 @@ INLINE QueryBlock query_block(const Attention *t, Index pair, Index first) {
                         queries.start,
                         keys.start,
                         pair % t->heads * t->head_depth,
-                        divide_up(queries.length, LANES),
                         head_rows(t, t->q, pair, queries),
                         head_rows(t, t->k, pair, keys),
                         head_rows(t, t->v, pair, keys)};
@@ -100,7 +97,7 @@ INLINE void normalize(const Attention *t, const QueryBlock *b, Index i, Queries 
 
 // Applies the weights' dropout to `x`.
 INLINE void drop_out(const Attention *t, const QueryBlock *b, Queries *x) {
-    for (Index i = 0; t->dropout && i < b->vectors; i++)
+    for (Index i = 0; t->dropout && i * LANES < b->q.count; i++)
         for (Index j = 0; j < b->k.count; j++) {
             const Index position =
                 (b->pair * t->max_keys + j) * t->max_queries + b->first + i * LANES;
@@ -122,11 +119,12 @@ INLINE void prefetch_next(const Attention *t, const QueryBlock *b, const Span *s
 #define PREFETCH_KEYS(x) prefetch_next(t, b, t->key_spans, t->x.data, t->x.stride)
 
 static void attend_block(const Attention *t, const QueryBlock *b) {
-    Queries *weights = attention_scratch()->weights;
+    AttentionScratch *scratch = thread_scratch();
+    Queries *weights = scratch->weights;
     PREFETCH_QUERIES(q);
-    dot_across(b->q, b->k, attention_scratch()->columns, weights);
+    dot_across(b->q, b->k, scratch->columns, weights);
     PREFETCH_KEYS(k);
-    for (Index i = 0; i < b->vectors; i++)
+    for (Index i = 0; i * LANES < b->q.count; i++)
         normalize(t, b, i, weights);
     PREFETCH_KEYS(v);
     drop_out(t, b, weights);
@@ -162,15 +160,16 @@ INLINE void normalize_gradient(const Attention *t, const QueryBlock *b, Index i,
 }
 
 static void add_block_gradient(const Attention *t, const QueryBlock *b, bool adds) {
-    Queries *weights = attention_scratch()->weights, *dscores = attention_scratch()->dscores;
+    AttentionScratch *scratch = thread_scratch();
+    Queries *weights = scratch->weights, *dscores = scratch->dscores;
     const RowList dout = rows_of_queries(b, t->dout, t->heads * t->head_depth);
     PREFETCH_QUERIES(q);
-    dot_across(b->q, b->k, attention_scratch()->columns, weights);
+    dot_across(b->q, b->k, scratch->columns, weights);
     PREFETCH_KEYS(k);
-    dot_across(dout, b->v, attention_scratch()->columns, dscores);
+    dot_across(dout, b->v, scratch->columns, dscores);
     PREFETCH_KEYS(v);
     drop_out(t, b, dscores);
-    for (Index i = 0; i < b->vectors; i++) {
+    for (Index i = 0; i * LANES < b->q.count; i++) {
         normalize(t, b, i, weights);
         normalize_gradient(t, b, i, weights, dscores);
     }

@@ -16,7 +16,7 @@ INLINE void dot_columns(const Queries *columns, const int vectors, RowList rows,
     Vector sums[MAX_SUMS];
     UNROLL for (int i = 0; i < count * vectors; i++) sums[i] = splat(0);
     UNROLL for (int r = 0; r < count; r++) row[r] =
-        rows.data + min_index(first + r, rows.count - 1) * rows.stride;
+        row_at(rows, min_index(first + r, rows.count - 1));
     _Pragma("GCC unroll 4") for (Index d = 0; d < rows.depth; d++)
         UNROLL for (int r = 0; r < count; r++) {
         UNROLL for (int i = 0; i < vectors; i++) sums[r * vectors + i] =
@@ -42,8 +42,7 @@ INLINE void dot_rows(const Queries *columns, const int vectors, RowList rows, Qu
 static void dot_across(RowList few, RowList many, Queries *restrict columns, Queries *out) {
     for (Index i = 0; i < round_up(few.count, LANES); i += 4) {
         const float *row[4];
-        UNROLL for (int r = 0; r < 4; r++) row[r] =
-            few.data + min_index(i + r, few.count - 1) * few.stride;
+        UNROLL for (int r = 0; r < 4; r++) row[r] = row_at(few, min_index(i + r, few.count - 1));
         Index d = 0;
         for (; d + 4 <= few.depth; d += 4)
             transpose_quads(load_quad(row[0] + d), load_quad(row[1] + d), load_quad(row[2] + d),
