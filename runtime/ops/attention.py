@@ -218,12 +218,10 @@ class SharedAttention(MultiHead):
     def as_attention(self) -> Attention:
         return Attention(self.heads, False, 0.0, scaled=self.scaled)
 
-    def query_spans(self, xp: Any, q: Array) -> Array:
-        sequences, count, _ = q.shape
-        return xp.stack([xp.arange(sequences) * count, xp.full((sequences,), count, xp.int64)], 1)
-
     def compute(self, xp: Any, q: Array, k: Array, v: Array, spans: Array) -> Array:
-        return self.as_attention.compute(xp, q, k, v, self.query_spans(xp, q), spans, None)
+        sequences, count, _ = q.shape
+        queries = xp.stack([xp.arange(sequences) * count, xp.full(sequences, count)], 1)
+        return self.as_attention.compute(xp, q, k, v, queries, spans, None)
 
 
 def attention(

@@ -29,7 +29,7 @@ def _fits_registers(node: Node) -> bool:
     return is_float32(node) and bool(depth and depth <= MAX_CACHED_HEAD_DEPTH * op.heads)
 
 
-def _rows(device: Device, x: Array, depth: int) -> tuple[Array, int]:
+def _rows(x: Array, depth: int) -> tuple[Array, int]:
     """The matrix and its pitch. The parts of a split tensor are not copied."""
     if (x := as_rows(x)).shape[1] != depth:
         raise ValueError(f"expected a depth of {depth}, not {x.shape[1]}")
@@ -44,47 +44,74 @@ def _scoring(device: Device, op: MultiHead, q: Array, bias: Array = None) -> tup
     return op.scale(q.shape[-1]), device.checked(bias, (op.heads, 2 * reach + 1)), reach
 
 
-@overrides(Attention, AttentionGrad, is_needed=True)
-def _attention(op: SpannedMultiHead, binding: Binding) -> Kernel:
-    device, is_gradient = binding.device, isinstance(op, AttentionGrad)
+def _spanned_arguments(
+    device: Device,
+    op: SpannedMultiHead,
+    q: Array,
+    k: Array,
+    v: Array,
+    queries: Array,
+    keys: Array,
+    key: Array,
+    *bias: Array,
+) -> tuple[Any, ...]:
+    """The arguments that `attend` and its gradient share. `queries` may be None."""
+    tables, pitches = zip(*(_rows(x, q.shape[-1]) for x in (q, k, v)), strict=True)
+    spans = (device.checked(x, (len(keys), 2), np.int32) for x in (queries, keys))
+    key = device.checked(key, (), np.int64) if op.dropout else 0
+    sizes = *pitches, len(tables[0]), min(len(k), len(v)), q.shape[-1] // op.heads
+    masking = int(op.causal), float(op.dropout)
+    return *tables, *spans, key, *sizes, *masking, *_scoring(device, op, q, *bias)
 
-    def attention(
-        q: Array, k: Array, v: Array, queries: Array, keys: Array, key: Array, *others: Array
-    ) -> Any:
-        biases = list(others)
-        dy = biases.pop(0) if is_gradient else None
-        tables, pitches = zip(*(_rows(device, x, q.shape[-1]) for x in (q, k, v)), strict=True)
-        spans = (device.checked(x, (len(queries), 2), np.int64) for x in (queries, keys))
-        rows = len(tables[0]), min(len(k), len(v))
-        settings = *pitches, *rows, q.shape[-1] // op.heads, int(op.causal), float(op.dropout)
-        common = (
-            *tables,
-            *spans,
-            device.checked(key, (), np.int64),
-            *settings,
-            *_scoring(device, op, q, *biases),
-        )
-        shape = (len(queries), op.heads), WARPS * WARP
-        outs = [device.empty(x.shape) for x in ([q] if dy is None else [q, k, v])]
-        dbias = device.xp.zeros(biases[0].shape, np.float32) if biases and is_gradient else 0
-        if len(queries) and dy is None:
-            device.launch("attend", *shape, *outs, *common)
-        elif len(queries):
-            device.launch(
-                "attend_gradient", *shape, *outs, dbias, device.checked(dy, q.shape), *common
-            )
-        if isinstance(op, AttentionGrad):
-            outs = [*op.grouped(device.xp, *outs), *([dbias] if biases else [])]
-        return outs if len(outs) > 1 else outs[0]
+
+@overrides(Attention, is_needed=True)
+def _attention(op: Attention, binding: Binding) -> Kernel:
+    device = binding.device
+
+    def attention(q: Array, k: Array, v: Array, queries: Array, keys: Array, *rest: Array) -> Array:
+        arguments = _spanned_arguments(device, op, q, k, v, queries, keys, *rest)
+        out = device.empty(q.shape)
+        if len(keys):
+            device.launch("attend", (len(keys), op.heads), WARPS * WARP, out, *arguments)
+        return out
 
     return attention
 
 
+@overrides(AttentionGrad, is_needed=True)
+def _attention_gradient(op: AttentionGrad, binding: Binding) -> Kernel:
+    device = binding.device
+
+    def attention_gradient(
+        q: Array,
+        k: Array,
+        v: Array,
+        queries: Array,
+        keys: Array,
+        key: Array,
+        dy: Array,
+        *bias: Array,
+    ) -> Any:
+        arguments = _spanned_arguments(device, op, q, k, v, queries, keys, key, *bias)
+        outs, depth = list(map(device.empty, op.shapes(q.shape, k.shape, v.shape))), q.shape[-1]
+        parts = [x[..., i : i + depth] for x in outs for i in range(0, x.shape[-1], depth)]
+        tables, pitches = zip(*(_rows(x, depth) for x in parts), strict=True)
+        outs += (device.xp.zeros(x.shape, np.float32) for x in bias)
+        gradients = *tables, *pitches, outs[-1] if bias else 0, device.checked(dy, q.shape)
+        if len(keys):
+            grid = (len(keys), op.heads), WARPS * WARP
+            device.launch("attend_gradient", *grid, *gradients, *arguments)
+        return outs if len(outs) > 1 else outs[0]
+
+    return attention_gradient
+
+
 @overrides(SharedAttention, is_needed=True)
 def _shared_attention(op: SharedAttention, binding: Binding) -> Kernel:
-    attention, xp = _attention(op.as_attention, binding), binding.device.xp
-    no_key = xp.zeros((), np.int64)
-    return lambda q, k, v, spans: attention(q, k, v, op.query_spans(xp, q), spans, no_key)
+    attention, device = _attention(op.as_attention, binding), binding.device
+    return lambda q, k, v, spans: attention(
+        q, k, v, None, device.checked(spans, (len(q), 2), np.int32), None
+    )
 
 
 @overrides(CachedAttention, takes=_fits_registers, is_needed=True)
@@ -96,15 +123,11 @@ def _cached_attention(op: CachedAttention, binding: Binding) -> Kernel:
         if rows.size and not len(k):
             raise IndexError("the caches are empty")
         caches = (device.checked(x, (len(k), q.shape[-1])) for x in (k, v))
-        rows = device.checked(rows, (*q.shape[:-1], time), np.int64)
-        arrays, sizes = (out, device.contiguous(q), *caches, rows), (len(k), time, op.heads, depth)
-        device.each(
-            "attend_cached",
-            q.size // depth * WARP,
-            *arrays,
-            *sizes,
-            *_scoring(device, op, q, *bias),
-        )
+        rows = device.checked(rows, (*q.shape[:-1], time), np.int32)
+        table, pitch = _rows(q, q.shape[-1])
+        arrays, sizes = (out, table, *caches, rows), (pitch, len(k), time, op.heads, depth)
+        scoring = _scoring(device, op, q, *bias)
+        device.each("attend_cached", q.size // depth * WARP, *arrays, *sizes, *scoring)
         return out
 
     return cached_attention

@@ -12,8 +12,6 @@ from runtime.ops import gating, recurrent
 from runtime.ops.elementwise import ReluGrad
 from runtime.ops.normalization import LayerNorm, LayerNormGrad, Normalizing, RmsNorm, RmsNormGrad
 from runtime.ops.random import Dropout, RandomKey, RandomUniform
-from runtime.ops.state import Cell
-from runtime.ops.updates import ApplyAdam
 
 _MAX_LOOPS = 3
 _POINTWISE: dict[type[OpDef], str] = {
@@ -123,25 +121,3 @@ def _dropout(op: Dropout, binding: Binding) -> Kernel:
         return out
 
     return dropout
-
-
-@overrides(ApplyAdam)
-def _apply_adam(op: ApplyAdam, binding: Binding) -> Kernel:
-    device, xp = binding.device, binding.device.xp
-    settings = float(1 - op.beta1), float(1 - op.beta2), float(op.epsilon)
-
-    def apply(
-        weights: Cell, m: Cell, v: Cell, rate: Array, scale: Array, dw: Array, indices: Array = None
-    ) -> None:
-        w, touched = weights.value, 0
-        width = math.prod(w.shape[1:])
-        if indices is not None:
-            rows = device.checked(dw, (len(indices), *w.shape[1:]))
-            dw, touched = xp.zeros_like(w), xp.zeros(len(w), np.int32) if op.lazy else 0
-            indices = device.contiguous(indices, np.int64)
-            device.each("add_rows", rows.size, dw, touched, rows, indices, len(w), width)
-        arrays = (device.checked(x, w.shape) for x in (w, m.value, v.value, dw))
-        scalars = device.checked(rate, ()), device.checked(scale, ())
-        device.each("adam", w.size, *arrays, touched, *scalars, width, *settings)
-
-    return apply

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from runtime.backends.cuda.backend import Binding, is_float32, overrides
+from runtime.backends.cuda.backend import Binding, overrides
 from runtime.backends.cuda.device import THREADS
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
@@ -137,14 +137,12 @@ def _batch_matmul(op: BatchMatMul, binding: Binding) -> Kernel:
     return lambda a, b: multiplier.multiply(a, b, (False, op.transposed), a.ndim - 2)
 
 
-def _has_no_twins(node: Node) -> bool:
-    return is_float32(node) and not getattr(node.definition, "consistency", 0)
-
-
-@overrides(CrossEntropies, CrossEntropyLoss, takes=_has_no_twins)
+@overrides(CrossEntropies, CrossEntropyLoss)
 def _cross_entropy(op: CrossEntropies | CrossEntropyLoss, binding: Binding) -> Kernel:
     (multiplier := Multiplier(binding)).prepare(0, 1)
     device, multiply = binding.device, multiplier.multiply
+    consistency = op.consistency if isinstance(op, CrossEntropyLoss) else 0
+    rows_a_block = 2 if consistency else 1
 
     def cross_entropy(
         x: Array, kernel: Array, bias: Array, labels: Array, scale: Array = None
@@ -158,17 +156,17 @@ def _cross_entropy(op: CrossEntropies | CrossEntropyLoss, binding: Binding) -> K
             scale = device.contiguous(device.xp.broadcast_to(scale, losses.shape))
             dx, dkernel, dbias = map(device.empty, (x.shape, kernel.shape, (1, classes)))
             ones = multiplier.operand(device.xp.ones((len(x), 1), np.float32))
-        for rows in chunks(len(x), CHUNK_ROWS):
+        for rows in chunks(len(x), CHUNK_ROWS, rows_a_block):
             logits = multiplier.empty((len(x[rows]), classes), np.float32)
             multiply(x[rows], kernel, (False, True), out=logits)
             rounds = trains and multiplier.rounds
             dlogits = multiplier.empty(logits.shape, np.uint16) if rounds else logits
             if len(logits):
                 device.launch(
-                    "cross_entropy", (len(logits), 1),
+                    "cross_entropy", (len(logits) // rows_a_block, 1),
                     _LONG_ROW_THREADS if classes > _LONG_ROW else THREADS,
                     losses[rows], logits, dlogits if rounds else 0, bias, labels[rows],
-                    scale[rows] if trains else 0, *settings,
+                    scale[rows] if trains else 0, *settings, float(consistency),
                 )  # fmt: skip
             if trains:
                 adds = rows.start > 0

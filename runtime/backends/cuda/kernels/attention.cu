@@ -101,11 +101,13 @@ HELPER void mix(Output out, bool adds, Shared &shared, const Column &weights, bo
 }
 
 // This block's sequence, from a table of first rows and lengths. One that does not fit is empty.
+// Without a table, the sequences share the rows equally.
 struct Span {
     Index first, length;
 
-    __device__ Span(const Index *spans, Index rows)
-        : first(spans[2 * blockIdx.x]), length(spans[2 * blockIdx.x + 1]) {
+    __device__ Span(const int *spans, Index rows) {
+        length = spans ? spans[2 * blockIdx.x + 1] : rows / gridDim.x;
+        first = spans ? spans[2 * blockIdx.x] : blockIdx.x * length;
         if (first < 0 || length < 0 || length > rows - first)
             first = length = 0;
     }
@@ -114,9 +116,9 @@ struct Span {
     }
 };
 
-HELPER Index longest(const Index *spans) {
-    Index length = 1;
-    for (Index i = lane(); i < gridDim.x; i += WARP)
+HELPER int longest(const int *spans) {
+    int length = 1;
+    for (unsigned i = lane(); i < gridDim.x; i += WARP)
         length = Larger()(length, spans[2 * i + 1]);
     return over_warp(length, Larger());
 }
@@ -127,13 +129,14 @@ struct Mask {
     Index queries, keys;
     bool causal;
     float rate;
-    Key key;
+    Key key = 0;
     Index first = 0, pitch = 0; // Dropout counts through [sequences, heads, keys, queries].
 
-    __device__ Mask(Span q, Span k, const Index *q_spans, const Index *k_spans, bool causal,
-                    float rate, Key key)
-        : queries(q.length), keys(k.length), causal(causal), rate(rate), key(key) {
+    __device__ Mask(Span q, Span k, const int *q_spans, const int *k_spans, bool causal, float rate,
+                    const Index *dropout_key)
+        : queries(q.length), keys(k.length), causal(causal), rate(rate) {
         if (rate != 0.0f) {
+            key = *dropout_key;
             pitch = longest(q_spans);
             first = ((Index)blockIdx.x * gridDim.y + blockIdx.y) * pitch * longest(k_spans);
         }
@@ -166,13 +169,13 @@ struct Scoring {
 // A first pass over the keys finds each query's normalizer. If they fill only one tile, the second
 // pass finds its scores still in the registers.
 TILED_KERNEL attend(float *out_table, const float *q_table, const float *k_table,
-                    const float *v_table, const Index *q_spans, const Index *k_spans,
-                    const Index *key, Index q_pitch, Index k_pitch, Index v_pitch, Index q_rows,
-                    Index k_rows, Index depth, Index causal, double rate, double factor,
-                    const float *bias, Index reach) {
+                    const float *v_table, const int *q_spans, const int *k_spans, const Index *key,
+                    Index q_pitch, Index k_pitch, Index v_pitch, Index q_rows, Index k_rows,
+                    Index depth, Index causal, double rate, double factor, const float *bias,
+                    Index reach) {
     __shared__ Shared shared;
     Span queries(q_spans, q_rows), keys(k_spans, k_rows);
-    Mask mask(queries, keys, q_spans, k_spans, causal, rate, *key);
+    Mask mask(queries, keys, q_spans, k_spans, causal, rate, key);
     Input q = queries.of(q_table, q_pitch, depth);
     Input k = keys.of(k_table, k_pitch, depth), v = keys.of(v_table, v_pitch, depth);
     Output out = queries.of(out_table, gridDim.y * depth, depth);
@@ -207,20 +210,21 @@ TILED_KERNEL attend(float *out_table, const float *q_table, const float *k_table
 }
 
 // The first pass also finds each query's mean of the weights' gradients, under those weights.
-TILED_KERNEL attend_gradient(float *dq_table, float *dk_table, float *dv_table, float *dbias,
-                             const float *dy_table, const float *q_table, const float *k_table,
-                             const float *v_table, const Index *q_spans, const Index *k_spans,
-                             const Index *key, Index q_pitch, Index k_pitch, Index v_pitch,
-                             Index q_rows, Index k_rows, Index depth, Index causal, double rate,
-                             double factor, const float *bias, Index reach) {
+TILED_KERNEL attend_gradient(float *dq_table, float *dk_table, float *dv_table, Index dq_pitch,
+                             Index dk_pitch, Index dv_pitch, float *dbias, const float *dy_table,
+                             const float *q_table, const float *k_table, const float *v_table,
+                             const int *q_spans, const int *k_spans, const Index *key,
+                             Index q_pitch, Index k_pitch, Index v_pitch, Index q_rows,
+                             Index k_rows, Index depth, Index causal, double rate, double factor,
+                             const float *bias, Index reach) {
     __shared__ Shared shared;
     Span queries(q_spans, q_rows), keys(k_spans, k_rows);
-    Mask mask(queries, keys, q_spans, k_spans, causal, rate, *key);
-    Index width = gridDim.y * depth;
-    Input q = queries.of(q_table, q_pitch, depth), dy = queries.of(dy_table, width, depth);
+    Mask mask(queries, keys, q_spans, k_spans, causal, rate, key);
+    Input q = queries.of(q_table, q_pitch, depth),
+          dy = queries.of(dy_table, gridDim.y * depth, depth);
     Input k = keys.of(k_table, k_pitch, depth), v = keys.of(v_table, v_pitch, depth);
-    Output dq = queries.of(dq_table, width, depth);
-    Output dk = keys.of(dk_table, width, depth), dv = keys.of(dv_table, width, depth);
+    Output dq = queries.of(dq_table, dq_pitch, depth);
+    Output dk = keys.of(dk_table, dk_pitch, depth), dv = keys.of(dv_table, dv_pitch, depth);
     Scoring scoring{(float)factor, bias, reach};
 
     // The first tile of queries visits every key, even if it is empty, and so starts all the sums.
@@ -271,12 +275,12 @@ constexpr int PER_LANE = 8; // So a head in the KV cache may have a depth of 256
 
 // A warp takes one head of one query, which attends to up to `time` rows of the KV cache.
 KERNEL attend_cached(Index threads, float *out, const float *q, const float *k, const float *v,
-                     const Index *rows, Index cache_rows, Index time, Index heads, Index depth,
-                     double factor, const float *bias, Index reach) {
+                     const int *rows, Index q_pitch, Index cache_rows, Index time, Index heads,
+                     Index depth, double factor, const float *bias, Index reach) {
     if (thread_index() >= threads)
         return;
     Index warp = thread_index() / WARP, head = warp % heads;
-    q += warp * depth, out += warp * depth, rows += warp / heads * time;
+    q += warp / heads * q_pitch + head * depth, out += warp * depth, rows += warp / heads * time;
     float sums[PER_LANE] = {}, scale = factor;
     LogSumExp total;
     for (Index j = 0; j < time && rows[j] >= 0; j++) {

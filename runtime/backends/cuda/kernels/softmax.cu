@@ -30,34 +30,78 @@ KERNEL softmax_gradient(Index threads, float *dx, const float *y, const float *d
         dx[i] = y[i] * (dy[i] - mean);
 }
 
+// One row of logits, before its bias is added.
+struct Distribution {
+    const float *logits, *bias;
+    float total;
+
+    __device__ Distribution(const float *logits, const float *bias, Index classes)
+        : logits(logits), bias(bias) {
+        LogSumExp partial;
+#pragma unroll 4
+        for (Index i = threadIdx.x; i < classes; i += blockDim.x)
+            partial.add(logits[i] + bias[i]);
+        total = partial.of_block();
+    }
+    __device__ float log_prob(Index i) const { return logits[i] + bias[i] - total; }
+
+    // The Kullback-Leibler divergence from another.
+    __device__ float divergence(const Distribution &other, Index classes) const {
+        float sum = 0.0f;
+#pragma unroll 4
+        for (Index i = threadIdx.x; i < classes; i += blockDim.x)
+            sum += expf(log_prob(i)) * (log_prob(i) - other.log_prob(i));
+        return over_block(sum, Add());
+    }
+};
+
 // The targets are `on` for the label and `off` elsewhere. With `scales`, each loss is scaled, and
 // the logits' gradient goes to `narrow` in 16 bits or else takes their place. Rows are `pitch`
-// apart.
+// apart. With a `consistency`, a block takes two rows, which are twins.
 KERNEL cross_entropy(float *losses, float *logits, unsigned short *narrow, const float *bias,
                      const Index *labels, const float *scales, Index classes, Index pitch,
-                     Index is_bfloat16, double on, double off) {
-    Index row = blockIdx.x, label = labels[row];
-    logits += row * pitch;
-    LogSumExp partial;
-#pragma unroll 4
-    for (Index i = threadIdx.x; i < classes; i += blockDim.x)
-        partial.add(logits[i] + bias[i]);
-    float total = partial.of_block(), loss = 0.0f, scale = scales ? scales[row] : 1.0f;
-    float on_label = on, elsewhere = off;
-#pragma unroll 4
-    for (Index i = threadIdx.x; i < classes; i += blockDim.x) {
-        float log_prob = logits[i] + bias[i] - total, target = i == label ? on_label : elsewhere;
+                     Index is_bfloat16, double on, double off, double consistency) {
+    float on_label = on, elsewhere = off, weight = consistency;
+    auto add_term = [&](float &loss, float log_prob, Index i, Index label) {
+        float target = i == label ? on_label : elsewhere;
         if (target != 0.0f)
             loss -= target * log_prob;
-        float gradient = (expf(log_prob) - target) * scale;
+        return expf(log_prob) - target;
+    };
+    auto store = [&](Index row, Index i, float gradient) {
         if (narrow)
             narrow[row * pitch + i] = rounded(gradient, is_bfloat16);
         else if (scales)
-            logits[i] = gradient;
+            logits[row * pitch + i] = gradient;
+    };
+    auto finish = [&](Index row, float loss, float extra, float scale) {
+        loss = over_block(loss, Add());
+        if (!threadIdx.x)
+            losses[row] = (loss + extra) * scale;
+    };
+    Index row = weight != 0.0f ? 2 * blockIdx.x : blockIdx.x, label = labels[row];
+    Distribution p(logits + row * pitch, bias, classes);
+    float loss = 0.0f, scale = scales ? scales[row] : 1.0f;
+    if (weight == 0.0f) {
+#pragma unroll 4
+        for (Index i = threadIdx.x; i < classes; i += blockDim.x)
+            store(row, i, add_term(loss, p.log_prob(i), i, label) * scale);
+        return finish(row, loss, 0.0f, scale);
     }
-    loss = over_block(loss, Add());
-    if (!threadIdx.x)
-        losses[row] = loss * scale;
+    Index twin = row + 1, twin_label = labels[twin];
+    Distribution q(logits + twin * pitch, bias, classes);
+    float from_q = p.divergence(q, classes), from_p = q.divergence(p, classes);
+    float twin_loss = 0.0f, twin_scale = scales[twin];
+#pragma unroll 2
+    for (Index i = threadIdx.x; i < classes; i += blockDim.x) {
+        float log_p = p.log_prob(i), log_q = q.log_prob(i);
+        float pull_p = expf(log_p) * (log_p - log_q - from_q + 1) - expf(log_q);
+        float pull_q = expf(log_q) * (log_q - log_p - from_p + 1) - expf(log_p);
+        store(row, i, (add_term(loss, log_p, i, label) + weight * pull_p) * scale);
+        store(twin, i, (add_term(twin_loss, log_q, i, twin_label) + weight * pull_q) * twin_scale);
+    }
+    finish(row, loss, weight * from_q, scale);
+    finish(twin, twin_loss, weight * from_p, twin_scale);
 }
 
 // A sort key that is larger for a larger x and, on a tie, for a lower index. NaN ranks last.
