@@ -1,8 +1,10 @@
 """Every configuration key, with its type, its default and its range."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated, Any, Literal, NamedTuple
+
+from runtime.graph.frozen import frozen
 
 
 class Bounds(NamedTuple):
@@ -33,7 +35,7 @@ def _needless(reason: str) -> Any:
     return field(default=None, metadata={"inert": f"has no effect: {reason}"})
 
 
-@dataclass(frozen=True)
+@frozen
 class Embedding:
     path: str | None = None
     with_header: bool = True
@@ -42,20 +44,20 @@ class Embedding:
     size: Positive | None = None  # Training records it, so that no later run needs the file.
 
 
-@dataclass(frozen=True)
+@frozen
 class Regularization:
     type: str | None = None
     scale: Amount | list[Amount] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class EarlyStopping:
     metric: str = "loss"
     min_improvement: Amount = 0.0
     steps: Positive = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Data:
     """A model's inputters name further keys: their vocabularies, tokenizations and embeddings."""
 
@@ -79,13 +81,13 @@ class Data:
         return [x for key in (*features, *others) for group in listed(key) for x in listed(group)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Horovod:
     compression: Literal["none", "fp16"] = "none"
     average_gradients: bool = False  # Either way, the loss is normalised over all ranks.
 
 
-@dataclass(frozen=True)
+@frozen
 class Params:
     optimizer: str | None = None
     optimizer_params: Arguments = field(default_factory=dict)
@@ -133,7 +135,7 @@ class Params:
     decoding_subword_token: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     """The keys of every section that reads data."""
 
@@ -141,7 +143,7 @@ class Reading:
     num_threads: Positive | None = _needless("one thread prepares the batches")
 
 
-@dataclass(frozen=True)
+@frozen
 class Train(Reading):
     batch_size: Count | None = None
     batch_type: Literal["examples", "tokens"] = "examples"
@@ -162,7 +164,7 @@ class Train(Reading):
     moving_average_decay: Fraction | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Eval(Reading):
     batch_size: Positive = 32
     eval_delay: Amount = 18000
@@ -173,7 +175,7 @@ class Eval(Reading):
     exporters: str | list[str] | None = "last"
 
 
-@dataclass(frozen=True)
+@frozen
 class Infer(Reading):
     batch_size: Positive = 16
     bucket_width: Count | None = None
@@ -182,14 +184,14 @@ class Infer(Reading):
     with_alignments: Literal["hard"] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Score(Reading):
     batch_size: Positive = 64
     with_token_level: bool = False
     with_alignments: Literal["hard"] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Config:
     model_dir: str | None = None
     data: Data = Data()

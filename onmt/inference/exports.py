@@ -1,6 +1,5 @@
 """Finds exports, and reads what one holds beside its graph: its settings and its tokenizers."""
 
-import dataclasses
 import operator
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +21,7 @@ from onmt.text.tokenizers import (
     WholeLine,
 )
 from onmt.text.vocabulary import SpecialTokens
+from runtime.graph.frozen import frozen
 
 if TYPE_CHECKING:
     from onmt.models import Model
@@ -39,7 +39,7 @@ class Field(NamedTuple):
     tokenizer: Tokenizer | None  # None for vectors.
 
 
-@dataclasses.dataclass(frozen=True)
+@frozen
 class ExportSettings:
     """All that the engine needs to know of a model, besides its graph."""
 

@@ -9,11 +9,12 @@ from onmt.config.schema import Config, Options, Params
 from onmt.errors import UserError
 from onmt.inference.noise import Noise
 from onmt.tasks import Task
+from runtime.graph.frozen import frozen
 
 _TYPES = {field.name: field.type for field in dataclasses.fields(Params)}
 
 
-@dataclasses.dataclass(frozen=True)
+@frozen
 class DecodingOptions:
     """Each is a key of `params`. `num_hypotheses` is from 1 to `beam_width`."""
 

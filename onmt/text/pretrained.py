@@ -13,13 +13,14 @@ from onmt.errors import UserError, importing_extra
 from onmt.text.languages import closest_language
 from onmt.text.sentence_pieces import SPACER, load_processor
 from onmt.text.tokenizers import SPACES, OpenNMTTokenizer, Tokenizer
+from runtime.graph.frozen import frozen
 
 MODE = "pretrained"
 _SIDES = "source", "target"
 _LISTED_LANGUAGES = 12
 
 
-@dataclasses.dataclass(frozen=True)
+@frozen
 class PretrainedOptions:
     """In `before`, `prompt` and `after`, {source} and {target} stand for the languages' names."""
 

@@ -9,8 +9,6 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-import threadpoolctl
-
 
 class _SharedLimit:
     """A reference-counted limit: the first kernel to enter sets it, and the last restores it."""
@@ -23,6 +21,8 @@ class _SharedLimit:
     def enter(self, threads: int) -> None:
         with self._lock:
             if not self._users:
+                import threadpoolctl  # Only now, since most programs have no such kernel.
+
                 self._libraries = self._libraries or threadpoolctl.ThreadpoolController()
                 self._limiter = self._libraries.limit(limits=threads, user_api="blas")
             self._users += 1

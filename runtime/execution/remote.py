@@ -4,7 +4,7 @@ Every read precedes every update, so a run is a pull, a local plan and a push. O
 for a remote update need a further such phase.
 """
 
-import uuid
+import secrets
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -121,7 +121,7 @@ class _Phase:
         self._outputs = [y for y in produced if y in wanted or y in pushed]
         self._plan = split.plan([*handles, *local], self._inputs, self._outputs, targets)
         # A server plans the updates when it first sees their key.
-        self._key, self._awaiting_first_push = uuid.uuid4().hex, set(self._pushes)
+        self._key, self._awaiting_first_push = secrets.token_hex(16), set(self._pushes)
 
     def run(self, values: dict[Tensor, Any], watch: Watch | None) -> None:
         call, use_bfloat16 = self._split.connection.call, self._split.use_bfloat16

@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
+from runtime.graph.frozen import frozen
 from runtime.protos import OptimizerOptions, RewriterConfig
 
 logger = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ GPU_FIELDS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Optimizations:
     folded_bytes: int  # The largest constant that folding makes; 0 turns it off.
     deduplicates: bool

@@ -8,28 +8,38 @@ _T = TypeVar("_T")
 
 
 def _frozen(cls: Any) -> Any:
-    """Like `dataclass(frozen=True)`, which compiles six methods for each class. This compiles one.
+    """Like `dataclass(frozen=True)`, which compiles six methods for each class. This compiles none.
 
     Instances are equal if their classes and their fields are.
     """
-    cls = dataclasses.dataclass(eq=False, repr=False)(cls)
-    names = [field.name for field in dataclasses.fields(cls)]
-    identity = operator.attrgetter("__class__", *names)
+    cls.__doc__ = cls.__doc__ or cls.__name__  # Or else one is derived from the signature, slowly.
+    cls = dataclasses.dataclass(init=False, eq=False, repr=False)(cls)
+    fields = dataclasses.fields(cls)
+    defaults = {x.name: x.default for x in fields}
+    positional = [x.name for x in fields if not x.kw_only]
+    factories = {x.name: x.default_factory for x in fields if callable(x.default_factory)}
+    required = {x.name for x in fields if x.default is dataclasses.MISSING} - factories.keys()
+    identity = operator.attrgetter("__class__", *defaults)
+
+    def initialize(self: Any, /, *values: Any, **named: Any) -> None:
+        given = dict(zip(positional, values, strict=False), **named)
+        if len(given) < len(values) + len(named) or not required <= given.keys() <= defaults.keys():
+            raise TypeError(f"{type(self).__name__} takes {', '.join(defaults) or 'nothing'}")
+        made = {name: make() for name, make in factories.items() if name not in given}
+        self.__dict__.update(defaults | made | given)
 
     def equals(self: Any, other: Any) -> bool:
         return type(other) is type(self) and identity(self) == identity(other)
 
     def describe(self: Any) -> str:
-        values = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        values = ", ".join(f"{name}={getattr(self, name)!r}" for name in defaults)
         return f"{type(self).__qualname__}({values})"
 
-    def set_once(self: Any, name: str, value: Any) -> None:
-        if name not in names or name in self.__dict__:
-            raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
-        self.__dict__[name] = value
+    def refuse(self: Any, name: str, value: Any) -> None:
+        raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
 
+    cls.__init__, cls.__repr__, cls.__setattr__ = initialize, describe, refuse
     cls.__eq__, cls.__hash__ = equals, lambda self: hash(identity(self))
-    cls.__repr__, cls.__setattr__ = describe, set_once
     return cls
 
 

@@ -1,9 +1,9 @@
 """The forms that a gradient takes while it is being built."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
 
+from runtime.graph.frozen import frozen
 from runtime.graph.tensor import Tensor
 
 
@@ -27,7 +27,7 @@ class IndexedSlices(NamedTuple):
         self.__mul__(other)
 
 
-@dataclass(frozen=True)
+@frozen
 class Deferred:
     """A gradient that is not computed yet: `combine(*factors)`.
 
