@@ -5,6 +5,7 @@ An asset is a text file whose lines fill a variable of strings; no op ever opens
 """
 
 import codecs
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -119,7 +120,8 @@ def restore(
         raise ValueError("a SavedModel needs a session whose graph is empty")
     bundle = BundleReader(variables_prefix(directory))
     assets = {x.tensor_info.name.removesuffix(":0"): x.filename for x in meta_graph.asset_file_def}
-    with sess.graph.as_default():
+    weights = sum(math.prod(shape) for shape in bundle.shapes.values() if min(shape, default=0) > 0)
+    with sess.graph.as_default(), sess.backend.reserving(weights):
         try:
             import_graph_def(meta_graph.graph_def, name="")
         except ValueError as error:

@@ -1,5 +1,6 @@
 """The backend that runs each op's reference kernel on NumPy. Other backends extend it."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
@@ -50,6 +51,10 @@ class Backend:
     def memory(self) -> int:
         """The bytes that this process may use: the machine's, or its container's limit."""
         return available_memory()
+
+    def reserving(self, weights: int) -> contextlib.AbstractContextManager[None]:
+        """Prepares the memory that so many weights will be packed into, while the block runs."""
+        return contextlib.nullcontext()
 
     def trim_memory(self) -> None:
         """Releases idle host memory. A finalizer may call it, at any moment."""

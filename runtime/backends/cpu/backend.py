@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import mmap
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +17,10 @@ from runtime.graph import dtypes
 from runtime.graph.opdef import Array, OpDef
 from runtime.ops.linear import as_rows
 from runtime.passes.program import Node
+
+# Two bytes a weight hold int8 in both of its layouts. The limit is about what one thread can touch
+# while a graph is imported.
+_RESERVED_BYTES_A_WEIGHT, _MAX_RESERVED_BYTES = 2, 40 << 20
 
 
 class Binding(NamedTuple):
@@ -80,6 +87,17 @@ class CpuBackend(Backend):
 
     def empty(self, shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
         return empty(shape, dtype)
+
+    @contextlib.contextmanager
+    def reserving(self, weights: int) -> Iterator[None]:
+        """Touches pages of the pool on another core, since their faults outlast the packing."""
+        size = min(weights * _RESERVED_BYTES_A_WEIGHT, _MAX_RESERVED_BYTES)
+        pages = empty((size if self.threads > 1 else 0,), np.uint8)[:: mmap.PAGESIZE]
+        (touching := threading.Thread(target=pages.fill, args=[0])).start()
+        try:
+            yield
+        finally:
+            touching.join()
 
     def trim_memory(self) -> None:
         native.trim_memory()

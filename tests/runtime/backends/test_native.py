@@ -1,5 +1,6 @@
 """The C kernels at the sizes where they change their ways, and the checks in front of them."""
 
+import gc
 import multiprocessing
 import os
 
@@ -12,7 +13,7 @@ from tests.conftest import needs_posix
 
 native = pytest.importorskip("runtime.backends.cpu.native", exc_type=ImportError)
 
-from runtime.backends.cpu.backend import empty  # noqa: E402
+from runtime.backends.cpu.backend import CpuBackend, empty  # noqa: E402
 from runtime.backends.cpu.packed import Packed, pack_weights, quantize, quantized_weights  # noqa: E402
 from runtime.graph.matrices import MatrixUse, StoredMatrix  # noqa: E402
 from runtime.passes.matrix_uses import BY_ROWS  # noqa: E402
@@ -349,6 +350,18 @@ def test_the_pool_aligns_reuses_and_stays_bounded():
         assert sum(native.memory_in_use()) <= before + (1000 << 20)
     with pytest.raises(MemoryError):
         empty((2**60,))
+
+
+@pytest.mark.parametrize(("threads", "least", "most"), [(1, 0, 0), (2, 10 << 20, 64 << 20)])
+def test_a_second_thread_leaves_bounded_memory_ready_for_weights(threads, least, most):
+    backend = CpuBackend("portable", threads, "int8")
+    gc.collect()
+    backend.trim_memory()
+    live, idle = native.memory_in_use()
+    with backend.reserving(10**12):
+        pass
+    assert native.memory_in_use()[0] == live
+    assert least <= native.memory_in_use()[1] - idle <= most
 
 
 def test_buffers_never_overlap_and_their_gaps_join():
