@@ -1,7 +1,7 @@
 """Parallel files, read as padded batches."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -185,9 +185,14 @@ def pad(
     sequences: Sequence[Any], row: tuple[int, ...] = (), dtype: Any = np.int32, padding: int = 0
 ) -> Padded:
     """Pads sequences to one length. Each position of a sequence has the shape `row`."""
-    lengths = np.array([len(sequence) for sequence in sequences], np.int32)
-    values = np.full((len(sequences), lengths.max(initial=1), *row), padding, dtype)
-    for target, sequence in zip(values, sequences, strict=True):
-        if len(sequence):
-            target[: len(sequence)] = sequence
+    parts = [np.empty((0, *row), dtype), *(x for x in sequences if len(x))]
+    return unpack(np.concatenate(parts, dtype=dtype), sequences, padding)
+
+
+def unpack(packed: np.ndarray, sequences: Sequence[Sized], padding: int = 0) -> Padded:
+    """Pads values that follow each other, one for each position of `sequences`."""
+    lengths = np.array(list(map(len, sequences)), np.int32)
+    mask = np.arange(lengths.max(initial=1)) < lengths[:, None]
+    values = np.full(mask.shape + packed.shape[1:], padding, packed.dtype)
+    values[mask] = packed
     return Padded(values, lengths)

@@ -68,9 +68,12 @@ class CachedTokens:
         ]
 
     def words(self, lines: Iterable[int]) -> list[list[str]]:
-        return [
-            self._tokens[self._ids[self._starts[i] : self._starts[i + 1]]].tolist() for i in lines
-        ]
+        chosen = np.fromiter(lines, np.int64)
+        starts, counts = self._starts[chosen], self._starts[chosen + 1] - self._starts[chosen]
+        bounds = np.append(0, counts.cumsum())
+        places = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], counts)
+        tokens = self._tokens[self._ids[places]].tolist()
+        return [tokens[start:end] for start, end in itertools.pairwise(bounds.tolist())]
 
 
 def open_tokenized(path: str | Path, tokenizer: Tokenizer) -> CachedTokens | TextFile:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import runtime as rt
-from onmt.data.corpus import MAX_CHARACTERS, Padded, pad
+from onmt.data.corpus import MAX_CHARACTERS, Padded, pad, unpack
 from onmt.inputters.text import Embedder
 from onmt.layers.cell_stack import CellClass, CellStack
 from onmt.layers.convolution import Convolution
@@ -27,10 +27,7 @@ class CharEmbedder(Embedder):
         words = pad([self.vocabulary.encode(x[:MAX_CHARACTERS]) for line in examples for x in line])
         width = words.values.shape[1]
         ids = np.where(np.arange(width) < words.lengths[:, None], words.values, NO_CHARACTER)
-        lengths = np.array(list(map(len, examples)), np.int32)
-        values = np.full((len(lengths), lengths.max(initial=1), width), NO_CHARACTER, np.int32)
-        values[np.arange(values.shape[1]) < lengths[:, None]] = ids
-        return Padded(values, lengths)
+        return unpack(ids, examples, NO_CHARACTER)
 
     def placeholder(self, name: str) -> rt.Tensor:
         return rt.placeholder(rt.int32, [None, None, None], f"{name}/characters")

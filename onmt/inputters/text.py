@@ -1,15 +1,18 @@
 """The base classes of text inputters: a tokenizer, a vocabulary and an embedding matrix."""
 
+import itertools
 import operator
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import runtime as rt
 from onmt.config.checking import required
 from onmt.config.schema import LANGUAGE_KEYS, Tokenization
 from onmt.config.tokenization import TOKENIZER_FILE, load_tokenizer
-from onmt.data.corpus import Column, Padded, pad
+from onmt.data.corpus import Column, Padded, unpack
 from onmt.errors import require_part
 from onmt.inputters.inputter import Leaf
 from onmt.text.tokenizers import SPACES, OpenNMTTokenizer, Tokenizer
@@ -82,7 +85,8 @@ class TextInputter(Leaf):
         return [Column(self.tokenizer, [self])]
 
     def pad(self, examples: Sequence[list[str]]) -> Padded:
-        return pad(list(map(self.vocabulary.encode, examples)))
+        ids = self.vocabulary.encode(itertools.chain.from_iterable(examples))
+        return unpack(np.array(ids, np.int32), examples)
 
 
 class Embedder(TextInputter):

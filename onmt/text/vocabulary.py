@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import json
 import re
 from collections import Counter
@@ -92,7 +93,7 @@ class Vocabulary:
         return SpecialIds(ids[start], ids[end], tuple(dict.fromkeys(control)))
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
-        return [self._ids.get(token, self.unknown_id) for token in tokens]
+        return list(map(self._ids.get, tokens, itertools.repeat(self.unknown_id)))
 
     def decode(self, ids: Iterable[int]) -> list[str]:
         return [self._by_id[index] for index in ids]

@@ -193,10 +193,10 @@ def test_literal_special_tokens_are_ordinary_words(trained):
 
 
 def test_one_very_long_line_is_not_padded_against_the_others(trained, monkeypatch):
-    shapes, pad, padded = [], corpus.pad, sources.padded
+    shapes, unpack, padded = [], corpus.unpack, sources.padded
     monkeypatch.setattr(
-        "onmt.inputters.text.pad",
-        lambda rows: shapes.append((batch := pad(rows)).values.shape) or batch,
+        "onmt.inputters.text.unpack",
+        lambda *given: shapes.append((batch := unpack(*given)).values.shape) or batch,
     )
     monkeypatch.setattr(
         "onmt.inference.sources.padded",
