@@ -14,7 +14,7 @@ from runtime.backends.cpu.backend import (
     partial_sums,
     pooled_copy,
 )
-from runtime.backends.cpu.native import Kernels
+from runtime.backends.cpu.native import MAX_SPLIT_RESULT_COLUMNS, Kernels
 from runtime.backends.cpu.packed import Packed, pack_weights, quantized_weights
 from runtime.backends.reference import Kernel
 from runtime.graph import dtypes
@@ -31,7 +31,7 @@ from runtime.passes.matrix_uses import BY_ROWS, linear_use
 from runtime.passes.program import Auxiliary, Node, Value
 
 # A weight's gradient is split along the batch if that is long, and each partial sum fits in L2.
-_MIN_SPLIT_ROWS, _MAX_SPLIT_COLUMNS, _MAX_SPLIT_RESULT = 1024, 512, 1 << 16
+_MIN_SPLIT_ROWS, _MAX_SPLIT_RESULT = 1024, 1 << 16
 # The GEMM skips only its left operand's zeros. With so many rows, swapping repays a transposition.
 _MIN_SWAPPED_ROWS = 256
 
@@ -155,7 +155,7 @@ def _outer_sum(op: OuterSum, binding: Binding) -> Kernel:
     def multiply(a: Array, b: Array) -> Array:
         out = empty((a.shape[1], b.shape[1]))
         is_tall = len(a) >= _MIN_SPLIT_ROWS and 0 < out.size <= _MAX_SPLIT_RESULT
-        if is_tall and b.shape[1] <= _MAX_SPLIT_COLUMNS and is_float32:
+        if is_tall and b.shape[1] <= MAX_SPLIT_RESULT_COLUMNS and is_float32:
             native.split_outer_sum(a, b, out)
             return out
         return Packed(native, b, binding.gradient_type).multiply(a.T, out)

@@ -12,6 +12,7 @@ from typing import Any
 _Array = Any
 
 BLOCK_OF_ROWS: int
+MAX_SPLIT_RESULT_COLUMNS: int
 
 def instruction_sets() -> list[str]: ...
 def empty(shape: tuple[int, ...], dtype: Any = ..., /) -> _Array:

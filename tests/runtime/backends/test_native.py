@@ -234,7 +234,7 @@ def test_a_row_depends_on_neither_its_batch_nor_the_threads(name, compute_type):
 
 
 @each_instruction_set
-@pytest.mark.parametrize("shape", [(3, 1, 1), (1029, 37, 50), (2100, 140, 16), (1100, 7, 1024)])
+@pytest.mark.parametrize("shape", [(3, 1, 1), (1029, 37, 50), (2100, 140, 16), (1100, 7, 512)])
 def test_a_split_outer_sum_does_not_depend_on_the_threads(name, shape):
     rows, m, n = shape
     a, b, results = normal(rows, m), normal(rows, n, seed=1), np.empty((3, m, n), np.float32)
@@ -296,7 +296,7 @@ def attend(kernels, query_spans, key_spans, heads=2, bias=None, gradients=()):
         lambda k: k.pointwise("GeluGrad", normal(2), normal(3)),
         lambda k: k.multiply_batches(normal(2, 1, 3), normal(2, 4, 1), empty((2,))),
         lambda k: k.split_outer_sum(normal(4, 2), normal(3, 2), empty((4,))),
-        lambda k: k.split_outer_sum(normal(4, 1), normal(4, 1025), empty((1025,))),
+        lambda k: k.split_outer_sum(normal(4, 1), normal(4, 513), empty((513,))),
         lambda k: k.lstm(normal(2, 7), normal(2, 2), 1.0, empty((4,)), empty((4,))),
         lambda k: k.dropout(np.zeros(3), None, False, 0, 0.5, 2.0, empty((3,))),
         lambda k: k.dropout(normal(3), None, False, 0, 0.5, 2.0, empty((6,))[::2]),

@@ -2,6 +2,7 @@
 #define IMPORTS_NUMPY
 #include "bindings.h"
 #include "memory.h"
+#include "outer_sum.h"
 #include "processor.h"
 #include "shortcuts.h"
 
@@ -40,7 +41,8 @@ static void find_usable_tables(void) {
     if (has.avx512_vnni)
         (table = add_table("avx512_vnni", table))->multiply[INT8] = multiply_avx512_vnni;
 #ifdef HAS_BF16_INTRINSICS
-    if (has.avx512_bf16)
+    // Processors with AMX run it at half the speed of float32, so there it is never the best.
+    if (has.avx512_bf16 && (has.amx || !has.lists_amx))
         add_table("avx512_bf16", table)->multiply[BFLOAT16] = multiply_avx512_bf16;
 #endif
 #ifdef HAS_AMX_INTRINSICS
@@ -123,7 +125,8 @@ PyMODINIT_FUNC PyInit_native(void) {
     PyObject *type = start_memory() ? PyType_FromSpec(&kernels_spec) : NULL;
     PyObject *module = type ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddObjectRef(module, "Kernels", type) < 0 ||
-                   PyModule_AddIntMacro(module, BLOCK_OF_ROWS) < 0))
+                   PyModule_AddIntMacro(module, BLOCK_OF_ROWS) < 0 ||
+                   PyModule_AddIntMacro(module, MAX_SPLIT_RESULT_COLUMNS) < 0))
         Py_CLEAR(module);
     Py_XDECREF(type);
     return module;

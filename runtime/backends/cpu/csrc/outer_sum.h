@@ -2,7 +2,7 @@
 #pragma once
 #include "kernels.h"
 
-enum { OUTER_SUM_SPLITS = 8, MAX_SPLIT_RESULT_COLUMNS = 1024 };
+enum { OUTER_SUM_SPLITS = 8, MAX_SPLIT_RESULT_COLUMNS = 512 };
 
 // Both matrices are contiguous. `partials` has room for OUTER_SUM_SPLITS results.
 typedef struct {

@@ -46,10 +46,8 @@ Processor find_processor(void) {
     p.avx512_vnni = p.avx512 && extended.c & 1 << 11;
     p.avx512_bf16 = p.avx512_vnni && further.a & 1 << 5;
     const unsigned amx_bf16 = 1 << 22, amx_tile = 1 << 24, amx_int8 = 1 << 25;
-    const bool has_amx = has(extended.d, amx_bf16 | amx_tile | amx_int8);
-    p.amx = has_amx && p.avx512_bf16 && has(saved, 0x60000) && may_use_tiles();
-    if (has_amx && !p.amx)
-        p.avx512_bf16 = false; // These processors run it at half the speed of float32.
+    p.lists_amx = has(extended.d, amx_bf16 | amx_tile | amx_int8);
+    p.amx = p.lists_amx && p.avx512_bf16 && has(saved, 0x60000) && may_use_tiles();
     return p;
 }
 #elif defined(__aarch64__) && defined(__linux__)
