@@ -94,7 +94,7 @@ class InferenceEngine:
         if "vocabularies" not in self.signatures:
             raise UserError(NOT_TAKEN)
         (source, target, essential), _ = self.run("vocabularies", {}, VOCABULARY_KEYS)
-        return Vocabularies.of(source.tolist(), target.tolist(), essential.tolist())
+        return Vocabularies.of(source, target, essential.tolist())
 
     def check(self, options: DecodingOptions, has_prefix: bool) -> None:
         """Refuses what this model cannot do."""

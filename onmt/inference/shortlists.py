@@ -2,10 +2,9 @@
 
 import array
 import io
-import itertools
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ import numpy as np
 from onmt.data.corpus import pad
 from onmt.errors import UserError
 from onmt.text.lexicon import best_entries, read_lexicon
+from runtime.ops.lookup import StringIndex
 
 SHORTLIST_FILE = Path("assets.extra", "shortlist.npz")
 FREQUENT, BEST = 100, 100  # Marian's defaults.
@@ -25,15 +25,17 @@ ShortlistOption = str | os.PathLike[str] | tuple[str | os.PathLike[str], int, in
 class Vocabularies(NamedTuple):
     """The ids of a model's first source and of its target, by the token's UTF-8, as in a graph."""
 
-    source: dict[bytes, int]
-    target: dict[bytes, int]
+    source: StringIndex
+    target: StringIndex
     essential: Sequence[int]  # The target's </s> and <unk>.
-    sizes: tuple[int, int]  # Of both, with any token that is listed twice.
 
     @classmethod
-    def of(cls, source: Sequence[bytes], target: Sequence[bytes], essential: Any) -> "Vocabularies":
-        source_ids, target_ids = (dict(zip(x, itertools.count())) for x in (source, target))
-        return cls(source_ids, target_ids, essential, (len(source), len(target)))
+    def of(cls, source: Iterable[bytes], target: Iterable[bytes], essential: Any) -> "Vocabularies":
+        return cls(StringIndex(source), StringIndex(target), essential)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return len(self.source), len(self.target)
 
 
 class Shortlist(NamedTuple):
@@ -49,10 +51,15 @@ class Shortlist(NamedTuple):
 
         A sentence is its source tokens, which it may copy, and further target tokens to allow.
         """
-        source_ids, target_ids, essential, _ = self.vocabularies
+        encoded = [
+            [[x.encode(errors="surrogatepass") for x in tokens] for tokens in sentence]
+            for sentence in sentences
+        ]
+        source_index, target_index, essential = self.vocabularies
+        source_ids = source_index.covering(x for source, _ in encoded for x in source)
+        target_ids = target_index.covering(x for both in encoded for xs in both for x in xs)
         lists = []
-        for sentence in sentences:
-            source, allowed = ([x.encode(errors="surrogatepass") for x in xs] for xs in sentence)
+        for source, allowed in encoded:
             own = [*essential, *(target_ids[x] for x in (*source, *allowed) if x in target_ids)]
             known = (source_ids[x] for x in source if x in source_ids)
             best = (self.targets[self.starts[i] : self.starts[i + 1]] for i in known)
@@ -111,7 +118,7 @@ def _read_ids(path: str, vocabularies: Vocabularies) -> tuple[np.ndarray, np.nda
     """The source ids, target ids and probabilities of the entries that the model has tokens for."""
     columns: list[array.array[Any]] = [array.array(kind) for kind in "iid"]
     add_source, add_target, add_probability = (x.append for x in columns)
-    source_id, target_id = vocabularies.source.get, vocabularies.target.get
+    source_id, target_id = vocabularies.source.as_dict().get, vocabularies.target.as_dict().get
     for target, source, probability in read_lexicon(path):
         add_source(source_id(source.encode(), -1))
         add_target(target_id(target.encode(), -1))

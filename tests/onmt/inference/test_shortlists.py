@@ -76,7 +76,8 @@ def test_prefixes_and_terms_are_allowed(trained):
 def test_sentences_with_lists_join_and_leave_a_search(project, name, top_k):
     engine, sources = open_original(name)
     vocabularies, rng = engine.vocabularies(), random.Random(0)
-    entries = (b"%s %s 1\n" % (rng.choice([*vocabularies.target]), x) for x in vocabularies.source)
+    targets = list(vocabularies.target.as_dict())
+    entries = (b"%s %s 1\n" % (rng.choice(targets), x) for x in vocabularies.source.as_dict())
     option = write("lex", b"".join(entries)), 4, 1
     engine.shortlist = Shortlist.from_lexicon(option, vocabularies)
     check_random_traffic(engine, sources, beam_width=2, sampling_topk=top_k)
@@ -101,9 +102,9 @@ def test_a_lexicon_is_read_as_people_save_it(trained):
     expected = translator()._engine.shortlist
     saved = "\ufeff" + WRONG.replace(" ", " \t").replace("0.9\n", "9e-1 \r\n\r\n")
     path = write("lex.gz", gzip.compress(saved.encode()))
-    np.testing.assert_equal(
-        onmt.Translator("run", shortlist=(path, 0, 1))._engine.shortlist, expected
-    )
+    found = onmt.Translator("run", shortlist=(path, 0, 1))._engine.shortlist
+    for name in ("frequent", "starts", "targets"):
+        np.testing.assert_equal(getattr(found, name), getattr(expected, name))
 
 
 @pytest.mark.parametrize(
