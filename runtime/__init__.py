@@ -1,6 +1,9 @@
 """A dataflow runtime in TensorFlow 1's style: build a graph, then run parts of it in a session."""
 
-from runtime import io, layers, losses, nn, random, saved_model, summary, train
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from runtime import io, losses, nn, random, saved_model, summary
 from runtime.autodiff import gradients
 from runtime.control.cond import cond
 from runtime.control.scan import map_fn, scan, scan_with_state
@@ -39,25 +42,9 @@ from runtime.graph.scopes import (
     name_scope,
 )
 from runtime.graph.shapes import Dimension, TensorShape
-from runtime.graph.tensor import Tensor
+from runtime.graph.tensor import HOOKS, Tensor
 from runtime.io.graph_def import import_graph_def
-from runtime.layers.initializers import (
-    constant_initializer,
-    glorot_uniform_initializer,
-    ones_initializer,
-    random_normal_initializer,
-    random_uniform_initializer,
-    truncated_normal_initializer,
-    zeros_initializer,
-)
-from runtime.layers.variable_scopes import (
-    AUTO_REUSE,
-    VariableScope,
-    get_variable,
-    get_variable_scope,
-    variable_scope,
-)
-from runtime.ops import operators
+from runtime.ops import operators, update_rules, updates  # noqa: F401  # A graph may hold any op.
 from runtime.ops.caches import append_rows
 from runtime.ops.casting import (
     cast,
@@ -218,6 +205,47 @@ from runtime.variables import (
     variables_initializer,
 )
 
+if TYPE_CHECKING:
+    from runtime import layers, train
+    from runtime.layers.initializers import (
+        constant_initializer,
+        glorot_uniform_initializer,
+        ones_initializer,
+        random_normal_initializer,
+        random_uniform_initializer,
+        truncated_normal_initializer,
+        zeros_initializer,
+    )
+    from runtime.layers.variable_scopes import (
+        AUTO_REUSE,
+        VariableScope,
+        get_variable,
+        get_variable_scope,
+        variable_scope,
+    )
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Imports layers and training on first use, since running a stored graph needs neither."""
+        if name in ("layers", "train"):
+            return importlib.import_module(f"runtime.{name}")
+        if name in __all__:
+            module = "initializers" if name.endswith("_initializer") else "variable_scopes"
+            return getattr(importlib.import_module(f"runtime.layers.{module}"), name)
+        raise AttributeError(f"module 'runtime' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
+def _connect(*arguments: Any) -> Any:
+    """Only a cluster waits for `asyncio` and `ssl` to be imported."""
+    from runtime.distributed.server import connect
+
+    return connect(*arguments)
+
+
+HOOKS["connect"] = _connect
 operators.install()
 
 newaxis = None

@@ -19,7 +19,6 @@ from runtime.execution.placement import LOCAL_TASK
 from runtime.execution.watching import Watch
 from runtime.graph.devices import DeviceSpec
 from runtime.graph.errors import NotFoundError, PermissionDeniedError, UnavailableError
-from runtime.graph.tensor import HOOKS
 from runtime.protos import ConfigProto
 
 logger = logging.getLogger(__name__)
@@ -319,13 +318,10 @@ def _call_membership(method: str, *arguments: Any, dask_scheduler: Any) -> Any:
     return getattr(dask_scheduler.membership, method)(*arguments)
 
 
-def _connect(target: str, config: Any, closing: contextlib.ExitStack) -> Server:
+def connect(target: str, config: Any, closing: contextlib.ExitStack) -> Server:
     """Returns the server of a session's target or, without one, a client of its `cluster_def`."""
     if not target:
         return closing.enter_context(Server(config.cluster_def, config=config))
     if target not in _servers_by_target:
         raise NotFoundError(f"{target!r} is not the target of a Server in this process")
     return _servers_by_target[target]
-
-
-HOOKS["connect"] = _connect

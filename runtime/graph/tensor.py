@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # Functions that a higher layer registers for a lower one, which may not import it:
 #   "run": `execution.session`, for `Tensor.eval`, `Operation.run` and `Variable.load`.
 #   "as_graph_def": `io.graph_def`, for `Graph.as_graph_def`.
-#   "connect": `distributed.server`, for a `Session` with a target or a cluster.
+#   "connect": the package itself, for a `Session` with a target or a cluster.
 HOOKS: dict[str, Callable[..., Any]] = {}
 
 _Operator = Callable[..., "Tensor"]
