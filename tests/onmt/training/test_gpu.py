@@ -34,7 +34,11 @@ def without_dropout(model):
 @MODELS
 @pytest.mark.parametrize(
     ("flags", "params", "tolerance"),
-    [([], {}, 2e-5), ([], {"gradients_accum": 2}, 2e-5), (["--compute_type", "float16"], {}, 2e-3)],
+    [
+        ([], {"weight_decay": 0.01}, 2e-5),
+        ([], {"gradients_accum": 2}, 2e-5),
+        (["--compute_type", "float16"], {}, 2e-3),
+    ],
 )
 def test_it_trains_as_the_processor_does(project, gpu, model, flags, params, tolerance):
     write("model.py", without_dropout(model))

@@ -86,6 +86,22 @@ def test_the_loss_over_a_large_vocabulary(gpu):
     assert_agree(lambda *xs: rt.nn.cross_entropy_loss(*xs, labels, smoothing=0.1), *shapes)
 
 
+@pytest.mark.parametrize(("compute_type", "tolerance"), [("float32", 2e-4), ("bfloat16", 5e-2)])
+def test_the_loss_of_twins_in_several_chunks(gpu, compute_type, tolerance, monkeypatch):
+    monkeypatch.setattr("runtime.backends.cuda.matmul.CHUNK_ROWS", 5)
+    labels = rt.constant(random.integers(700, size=14))
+    scales = rt.constant(np.repeat(random.random(7), 2), rt.float32)
+
+    def build(*xs):
+        return rt.nn.cross_entropy_loss(*xs, labels, scales, smoothing=0.1, consistency=3)
+
+    assert_agree(build, (14, 5), (700, 5), (700,), compute_type=compute_type, tolerance=tolerance)
+
+
+def test_the_norm_of_tensors_that_take_one_block_and_many(gpu):
+    assert_agree(lambda *xs: rt.global_norm(xs), (3,), (130, 301), tolerance=1e-5)
+
+
 def test_the_kv_cache_grows_in_place_and_keeps_its_earlier_values(gpu, monkeypatch):
     row = rt.placeholder(rt.float32, [1, 7])
 
