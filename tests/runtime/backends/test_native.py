@@ -353,7 +353,7 @@ def test_the_pool_aligns_reuses_and_stays_bounded():
 
 
 @pytest.mark.parametrize(("threads", "least", "most"), [(1, 0, 0), (2, 10 << 20, 64 << 20)])
-def test_a_second_thread_leaves_bounded_memory_ready_for_weights(threads, least, most):
+def test_the_pool_gets_bounded_memory_ready_for_weights_on_a_second_thread(threads, least, most):
     backend = CpuBackend("portable", threads, "int8")
     gc.collect()
     backend.trim_memory()
