@@ -44,8 +44,7 @@ INLINE void add_tile_products(const float *x, const float *panel, bool is_tall, 
 }
 
 // Rows of the copy of x past `rows` may hold anything: their sums are never read.
-INLINE void multiply_amx_tile(const Tile *tile, Index rows, const Format format) {
-    const Tile t = *tile;
+INLINE void multiply_amx_tile(const Tile t, Index rows, const Format format) {
     const bool is_tall = rows > SIDE;
     _Alignas(Vector) float rest[SIDE * PANEL_COLUMNS];
     const Index whole = t.depth / SIDE * SIDE;
@@ -94,10 +93,15 @@ INLINE void multiply_amx_tile(const Tile *tile, Index rows, const Format format)
         }
 }
 
+INLINE void multiply_amx_tiles(Tile t, Index rows, const Format format) {
+    for (; rows > 0; rows -= TILE_ROWS, move_tile_down(&t, format))
+        multiply_amx_tile(t, min_index(rows, TILE_ROWS), format);
+}
+
 static void bfloat16_amx_tile(const Tile *t, Index rows, __attribute__((unused)) bool by_step) {
-    multiply_amx_tile(t, rows, BFLOAT16);
+    multiply_amx_tiles(*t, rows, BFLOAT16);
 }
 
 static void int8_amx_tile(const Tile *t, Index rows, __attribute__((unused)) bool by_step) {
-    multiply_amx_tile(t, rows, INT8);
+    multiply_amx_tiles(*t, rows, INT8);
 }

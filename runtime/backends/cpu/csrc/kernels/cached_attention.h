@@ -1,7 +1,8 @@
 // Multi-head attention of single queries, each over its own rows of the KV cache.
 //
 // A sentence's hypotheses share all of the source's keys, and most of the target's. So a work item
-// is one head of one sentence, whose rows stay in L1. The next head is prefetched meanwhile.
+// is one head of one sentence, whose rows stay in L1. The next head is prefetched meanwhile. So is
+// the next sentence, into L2 and by whole rows, which memory delivers twice as fast as their heads.
 #pragma once
 #include "rows.h"
 #include "softmax.h"
@@ -16,15 +17,36 @@ INLINE RowList cached_rows(const CachedAttention *t, Rows x, Index query, Index 
                      span.length, t->head_depth};
 }
 
-INLINE void attend_query(const CachedAttention *t, Index query, Index head) {
+// Some of the keys of a sentence, whose hypotheses are the queries [first, end).
+typedef struct {
+    Index first, end, first_key, end_key;
+} Upcoming;
+
+INLINE void prefetch_upcoming_rows(const CachedAttention *t, Rows x, Upcoming u) {
+    const Span span =
+        t->spans && u.first < u.end ? t->spans[u.first / (u.end - u.first)] : (Span){0};
+    for (Index j = u.first_key; j < u.end_key; j++)
+        for (Index query = u.first, last = -1; query < u.end; query++) {
+            const Index row = !t->spans         ? t->table[query * t->keys + j]
+                              : j < span.length ? span.start + j
+                                                : -1;
+            if (row >= 0 && row != last)
+                prefetch_to_level2(x.data + row * x.stride, t->heads * t->head_depth);
+            last = row;
+        }
+}
+
+INLINE void attend_query(const CachedAttention *t, Index query, Index head, Upcoming upcoming) {
     _Static_assert(sizeof(float[MAX_KEYS]) <= SCRATCH_BYTES, "the weights fit");
     float *restrict weights = thread_scratch();
     const float scale = t->scoring.scale;
     const RowList k = cached_rows(t, t->k, query, head), v = cached_rows(t, t->v, query, head);
     const Index keys = k.count, reach = t->scoring.reach, bias_row = head * (2 * reach + 1) + reach;
+    prefetch_upcoming_rows(t, t->k, upcoming);
     dot_each(t->q.data + query * t->q.stride + head * t->head_depth, k, t->head_depth, weights);
     for (Index j = 0; t->scoring.data && j < keys; j++)
         weights[j] += t->scoring.data[bias_row + min_index(j, reach)] * (1 / scale);
+    prefetch_upcoming_rows(t, t->v, upcoming);
     const float max = row_max(weights, keys);
     FOR_VECTORS(j, n, 0, keys, store(weights + j, (load(weights + j, n) - max) * scale, n));
     const float factor = 1 / sum_exponentials(weights, keys, 0, weights, false);
@@ -41,8 +63,14 @@ static void attend_heads(const void *job, Index begin, Index end) {
             prefetch_rows(cached_rows(&t, t.k, first, head));
             prefetch_rows(cached_rows(&t, t.v, first, head));
         }
-        for (Index query = first; query < first + hypotheses; query++)
-            attend_query(&t, query, head);
+        const bool has_next = item - head + 2 * t.heads <= end;
+        const Index keys = has_next ? t.keys : 0, turns = t.heads * hypotheses;
+        for (Index i = 0; i < hypotheses; i++) {
+            const Index turn = head * hypotheses + i, next = first + has_next * hypotheses;
+            attend_query(&t, first + i, head,
+                         (Upcoming){next, next + hypotheses, keys * turn / turns,
+                                    keys * (turn + 1) / turns});
+        }
     }
 }
 
@@ -53,5 +81,6 @@ static void attend_cache(int threads, const CachedAttention *t) {
     Index grain = 1; // A power of two, so that one sentence's heads divide evenly.
     while (2 * grain <= enough)
         grain *= 2;
-    parallel_for(threads, t->sequences * t->heads, grain, attend_heads, t);
+    const Index items = t->sequences * t->heads;
+    parallel_for_guided(threads, items, grain, round_up(items, grain), attend_heads, t);
 }

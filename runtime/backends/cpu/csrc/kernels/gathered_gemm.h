@@ -8,6 +8,14 @@
 
 enum { GATHERED_BLOCK = 32 };
 
+INLINE void prefetch_unit(const GatheredGemm *p, Index id) {
+    id = max_index(id, 0);
+    prefetch_to_level2(p->matrix + id * p->words, p->words);
+    prefetch_to_level2(p->bias + id, 1);
+    if (p->scales)
+        prefetch_to_level2(p->scales + id, 1);
+}
+
 // As `dot_each`, on words of int8. It gives the integer sums, each from `start` on.
 static void dot_each_int8(const float *x, RowList rows, int32_t start, int32_t *out) {
     for (Index j = 0; j < rows.count; j += 4) {
@@ -19,12 +27,10 @@ static void dot_each_int8(const float *x, RowList rows, int32_t start, int32_t *
             UNROLL for (int i = 0; i < 4; i++) sums[i] =
                 ADD_INT8_DOT(sums[i], values, with_offset(load(row[i] + k, n)));
         });
-        UNROLL for (int i = 0; i < 4; i++) {
-            int32_t sum = start;
-            for (int lane = 0; lane < LANES; lane++)
-                sum += sums[i][lane];
-            out[j + i] = sum;
-        }
+        QuadMask folded[4];
+        UNROLL for (int i = 0; i < 4; i++) folded[i] = FOLD_TO_QUAD(QuadMask, sums[i]);
+        const QuadMask totals = SUM_EACH_QUAD(folded) + start;
+        memcpy(out + j, &totals, sizeof totals);
     }
 }
 
@@ -39,7 +45,9 @@ static void multiply_gathered_blocks(const void *job, Index block, Index end) {
         for (Index j = 0; j < count; j++)
             if (ids[j] >= 0)
                 chosen[rows.count++] = ids[j];
-        prefetch_rows(rows);
+        const Index later = p.ids + p.groups * p.count - ids - count;
+        for (Index j = 0; j < min_index(later, GATHERED_BLOCK); j++)
+            prefetch_unit(&p, ids[count + j]);
         for (Index r = group * p.rows; r < (group + 1) * p.rows; r++) {
             float dots[GATHERED_BLOCK];
             if (p.row_scales) {

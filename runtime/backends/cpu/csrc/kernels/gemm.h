@@ -93,15 +93,6 @@ INLINE void place_tile(Tile *t, const Gemm *p, Index k, Index row, Index column)
     t->out = p->out + row * p->units + column;
 }
 
-INLINE void move_tile_down(Tile *t, Index x_tile) {
-    t->x += x_tile;
-    t->out += TILE_ROWS * t->out_stride;
-    t->addend = t->addend ? t->addend + TILE_ROWS * t->out_stride : NULL;
-    t->ahead += t->depth * LINES_PER_WORD * t->ahead_step;
-    if (t->row_scales)
-        t->row_scales += TILE_ROWS, t->row_shifts += TILE_ROWS, t->offset_terms += TILE_ROWS;
-}
-
 // A copy of x does not pay if few panels use it, unless its rows would crowd into a few cache sets,
 // or a tile would use little of each cache line that it loads.
 INLINE bool reads_in_place(const Gemm *p, bool by_step) {
@@ -155,7 +146,7 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
     const int density = max_density(p->format, rows, right - left, by_step);
     const Index tiles = divide_up(rows, TILE_ROWS);
     const Index total_depth = depth_in_words(p->x.columns, p->format);
-    Tile t = {.out_stride = p->units};
+    Tile t = {.out_stride = p->units, .offset_terms = own->offset_terms};
     const Index streams = tiles == 1 && rows < TILE_ROWS ? STREAMS : 1;
     t.is_streamed = p->is_streamed && streams > 1;
     t.ahead_step = divide_up(sizeof(float[PANEL_COLUMNS]), LINES_PER_WORD * tiles * streams);
@@ -167,14 +158,14 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
         const Slice slice = slice_at(k, p->x.columns, p->x.column_stride, pairs);
         t.depth = slice.depth;
         const BlockOfX x = block_of_x(p, row, rows, slice, by_step, own->copy);
-        t.x_stride = by_step ? x.word : x.row;
+        t.x = x.data, t.x_tile = x.tile, t.x_stride = by_step ? x.word : x.row;
         for (Index r = 0; p->row_sums && r < rows; r++)
             find_offset_terms(p->row_sums + ((row + r) * total_depth + k) / SEGMENT_WORDS,
                               t.depth / SEGMENT_WORDS, own->offset_terms + r);
         t.stream_stride = streams > 1 ? t.depth * sizeof(float[PANEL_COLUMNS]) / streams : 0;
         t.relu = p->relu && k + t.depth == total_depth;
         if (may_be_sparse && mask_nonzeros(x, rows, t.depth, density, &own->sparse.masks)) {
-            own->sparse.x = x, own->sparse.rows = rows, t.offset_terms = own->offset_terms;
+            own->sparse.x = x, own->sparse.rows = rows;
             multiply_sparse_block(b, &t, &own->sparse, k, row, left, right,
                                   has_upcoming ? upcoming : NULL);
             continue;
@@ -187,9 +178,7 @@ static void multiply_block(const Blocks *b, Index row, Index rows, Index left, I
                 t.ahead = (const char *)next_panel(p, k, column, left, right);
             t.columns = min_index(PANEL_COLUMNS, right - column);
             place_tile(&t, p, k, row, column);
-            t.x = x.data, t.offset_terms = own->offset_terms;
-            for (Index r = 0; r < rows; r += TILE_ROWS, move_tile_down(&t, x.tile))
-                b->kernel(&t, min_index(TILE_ROWS, rows - r), by_step);
+            b->kernel(&t, rows, by_step);
         }
     }
 }

@@ -12,15 +12,7 @@ typedef struct {
 
 // Of at most LANES adjacent words.
 INLINE uint64_t nonzero_lanes(const float *x, Index count) {
-    const Mask is_zero = (Mask)load(x, count) == 0;
-#ifdef SIGN_BITS
-    return SIGN_BITS(is_zero) ^ ((1u << LANES) - 1);
-#else
-    const Bits bits = (Bits)~is_zero & 1 << lane_numbers();
-    uint32_t all = 0;
-    UNROLL for (int lane = 0; lane < LANES; lane++) all |= bits[lane];
-    return all;
-#endif
+    return lane_bits((Mask)load(x, count) == 0) ^ ((1u << LANES) - 1);
 }
 
 INLINE uint64_t mask_by_row(const float *x, Index words) {

@@ -99,6 +99,17 @@ INLINE Vector sums_of_row(const Mask *sums, int row, int j) {
 }
 #endif
 
+// Where a row of the tile starts within a line, the panel before has fetched that line.
+INLINE void prefetch_tile(const float *row, const int rows, Index stride) {
+    UNROLL for (int r = 0; r < rows; r++, row += stride) {
+        // Addresses that the compiler kept for the epilogue would go to the stack, and those stores
+        // would wait behind the last tile's.
+        __asm__("" : "+r"(row));
+        UNROLL for (int j = PANEL_COLUMNS - 1; j >= 0; j -= CACHE_LINE_FLOATS)
+            __builtin_prefetch(row + j);
+    }
+}
+
 // With `by_step`, the rows of x are adjacent in memory, and otherwise the words of a row. Along the
 // other axis, floats may have any stride, so that they need no copy.
 INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, const Format format) {
@@ -107,13 +118,9 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
     const Index x_row = by_step ? 1 : stride, x_step = by_step ? stride : 1;
     const float *x = t->x, *panel = t->panel;
     const char *ahead = t->ahead;
-    // Where a row of the tile starts within a line, the panel before has fetched that line.
-    UNROLL for (int j = PANEL_COLUMNS - 1; j >= 0; j -= CACHE_LINE_FLOATS) {
-        for (int r = 0; r < rows; r++)
-            __builtin_prefetch(t->out + r * t->out_stride + j, 1);
-        for (int r = 0; t->addend && t->addend != t->out && r < rows; r++)
-            __builtin_prefetch(t->addend + r * t->out_stride + j);
-    }
+    prefetch_tile(t->out, rows, t->out_stride);
+    if (t->addend && t->addend != t->out)
+        prefetch_tile(t->addend, rows, t->out_stride);
     if (format == INT8)
         __builtin_prefetch(t->column_scales + PANEL_COLUMNS - 1);
     if (t->bias)
@@ -175,9 +182,10 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
             widen(halves[i]);
     }
 
-    if (format == FLOAT32 && !is_short && t->columns == PANEL_COLUMNS) {
-        const Tile tile = *t;
-        finish_block(&tile, sums, TILE_ROWS, TILE_VECTORS, LANES, 0, 0, format);
+    if (!HAS_MATRIX_PRODUCT && !in_halves && !is_short && t->columns == PANEL_COLUMNS) {
+        UNROLL for (int i = 0; format == INT8 && i < TILE_ROWS * TILE_VECTORS; i++) sums[i] =
+            (Vector)word_sums[i];
+        finish_block(t, sums, TILE_ROWS, TILE_VECTORS, LANES, 0, 0, format);
         return;
     }
     // For all other tiles, going through memory costs little, and keeps the code small.
@@ -191,22 +199,23 @@ INLINE void multiply_tile(const Tile *t, const int rows, const bool by_step, con
     UNROLL for (int i = 0; i < rows * TILE_VECTORS; i++) spilled[i] =
         format == INT8 && !HAS_MATRIX_PRODUCT ? (Vector)word_sums[i] : sums[i];
     if (t->columns < PANEL_COLUMNS) {
-        finish_narrow_tile(t, spilled, rows, format);
+        finish_narrow_tile(*t, spilled, rows, format);
         return;
     }
-    const Tile tile = *t;
     _Pragma("GCC unroll 1") for (int r = 0; r < rows; r++) {
         Vector row[TILE_VECTORS];
         UNROLL for (int j = 0; j < TILE_VECTORS; j++) row[j] = spilled[r * TILE_VECTORS + j];
-        finish_block(&tile, row, 1, TILE_VECTORS, LANES, r, 0, format);
+        finish_block(t, row, 1, TILE_VECTORS, LANES, r, 0, format);
     }
 }
 
 // Each height and layout is compiled on its own, so that the sums stay in registers.
-INLINE void multiply_any_tile(const Tile *t, Index rows, bool by_step, const Format format) {
+INLINE void multiply_tiles(Tile t, Index rows, const bool by_step, const Format format) {
+    for (; rows >= TILE_ROWS; rows -= TILE_ROWS, move_tile_down(&t, format))
+        multiply_tile(&t, TILE_ROWS, by_step, format);
 #define HEIGHT(n)                                                                                  \
-    if (n <= TILE_ROWS && rows == n)                                                               \
-    by_step ? multiply_tile(t, n, true, format) : multiply_tile(t, n, false, format)
+    if (n < TILE_ROWS && rows == n)                                                                \
+    multiply_tile(&t, n, by_step, format)
 #define FOUR_HEIGHTS(n)                                                                            \
     HEIGHT(n);                                                                                     \
     HEIGHT(n + 1);                                                                                 \
@@ -221,14 +230,14 @@ INLINE void multiply_any_tile(const Tile *t, Index rows, bool by_step, const For
 }
 
 static inline void float32_tile(const Tile *t, Index rows, bool by_step) {
-    multiply_any_tile(t, rows, by_step, FLOAT32);
+    by_step ? multiply_tiles(*t, rows, true, FLOAT32) : multiply_tiles(*t, rows, false, FLOAT32);
 }
 
 static inline void bfloat16_tile(const Tile *t, Index rows, bool by_step) {
-    multiply_any_tile(t, rows, by_step, BFLOAT16);
+    by_step ? multiply_tiles(*t, rows, true, BFLOAT16) : multiply_tiles(*t, rows, false, BFLOAT16);
 }
 
 // Quantized rows are always contiguous.
 static inline void int8_tile(const Tile *t, Index rows, __attribute__((unused)) bool by_step) {
-    multiply_any_tile(t, rows, false, INT8);
+    multiply_tiles(*t, rows, false, INT8);
 }

@@ -21,6 +21,12 @@ INLINE void prefetch_rows(RowList rows) {
             __builtin_prefetch(row_at(rows, j) + k);
 }
 
+// A core has room for about twice as many of these at once as of prefetches into L1.
+INLINE void prefetch_to_level2(const float *x, Index count) {
+    for (Index i = 0; i < count; i += CACHE_LINE_FLOATS)
+        __builtin_prefetch(x + i, 0, 2);
+}
+
 INLINE float dot(const float *a, const float *b, Index count) {
     Vector sums[IN_FLIGHT] = {0};
     Index k = 0;
@@ -35,11 +41,22 @@ INLINE float dot(const float *a, const float *b, Index count) {
     return sum_lanes(sum);
 }
 
-INLINE Quad fold_to_quad(Vector x) {
-    Quad sum = {x[0], x[1], x[2], x[3]};
-    UNROLL for (int i = 4; i < LANES; i += 4) sum += (Quad){x[i], x[i + 1], x[i + 2], x[i + 3]};
-    return sum;
-}
+// These two take floats or integers. The first adds up the quads of a vector.
+#define FOLD_TO_QUAD(Type, x)                                                                      \
+    ({                                                                                             \
+        Type sum_ = {(x)[0], (x)[1], (x)[2], (x)[3]};                                              \
+        UNROLL for (int i_ = 4; i_ < LANES; i_ += 4) sum_ +=                                       \
+            (Type){(x)[i_], (x)[i_ + 1], (x)[i_ + 2], (x)[i_ + 3]};                                \
+        sum_;                                                                                      \
+    })
+
+// Lane i gets the sum of quad i of four, which share their shuffles.
+#define SUM_EACH_QUAD(q)                                                                           \
+    ({                                                                                             \
+        const __auto_type ab_ = SHUFFLE(q[0], q[1], 0, 4, 1, 5) + SHUFFLE(q[0], q[1], 2, 6, 3, 7); \
+        const __auto_type cd_ = SHUFFLE(q[2], q[3], 0, 4, 1, 5) + SHUFFLE(q[2], q[3], 2, 6, 3, 7); \
+        SHUFFLE(ab_, cd_, 0, 1, 4, 5) + SHUFFLE(ab_, cd_, 2, 3, 6, 7);                             \
+    })
 
 // Four rows at a time, whose sums across lanes then share their shuffles. As it reads a
 // value, it prefetches the one that lies `ahead` of it.
@@ -54,11 +71,9 @@ static void dot_each(const float *x, RowList rows, Index ahead, float *out) {
             UNROLL for (int i = 0; i < 4; i++) sums[i] =
                 multiply_add(values, load(row[i] + k, n), sums[i]);
         });
-        Quad a = fold_to_quad(sums[0]), b = fold_to_quad(sums[1]);
-        Quad c = fold_to_quad(sums[2]), d = fold_to_quad(sums[3]);
-        Quad ab = SHUFFLE(a, b, 0, 4, 1, 5) + SHUFFLE(a, b, 2, 6, 3, 7);
-        Quad cd = SHUFFLE(c, d, 0, 4, 1, 5) + SHUFFLE(c, d, 2, 6, 3, 7);
-        Quad totals = SHUFFLE(ab, cd, 0, 1, 4, 5) + SHUFFLE(ab, cd, 2, 3, 6, 7);
+        Quad folded[4];
+        UNROLL for (int i = 0; i < 4; i++) folded[i] = FOLD_TO_QUAD(Quad, sums[i]);
+        const Quad totals = SUM_EACH_QUAD(folded);
         if (j + 4 <= rows.count)
             *(Quad *)(out + j) = totals;
         else

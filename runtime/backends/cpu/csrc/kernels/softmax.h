@@ -127,37 +127,52 @@ static void cross_entropy(int threads, const CrossEntropy *c) {
                  c);
 }
 
-enum { TOP_K_BLOCK = 128 };
+// The best logits so far, and the sum of all exponentials relative to the largest.
+typedef struct {
+    float *values;
+    int32_t *indices;
+    Index k;
+    float max;
+    Vector sum;
+} Ranking;
+
+// Takes in `count` vectors from logits[first] on, each `n` wide. The first k are already listed.
+INLINE void rank_vectors(Ranking *r, const float *logits, Index first, const int count, Index n) {
+    Vector x[IN_FLIGHT], largest = splat(-INFINITY);
+    FOR_EACH (i, count) {
+        __builtin_prefetch(logits + first + i * LANES + 16 * CACHE_LINE_FLOATS);
+        largest = at_least(largest, x[i] = load_or(logits + first + i * LANES, n, -INFINITY));
+    }
+    // Once the list is good, few vectors hold anything better than its last entry.
+    if (__builtin_expect(first < r->k || lane_bits(largest > r->values[r->k - 1]), false)) {
+        FOR_EACH (i, count) {
+            for (uint32_t bits = lane_bits(x[i] > r->values[r->k - 1]); bits; bits &= bits - 1) {
+                const Index j = first + i * LANES + __builtin_ctz(bits);
+                if (j >= r->k && logits[j] > r->values[r->k - 1])
+                    insert_sorted(r->values, r->indices, r->k - 1, logits[j], j);
+            }
+        }
+        if (r->values[0] > r->max)
+            r->sum *= exponential_to_one(splat(r->max - r->values[0])), r->max = r->values[0];
+    }
+    FOR_EACH (i, count)
+        r->sum += exponential_to_one(x[i] - r->max);
+}
 
 static void top_k_rows(const void *job, Index row, Index end) {
     const TopK t = *(const TopK *)job;
     for (; row < end; row++) {
         const float *logits = t.logits + row * t.classes;
-        float *values = t.values + row * t.k;
-        int32_t *indices = t.indices + row * t.k;
+        Ranking r = {t.values + row * t.k, t.indices + row * t.k, t.k, -FLT_MAX, splat(0)};
         for (Index i = 0; i < t.k; i++)
-            insert_sorted(values, indices, i, logits[i], i);
-        // One pass, which sums the exponentials relative to the largest logit so far.
-        float max = -FLT_MAX;
-        Vector sum = splat(0);
-        for (Index first = 0; first < t.classes; first += TOP_K_BLOCK) {
-            const Index count = min_index(TOP_K_BLOCK, t.classes - first);
-            const float largest = row_max(logits + first, count);
-            // Once the list is good, few blocks hold anything better than its last entry.
-            if (largest > values[t.k - 1])
-                for (Index j = max_index(first, t.k); j < first + count; j++)
-                    if (logits[j] > values[t.k - 1])
-                        insert_sorted(values, indices, t.k - 1, logits[j], j);
-            if (largest > max)
-                sum *= exponential_to_one(splat(max - largest)), max = largest;
-            FOR_VECTORS(i, n, first, first + count, {
-                __builtin_prefetch(logits + i + 2 * TOP_K_BLOCK);
-                sum += exponential_to_one(load_or(logits + i, n, -INFINITY) - max);
-            });
-        }
-        const float log_total = logf(sum_lanes(sum));
+            insert_sorted(r.values, r.indices, i, logits[i], i);
+        Index first = 0;
+        for (; first + IN_FLIGHT * LANES <= t.classes; first += IN_FLIGHT * LANES)
+            rank_vectors(&r, logits, first, IN_FLIGHT, LANES);
+        FOR_VECTORS(i, n, first, t.classes, rank_vectors(&r, logits, i, 1, n));
+        const float log_total = logf(sum_lanes(r.sum));
         for (Index i = 0; i < t.k; i++)
-            values[i] = values[i] - max - log_total;
+            r.values[i] = r.values[i] - r.max - log_total;
     }
 }
 

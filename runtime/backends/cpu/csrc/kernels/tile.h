@@ -27,7 +27,7 @@ typedef struct {
 } BlockOfX;
 
 typedef struct {
-    Index depth, columns, x_stride, out_stride;
+    Index depth, columns, x_tile, x_stride, out_stride;
     const float *x, *panel, *bias, *addend;
     const float *row_scales, *row_shifts, *column_scales;
     const OffsetTerms *offset_terms; // For each row.
@@ -37,7 +37,18 @@ typedef struct {
     Index ahead_step, stream_stride;
 } Tile;
 
+// Multiplies `rows` rows, in tiles from the given one down. Its own loop keeps their places in
+// registers: a store between two tiles would wait until the first one's results were all written.
 typedef void (*TileKernel)(const Tile *, Index rows, bool by_step);
+
+INLINE void move_tile_down(Tile *t, Format format) {
+    t->x += t->x_tile;
+    t->out += TILE_ROWS * t->out_stride;
+    t->addend = t->addend ? t->addend + TILE_ROWS * t->out_stride : NULL;
+    t->ahead += t->depth * LINES_PER_WORD * t->ahead_step;
+    if (format == INT8)
+        t->row_scales += TILE_ROWS, t->row_shifts += TILE_ROWS, t->offset_terms += TILE_ROWS;
+}
 
 INLINE void prefetch_weights(const void *line, bool is_streamed) {
     is_streamed ? __builtin_prefetch(line, 0, 0) : __builtin_prefetch(line, 0, 2);
@@ -72,10 +83,10 @@ INLINE void finish_sums(const Tile *t, Vector sums, Index row, Index column, Ind
     finish_block(t, &sums, 1, 1, n, row, column, format);
 }
 
-static __attribute__((noinline, unused)) void finish_narrow_tile(const Tile *t, const Vector *sums,
+static __attribute__((noinline, unused)) void finish_narrow_tile(const Tile t, const Vector *sums,
                                                                  Index rows, Format format) {
     for (Index r = 0; r < rows; r++)
-        for (Index j = 0; j * LANES < t->columns; j++)
-            finish_sums(t, sums[r * TILE_VECTORS + j], r, j * LANES, t->columns - j * LANES,
+        for (Index j = 0; j * LANES < t.columns; j++)
+            finish_sums(&t, sums[r * TILE_VECTORS + j], r, j * LANES, t.columns - j * LANES,
                         format);
 }

@@ -9,11 +9,11 @@ typedef int32_t Mask __attribute__((vector_size(LANES * sizeof(float))));
 typedef uint32_t Bits __attribute__((vector_size(LANES * sizeof(float))));
 
 typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
+typedef int32_t QuadMask __attribute__((vector_size(sizeof(Quad))));
 #ifdef __clang__
 #define SHUFFLE __builtin_shufflevector
 #else
-typedef int QuadIndices __attribute__((vector_size(16)));
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (QuadIndices){__VA_ARGS__})
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (QuadMask){__VA_ARGS__})
 #endif
 
 enum {
@@ -115,22 +115,33 @@ INLINE Vector at_least(Vector x, Vector low) { return choose(x < low, low, x); }
 INLINE Vector at_most(Vector x, Vector high) { return choose(x > high, high, x); }
 #endif
 
-// These two index a copy. Otherwise GCC keeps the caller's vector in memory, through all its loop.
+// Swaps each two neighbouring groups of `width` lanes.
+INLINE Vector swap_lanes(Vector x, const int width) {
+    Vector swapped;
+    UNROLL for (int lane = 0; lane < LANES; lane++) swapped[lane] = x[lane ^ width];
+    return swapped;
+}
+
 INLINE float sum_lanes(Vector x) {
-    float lanes[LANES];
-    memcpy(lanes, &x, sizeof x);
-    UNROLL for (int width = LANES / 2; width; width /= 2) {
-        UNROLL for (int lane = 0; lane < width; lane++) lanes[lane] += lanes[lane + width];
-    }
-    return lanes[0];
+    UNROLL for (int width = LANES / 2; width; width /= 2) x += swap_lanes(x, width);
+    return x[0];
 }
 
 INLINE float max_lanes(Vector x) {
-    float lanes[LANES];
-    memcpy(lanes, &x, sizeof x);
-    float best = lanes[0];
-    UNROLL for (int lane = 1; lane < LANES; lane++) best = lanes[lane] > best ? lanes[lane] : best;
-    return best;
+    UNROLL for (int width = LANES / 2; width; width /= 2) x = at_least(x, swap_lanes(x, width));
+    return x[0];
+}
+
+// Bit i says whether lane i is set.
+INLINE uint32_t lane_bits(Mask mask) {
+#ifdef SIGN_BITS
+    return SIGN_BITS(mask);
+#else
+    const Bits bits = (Bits)mask & 1 << lane_numbers();
+    uint32_t all = 0;
+    UNROLL for (int lane = 0; lane < LANES; lane++) all |= bits[lane];
+    return all;
+#endif
 }
 
 // Writes exp(x) as power * (1 + fraction), where the power is one of 2. Beyond +-87, where float
