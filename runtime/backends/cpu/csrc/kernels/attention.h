@@ -106,13 +106,16 @@ INLINE void drop_out(const Attention *t, const QueryBlock *b, Queries *x) {
         }
 }
 
-// Prefetches the next pair's rows of one matrix. A pair's first block calls it between its steps,
-// since a processor holds too few prefetches at once for a single burst to overlap any work.
+// Prefetches a head's share of the next sequence's rows of one matrix. It takes whole rows, which
+// memory delivers faster than their heads. A pair's first block calls it between its steps, since a
+// processor holds too few prefetches at once for a single burst to overlap any work.
 INLINE void prefetch_next(const Attention *t, const QueryBlock *b, const Span *spans,
                           const float *data, Index stride) {
-    if (!b->first && b->pair + 1 < t->sequences * t->heads) {
-        const Span span = spans[(b->pair + 1) / t->heads];
-        prefetch_rows(head_rows(t, (Rows){data, stride}, b->pair + 1, span));
+    const Index next = b->pair / t->heads + 1, head = b->pair % t->heads;
+    if (!b->first && next < t->sequences) {
+        const Span span = spans[next];
+        for (Index i = span.length * head / t->heads; i < span.length * (head + 1) / t->heads; i++)
+            prefetch_to_level2(data + (span.start + i) * stride, t->heads * t->head_depth);
     }
 }
 #define PREFETCH_QUERIES(x) prefetch_next(t, b, t->query_spans, t->x.data, t->x.stride)

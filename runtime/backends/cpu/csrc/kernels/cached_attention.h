@@ -2,7 +2,7 @@
 //
 // A sentence's hypotheses share all of the source's keys, and most of the target's. So a work item
 // is one head of one sentence, whose rows stay in L1. The next head is prefetched meanwhile. So is
-// the next sentence, into L2 and by whole rows, which memory delivers twice as fast as their heads.
+// the next sentence, into L2 and by whole rows, which memory delivers faster than their heads.
 #pragma once
 #include "rows.h"
 #include "softmax.h"

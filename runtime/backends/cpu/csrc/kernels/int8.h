@@ -107,7 +107,7 @@ INLINE void transform_row(const Quantization *q, Index row, Index padded, float 
     } else {
         Vector shift = splat(0);
         FOR_VECTORS(i, n, 0, depth, {
-            __builtin_prefetch(x + IN_FLIGHT * q->x.row_stride + i, 0, 2);
+            prefetch_to_level2(x + IN_FLIGHT * q->x.row_stride + i, 1);
             const Vector v = load(x + i, n);
             shift = multiply_add(v, load(means + i, n), shift);
             store(values + i, v * load(deviations + i, n), n);

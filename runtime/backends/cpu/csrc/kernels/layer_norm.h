@@ -29,7 +29,7 @@ INLINE void find_moments(const LayerNorm *l, Index first, const int count, Momen
 // A processor does not foresee the next group of rows, whose reads are interleaved.
 INLINE void prefetch_next_group(const float *x, Index depth, const int count) {
     if (count > 1)
-        __builtin_prefetch(x + count * depth);
+        prefetch_to_level2(x + count * depth, 1);
 }
 
 INLINE Vector normalized(const LayerNorm *l, Index place, Index n, Moments m) {

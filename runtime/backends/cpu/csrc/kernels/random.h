@@ -33,13 +33,11 @@ INLINE Vector uniform_at(uint64_t key, Index position) {
 
 INLINE void drop_vectors(const Random *r, Index first, const int count, Index n) {
     Vector uniforms[IN_FLIGHT], x[IN_FLIGHT];
-    UNROLL for (int i = 0; i < count * LANES; i += CACHE_LINE_FLOATS) {
-        const Index ahead = first + i + 32 * CACHE_LINE_FLOATS;
-        __builtin_prefetch(r->x + ahead);
-        __builtin_prefetch(r->out + ahead, 1);
-        if (r->addend)
-            __builtin_prefetch(r->addend + ahead);
-    }
+    const Index ahead = first + 32 * CACHE_LINE_FLOATS;
+    prefetch_to_level2(r->x + ahead, count * LANES);
+    prefetch_to_level2(r->out + ahead, count * LANES);
+    if (r->addend)
+        prefetch_to_level2(r->addend + ahead, count * LANES);
     uniforms_at(r->key, first, count, uniforms);
     FOR_EACH (i, count)
         x[i] = load(r->x + first + i * LANES, n);

@@ -106,7 +106,7 @@ INLINE void prefetch_tile(const float *row, const int rows, Index stride) {
         // would wait behind the last tile's.
         __asm__("" : "+r"(row));
         UNROLL for (int j = PANEL_COLUMNS - 1; j >= 0; j -= CACHE_LINE_FLOATS)
-            __builtin_prefetch(row + j);
+            prefetch_to_level2(row + j, 1);
     }
 }
 

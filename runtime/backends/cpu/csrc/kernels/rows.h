@@ -21,12 +21,6 @@ INLINE void prefetch_rows(RowList rows) {
             __builtin_prefetch(row_at(rows, j) + k);
 }
 
-// A core has room for about twice as many of these at once as of prefetches into L1.
-INLINE void prefetch_to_level2(const float *x, Index count) {
-    for (Index i = 0; i < count; i += CACHE_LINE_FLOATS)
-        __builtin_prefetch(x + i, 0, 2);
-}
-
 INLINE float dot(const float *a, const float *b, Index count) {
     Vector sums[IN_FLIGHT] = {0};
     Index k = 0;

@@ -35,7 +35,7 @@ INLINE float sum_exponentials(const float *row, Index count, float max, float *t
     Vector sum = splat(0);
     FOR_VECTORS(i, n, 0, count, {
         if (prefetches_next_row)
-            __builtin_prefetch(row + count + i, 1, 2);
+            prefetch_to_level2(row + count + i, 1);
         Vector term = exponential_to_one(load_or(row + i, n, -INFINITY) - max);
         sum += term;
         if (terms)

@@ -37,7 +37,7 @@ static void sum_columns(const void *job, Index begin, Index end) {
         FOR_VECTORS(i, n, begin, end, {
             Vector sum = load(s.out + i, n);
             UNROLL for (int r = 0; r < IN_FLIGHT; r++) if (row + r < s.rows) {
-                __builtin_prefetch(s.x + (row + r + IN_FLIGHT) * s.columns + i);
+                prefetch_to_level2(s.x + (row + r + IN_FLIGHT) * s.columns + i, 1);
                 sum += load(s.x + (row + r) * s.columns + i, n);
             }
             store(s.out + i, sum, n);

@@ -44,6 +44,13 @@ enum { IN_FLIGHT = 4 };
 // The number of rows in one work item, given the work per row.
 INLINE Index row_grain(Index work) { return divide_up(GRAIN, max_index(work, 1)); }
 
+// For data that may be far away. A core has room for about twice as many of these prefetches at
+// once as of those into L1.
+INLINE void prefetch_to_level2(const float *x, Index count) {
+    for (Index i = 0; i < count; i += CACHE_LINE_FLOATS)
+        __builtin_prefetch(x + i, 0, 2);
+}
+
 INLINE Vector splat(float x) { return x - (Vector){0}; }
 
 INLINE Bits lane_numbers(void) {
