@@ -257,6 +257,19 @@ def test_activations_are_accurate_over_the_whole_range(name):
 
 
 @each_instruction_set
+@pytest.mark.parametrize("k", [1, 8, 70])
+def test_top_k_of_rows_that_rise_fall_tie_or_are_masked(name, k):
+    x = 30 * normal(333)
+    masked = np.where(np.arange(len(x)) < 200, -np.inf, x)
+    logits = np.float32([x, np.sort(x), np.sort(x)[::-1], np.round(x / 30), masked, x - 1000])
+    values, indices = native.Kernels(name, 1).log_softmax_top_k(logits, k)
+    best = np.argsort(-logits, kind="stable")[:, :k]
+    log_probs = logits - np.logaddexp.reduce(logits.astype(float), -1, keepdims=True)
+    np.testing.assert_array_equal(indices, best)
+    np.testing.assert_allclose(values, np.take_along_axis(log_probs, best, -1), atol=2e-5)
+
+
+@each_instruction_set
 @pytest.mark.parametrize("position", [0, 20, 36])
 def test_a_nan_is_never_hidden(name, position):
     kernels, logits = native.Kernels(name, 1), normal(1, 37)

@@ -30,3 +30,26 @@ def test_it_agrees_with_the_reference(monkeypatch, name, depth, causal, rate):
         results.append(rt.Session().run(fetches))
     for found, expected in zip(*results, strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", available_kernels()[:-1])
+@pytest.mark.parametrize("has_spans", [False, True])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_step_of_a_sentence_depends_on_neither_its_batch_nor_the_threads(
+    name, has_spans, threads
+):
+    random = np.random.default_rng(0)
+    q, k, v = (random.normal(size=(*x, 96)).astype(np.float32) for x in [(23, 4), (200,), (200,)])
+    lengths = random.integers(1, 50, len(q))
+    if has_spans:
+        table = np.stack([len(k) - lengths, lengths], 1)
+    else:
+        is_padding = np.arange(50) >= lengths[:, None, None]
+        table = np.where(is_padding, -1, random.integers(len(k), size=(23, 4, 50)))
+
+    def attend(threads, rows):
+        kernels = pytest.importorskip("runtime.backends.cpu.native").Kernels(name, threads)
+        return kernels.attend_cache(3, 0.2, has_spans, q[rows], k, v, table[rows])
+
+    alone = np.concatenate([attend(1, [i]) for i in range(len(q))])
+    np.testing.assert_array_equal(attend(threads, slice(None)), alone)

@@ -17,23 +17,23 @@ INLINE RowList cached_rows(const CachedAttention *t, Rows x, Index query, Index 
                      span.length, t->head_depth};
 }
 
-// Some of the keys of a sentence, whose hypotheses are the queries [first, end).
+// The keys [first, end) of a sentence.
 typedef struct {
-    Index first, end, first_key, end_key;
+    Index sentence, hypotheses, first, end;
 } Upcoming;
 
 INLINE void prefetch_upcoming_rows(const CachedAttention *t, Rows x, Upcoming u) {
-    const Span span =
-        t->spans && u.first < u.end ? t->spans[u.first / (u.end - u.first)] : (Span){0};
-    for (Index j = u.first_key; j < u.end_key; j++)
-        for (Index query = u.first, last = -1; query < u.end; query++) {
-            const Index row = !t->spans         ? t->table[query * t->keys + j]
-                              : j < span.length ? span.start + j
-                                                : -1;
+    const Index depth = t->heads * t->head_depth;
+    for (Index j = u.first; j < u.end; j++) {
+        if (t->spans && j < t->spans[u.sentence].length)
+            prefetch_to_level2(x.data + (t->spans[u.sentence].start + j) * x.stride, depth);
+        for (Index i = 0, last = -1; !t->spans && i < u.hypotheses; i++) {
+            const Index row = t->table[(u.sentence * u.hypotheses + i) * t->keys + j];
             if (row >= 0 && row != last)
-                prefetch_to_level2(x.data + row * x.stride, t->heads * t->head_depth);
+                prefetch_to_level2(x.data + row * x.stride, depth);
             last = row;
         }
+    }
 }
 
 INLINE void attend_query(const CachedAttention *t, Index query, Index head, Upcoming upcoming) {
@@ -57,19 +57,19 @@ INLINE void attend_query(const CachedAttention *t, Index query, Index head, Upco
 static void attend_heads(const void *job, Index begin, Index end) {
     const CachedAttention t = *(const CachedAttention *)job;
     const Index hypotheses = t.queries / t.sequences;
+    const Index share = divide_up(t.keys, t.heads * hypotheses); // For each query to prefetch.
     for (Index item = begin; item < end; item++) {
-        const Index first = item / t.heads * hypotheses, head = item % t.heads;
+        const Index sentence = item / t.heads, first = sentence * hypotheses, head = item % t.heads;
         if (item == begin || !head) {
             prefetch_rows(cached_rows(&t, t.k, first, head));
             prefetch_rows(cached_rows(&t, t.v, first, head));
         }
-        const bool has_next = item - head + 2 * t.heads <= end;
-        const Index keys = has_next ? t.keys : 0, turns = t.heads * hypotheses;
+        const Index upcoming_keys = (sentence + 2) * t.heads <= end ? t.keys : 0;
         for (Index i = 0; i < hypotheses; i++) {
-            const Index turn = head * hypotheses + i, next = first + has_next * hypotheses;
-            attend_query(&t, first + i, head,
-                         (Upcoming){next, next + hypotheses, keys * turn / turns,
-                                    keys * (turn + 1) / turns});
+            const Index key = (head * hypotheses + i) * share;
+            attend_query(
+                &t, first + i, head,
+                (Upcoming){sentence + 1, hypotheses, key, min_index(key + share, upcoming_keys)});
         }
     }
 }
