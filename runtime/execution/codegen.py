@@ -59,11 +59,16 @@ class Source:
         self.nodes += [node] * len(lines)
 
     def _suite(
-        self, owner: Node | None, block: Block, after: list[str], before: Iterable[str] = ()
+        self,
+        owner: Node | None,
+        block: Block,
+        after: list[str],
+        before: Iterable[str] = (),
+        state: Sequence[Value] = (),
     ) -> None:
         self._depth += 1
         self._emit(owner, *before)
-        self._statements(block)
+        self._statements(block, state)
         self._emit(owner, *after)
         if owner:
             own = set(block.nodes)
@@ -71,11 +76,15 @@ class Source:
             self._emit(owner, "pass")
         self._depth -= 1
 
-    def _statements(self, block: Block) -> None:
-        """Writes the nodes, releasing each value after its last use, unless it is a result."""
+    def _statements(self, block: Block, state: Sequence[Value]) -> None:
+        """Writes the nodes, releasing each value after its last use, unless it is a result.
+
+        That includes a loop's old `state`, so that a new KV cache can take the old one's memory.
+        """
         last_use = {output: node for node in block.nodes for output in node.outputs}
+        own = {*last_use, *state}
         for node in block.nodes:
-            last_use.update((value, node) for value in node.uses() if value in last_use)
+            last_use.update((value, node) for value in node.uses() if value in own)
         released_after: dict[Node, list[Value]] = {node: [] for node in block.nodes}
         results = set(block.results)
         for value, node in last_use.items():
@@ -115,7 +124,7 @@ class Source:
         self._emit(node, *self._assignment(state, node.inputs))
         self._emit(node, f"for {self._name(iteration)} in counting():")
         self._suite(node, test, [f"if not {self._name(test.results[0])}: break"])
-        self._suite(node, body, self._assignment(state, body.results))
+        self._suite(node, body, self._assignment(state, body.results), state=state)
         self._emit(node, *self._assignment(node.outputs, state))
         self._release(node, state)
 

@@ -1,5 +1,7 @@
 """What the passes leave of a graph."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -45,6 +47,21 @@ def test_unused_state_and_outputs_of_loops_cost_nothing():
     count, _ = rt.while_loop(lambda n, _: n < total, lambda n, y: (n + 1, rt.log(y)), [0.0, 1.0])
     result, _, inner = planned(count, {x: [1, 2, 3]})
     assert (result, inner) == (6, ["Add", "Less", "Add"])
+
+
+def test_a_loop_frees_its_old_state_before_the_iteration_ends(monkeypatch):
+    monkeypatch.setenv("ONMT_KERNELS", "numpy")  # Their memory can be traced.
+    x, values = rt.placeholder(rt.float32, [None]), np.ones(1 << 20, np.float32)
+    _, y = rt.while_loop(lambda n, _: n < 3, lambda n, y: (n + 1, rt.exp(rt.sin(y))), [0, x])
+    session, total = rt.Session(), rt.reduce_sum(y)
+    session.run(total, {x: [1]})
+    tracemalloc.start()
+    try:
+        session.run(total, {x: values})
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert round(peak / values.nbytes) == 2
 
 
 @pytest.mark.skipif(available_kernels() == ["numpy"], reason="needs the native kernels")
