@@ -83,9 +83,9 @@ INLINE void multiply_amx_tile(const Tile t, Index rows, const Format format) {
             if (format == INT8)
                 sum = (Vector)((Mask)sum + t.offset_terms[r].whole);
             const Index next = later + r * t.out_stride + j * LANES;
-            __builtin_prefetch(t.out + next, 0, 2);
+            prefetch_to_level2(t.out + next, 1);
             if (t.addend)
-                __builtin_prefetch(t.addend + next, 0, 2);
+                prefetch_to_level2(t.addend + next, 1);
             if (t.columns == PANEL_COLUMNS)
                 finish_sums(&t, sum, r, j * LANES, LANES, format);
             else if (j * LANES < t.columns)

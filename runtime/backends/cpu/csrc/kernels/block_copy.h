@@ -37,8 +37,8 @@ INLINE void copy_transposed(const float *x, Index step, Index rows, Slice s, flo
             Vector v[LANES];
             UNROLL for (int i = 0; i < LANES; i++) {
                 const float *source = x + (k + i) * step + r;
-                __builtin_prefetch(source + LANES * step, 0, 2);
-                __builtin_prefetch(source + LANES * step + s.partner, 0, 2);
+                prefetch_to_level2(source + LANES * step, 1);
+                prefetch_to_level2(source + LANES * step + s.partner, 1);
                 v[i] = load_words(source, n, s, true);
             }
             transpose(v);
