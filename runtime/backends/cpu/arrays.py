@@ -3,6 +3,8 @@
 NumPy would take a large result from the system each time, and pay a fault on each of its pages.
 """
 
+import math
+
 import numpy as np
 
 from runtime.backends.cpu.backend import (
@@ -23,6 +25,20 @@ from runtime.ops.losses import Scale
 from runtime.ops.reductions import Sum
 from runtime.ops.shaping import BroadcastTo, Reshape, Transpose
 
+_MIN_SHARED_SIZE = 1 << 16
+
+
+def _as_repeated_row(x: Array, shape: tuple[int, ...]) -> Array | None:
+    """`x` broadcast to `shape`, as a matrix whose rows share their memory.
+
+    It is None unless `x` broadcasts only along leading axes, and threads are worth their start.
+    """
+    size = math.prod(shape)
+    if size < _MIN_SHARED_SIZE or x.shape != shape[len(shape) - x.ndim :]:
+        return None
+    row = np.full(shape[-1], x) if x.ndim == 0 else x.reshape(-1)
+    return np.broadcast_to(row, (size // len(row), len(row)))
+
 
 @overrides(Add, Mul)
 def _arithmetic(op: Elementwise, binding: Binding) -> Kernel | None:
@@ -34,6 +50,8 @@ def _arithmetic(op: Elementwise, binding: Binding) -> Kernel | None:
         if function is np.add and a.shape == b.shape:
             binding.native.add_scaled(contiguous(a), contiguous(b), 1.0, out := empty(a.shape))
             return out
+        if (rows := _as_repeated_row(b, a.shape)) is not None:
+            return binding.native.pointwise(op.type, a.reshape(rows.shape), rows).reshape(a.shape)
         return function(a, b, out=empty(np.broadcast(a, b).shape))
 
     return arithmetic
@@ -92,7 +110,10 @@ def _reshape(op: Reshape, binding: Binding) -> Kernel:
 def _broadcast_to(op: BroadcastTo, binding: Binding) -> Kernel:
     def broadcast_to(x: Array, sizes: Array) -> Array:
         out = empty(tuple(sizes.tolist()))
-        out[...] = x
+        if (rows := _as_repeated_row(x, out.shape)) is not None:
+            binding.native.copy_rows(rows, None, out.reshape(rows.shape), 0)
+        else:
+            out[...] = x
         return out
 
     return broadcast_to

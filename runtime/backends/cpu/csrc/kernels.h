@@ -164,6 +164,8 @@ typedef struct {
 
 // Functions that work element by element, on matrices of one shape. Each is an op of that name.
 typedef enum {
+    ADD,
+    MUL,
     TANH,
     SIGMOID,
     GELU,
@@ -187,6 +189,8 @@ static const struct {
     const char *name;
     int operands, results;
 } FUNCTIONS[FUNCTION_COUNT] = {
+    [ADD] = {"Add", 2, 1},
+    [MUL] = {"Mul", 2, 1},
     [TANH] = {"Tanh", 1, 1},
     [SIGMOID] = {"Sigmoid", 1, 1},
     [GELU] = {"Gelu", 1, 1},

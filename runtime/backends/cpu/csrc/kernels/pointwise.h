@@ -1,4 +1,4 @@
-// Elementwise kernels: activations and a GRU's gates, with their gradients.
+// Elementwise kernels: arithmetic, and activations and a GRU's gates, with their gradients.
 #pragma once
 #include "vector.h"
 
@@ -26,6 +26,12 @@ INLINE Vector normal_cdf(Vector x) {
 INLINE void evaluate(const Function function, const Vector *x, Vector *y) {
     Vector gate, candidate;
     switch (function) {
+    case ADD:
+        y[0] = x[0] + x[1];
+        break;
+    case MUL:
+        y[0] = x[0] * x[1];
+        break;
     case TANH:
         y[0] = hyperbolic_tangent(x[0]);
         break;
