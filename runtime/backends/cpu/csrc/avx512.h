@@ -13,6 +13,7 @@
 #define TILE_ROWS 12
 #endif
 #define TILE_VECTORS 2
+#define MAX_FLOAT_DENSITY 55
 #define MULTIPLY_ADD _mm512_fmadd_ps
 #define MAXIMUM _mm512_max_ps
 #define MINIMUM _mm512_min_ps

@@ -322,7 +322,7 @@ typedef struct {
     void (*adam)(int threads, const Adam *);
 } KernelTable;
 
-extern Index level2_cache_bytes, victim_cache_bytes; // As in `Processor`.
+extern Index level1_cache_bytes, level2_cache_bytes, victim_cache_bytes; // As in `Processor`.
 extern const KernelTable avx512_kernels, avx2_kernels, portable_kernels;
 void multiply_avx2_vnni(int threads, const Gemm *);
 void multiply_neon_dotprod(int threads, const Gemm *);

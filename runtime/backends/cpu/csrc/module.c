@@ -14,7 +14,7 @@
 static KernelTable usable[7];
 static int usable_count;
 
-Index level2_cache_bytes = 512 << 10, victim_cache_bytes;
+Index level1_cache_bytes = 32 << 10, level2_cache_bytes = 512 << 10, victim_cache_bytes;
 
 static KernelTable *add_table(const char *name, const KernelTable *like) {
     usable[usable_count] = *like;
@@ -24,6 +24,8 @@ static KernelTable *add_table(const char *name, const KernelTable *like) {
 
 static void find_usable_tables(void) {
     const Processor has = find_processor();
+    if (has.level1_cache_bytes)
+        level1_cache_bytes = has.level1_cache_bytes;
     if (has.level2_cache_bytes)
         level2_cache_bytes = has.level2_cache_bytes;
     victim_cache_bytes = has.victim_cache_bytes;

@@ -18,6 +18,15 @@ static Registers leaf(unsigned number, unsigned part) {
 
 static bool has(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
+// Each part of these leaves describes one cache, in the same form. The first is L1 for data.
+static const unsigned INTEL_CACHES = 4, AMD_CACHES = 0x8000001D;
+
+// Its ways, times a line's bytes, times its sets; or 0 if it has another level.
+static Index cache_bytes(Registers cache, unsigned level) {
+    const Index bytes = (Index)((cache.b >> 22) + 1) * ((cache.b & 0xFFF) + 1) * (cache.c + 1);
+    return (cache.a >> 5 & 7) == level ? bytes : 0;
+}
+
 // Linux saves AMX's tile registers only for a process that has asked for them.
 static bool may_use_tiles(void) {
 #ifdef __linux__
@@ -35,10 +44,9 @@ Processor find_processor(void) {
     if (basic.c & bit_OSXSAVE)
         __asm__("xgetbv" : "=a"(saved) : "c"(0) : "edx");
     Processor p = {.level2_cache_bytes = (Index)(leaf(0x80000006, 0).c >> 16) << 10};
-    const Registers level3 = leaf(0x80000001, 0).c & 1 << 22 ? leaf(0x8000001D, 3) : (Registers){0};
-    if ((level3.a >> 5 & 7) == 3) // Its ways, times a line's bytes, times its sets.
-        p.victim_cache_bytes =
-            (Index)((level3.b >> 22) + 1) * ((level3.b & 0xFFF) + 1) * (level3.c + 1);
+    const bool has_amd_leaf = leaf(0x80000001, 0).c & 1 << 22;
+    p.level1_cache_bytes = cache_bytes(leaf(has_amd_leaf ? AMD_CACHES : INTEL_CACHES, 0), 1);
+    p.victim_cache_bytes = has_amd_leaf ? cache_bytes(leaf(AMD_CACHES, 3), 3) : 0;
     p.avx2 = has(saved, 0x6) && basic.c & bit_FMA && extended.b & bit_AVX2;
     p.avx_vnni = p.avx2 && further.a & 1 << 4;
     p.avx512 = p.avx2 && has(saved, 0xE0) &&

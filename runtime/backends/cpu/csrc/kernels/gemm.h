@@ -120,7 +120,7 @@ INLINE void multiply_sparse_block(const Blocks *b, Tile *t, SparseBlock *block, 
                                   Index left, Index right, const Floats *upcoming) {
     const Gemm *p = b->gemm;
     const Index runs =
-        block->rows * divide_up(t->depth, RUN_WORDS) * divide_up(right - left, SPARSE_COLUMNS);
+        block->rows * divide_up(t->depth, run_words()) * divide_up(right - left, SPARSE_COLUMNS);
     for (int part = 0; part < 2; part++) {
         block->upcoming[part] = upcoming ? upcoming[part].data : p->panels;
         block->upcoming_share[part] = upcoming ? divide_up(upcoming[part].count, runs) : 0;

@@ -1,13 +1,12 @@
-// Finds the words of a block of x that are not zero, as a bitmask for each run of a row.
+// Finds the words of a block of x that are not zero, as bitmasks along each row.
 #pragma once
 #include "tile.h"
 
-// A run's rows of the panels that the sparse kernel reads together take at most 16 KB.
-enum { HALF_RUN = LANES > 8 ? 16 : 32, RUN_WORDS = 2 * HALF_RUN };
+enum { HALF_MASK = 32, MASK_WORDS = 2 * HALF_MASK };
 
-// Bit k of bits[i][r] stands for word i * RUN_WORDS + k of row r.
+// Bit k of bits[i][r] stands for word i * MASK_WORDS + k of row r.
 typedef struct {
-    uint64_t bits[SLICE_DEPTH / RUN_WORDS][MAX_BLOCK_ROWS];
+    uint64_t bits[SLICE_DEPTH / MASK_WORDS][MAX_BLOCK_ROWS];
 } NonzeroMasks;
 
 // Of at most LANES adjacent words.
@@ -17,8 +16,8 @@ INLINE uint64_t nonzero_lanes(const float *x, Index count) {
 
 INLINE uint64_t mask_by_row(const float *x, Index words) {
     uint64_t mask = 0;
-    if (words == RUN_WORDS)
-        UNROLL for (int k = 0; k < RUN_WORDS; k += LANES) mask |= nonzero_lanes(x + k, LANES) << k;
+    if (words == MASK_WORDS)
+        UNROLL for (int k = 0; k < MASK_WORDS; k += LANES) mask |= nonzero_lanes(x + k, LANES) << k;
     else
         FOR_VECTORS(k, n, 0, words, mask |= nonzero_lanes(x + k, n) << k);
     return mask;
@@ -40,23 +39,23 @@ INLINE void mask_tile(BlockOfX of, const float *x, Index rows, Index words, uint
         return;
     }
     FOR_VECTORS(r, n, 0, rows, {
-        const Bits low = masks_by_step(x + r, of.word, n, 0, min_index(words, HALF_RUN));
-        const Bits high = masks_by_step(x + r, of.word, n, HALF_RUN, words);
+        const Bits low = masks_by_step(x + r, of.word, n, 0, min_index(words, HALF_MASK));
+        const Bits high = masks_by_step(x + r, of.word, n, HALF_MASK, words);
         for (Index i = 0; i < n; i++)
-            masks[r + i] = low[i] | (uint64_t)high[i] << HALF_RUN;
+            masks[r + i] = low[i] | (uint64_t)high[i] << HALF_MASK;
     });
 }
 
-// Returns whether at most `percent` of the words are not zero. It gives up as soon as the runs so
+// Returns whether at most `percent` of the words are not zero. It gives up as soon as the masks so
 // far make that unlikely, which for a dense block is after the first.
 static bool mask_nonzeros(BlockOfX of, Index rows, Index depth, int percent, NonzeroMasks *masks) {
-    const Index leeway = rows * depth / 64 + RUN_WORDS;
+    const Index leeway = rows * depth / 64 + MASK_WORDS;
     Index count = 0, seen = 0;
     for (Index r = 0; r < rows; r += TILE_ROWS)
-        for (Index k = 0; k < depth; k += RUN_WORDS) {
+        for (Index k = 0; k < depth; k += MASK_WORDS) {
             const Index height = min_index(TILE_ROWS, rows - r),
-                        words = min_index(RUN_WORDS, depth - k);
-            uint64_t *bits = masks->bits[k / RUN_WORDS] + r;
+                        words = min_index(MASK_WORDS, depth - k);
+            uint64_t *bits = masks->bits[k / MASK_WORDS] + r;
             mask_tile(of, of.data + r / TILE_ROWS * of.tile + k * of.word, height, words, bits);
             for (Index i = 0; i < height; i++)
                 count += __builtin_popcountll(bits[i]);

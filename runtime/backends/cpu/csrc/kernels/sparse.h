@@ -10,6 +10,13 @@
 enum { SPARSE_VECTORS = 8, SPARSE_PANELS = SPARSE_VECTORS / TILE_VECTORS };
 enum { SPARSE_COLUMNS = SPARSE_PANELS * PANEL_COLUMNS };
 
+// A run is the words of a whole mask if their rows of the panels leave a third of L1, or else half.
+INLINE Index run_words(void) {
+    const Index bytes = sizeof(float[MASK_WORDS][SPARSE_COLUMNS]);
+    const bool always_fits = bytes <= 16 << 10; // Then only one length is compiled.
+    return always_fits || 3 * bytes <= 2 * level1_cache_bytes ? MASK_WORDS : HALF_MASK;
+}
+
 // The percentage of nonzeros up to which it is the faster kernel. Each product costs it a load, and
 // also the unpacking that the dense kernel shares among rows.
 enum { MAX_DENSITY = 25 };
@@ -20,10 +27,11 @@ enum { MAX_DENSITY = 25 };
 // A block with fewer rows waits for memory, and reuses little of what it loads.
 enum { MIN_REUSING_ROWS = 16 };
 
-// One panel alone has too few sums to hide their latency. Adjacent rows take longer to mask and to
-// read.
+// One panel alone has too few sums to hide their latency, and a short run too few products to repay
+// its start. Adjacent rows take longer to mask and to read.
 INLINE int max_density(Format format, Index rows, Index columns, bool by_step) {
-    if (format != FLOAT32 || rows < MIN_REUSING_ROWS || columns % SPARSE_COLUMNS)
+    if (format != FLOAT32 || rows < MIN_REUSING_ROWS || columns % SPARSE_COLUMNS ||
+        run_words() < MASK_WORDS)
         return MAX_DENSITY;
     return by_step ? (MAX_DENSITY + MAX_FLOAT_DENSITY) / 2 : MAX_FLOAT_DENSITY;
 }
@@ -98,19 +106,24 @@ INLINE void prefetch_upcoming(SparseBlock *block) {
     }
 }
 
+INLINE uint64_t bits_of_run(uint64_t mask, Index k, const int words) {
+    return words == MASK_WORDS ? mask : (uint32_t)(mask >> (k & HALF_MASK));
+}
+
 // The run at k of every row. It prefetches those words of the next panels that it reads of these:
 // each row its own or, if the rows reuse them, an equal share.
-INLINE void multiply_run(const Tile *t, SparseBlock *block, Index k, const Index step,
-                         const int count, const bool reuses, const Format format) {
+INLINE void multiply_run(const Tile *t, SparseBlock *block, Index k, const int words,
+                         const Index step, const int count, const bool reuses,
+                         const Format format) {
     const BlockOfX of = block->x;
     const Index rows = block->rows, start = k * PANEL_COLUMNS;
     const Panels panels = {t->panel + start, (const float *)t->ahead + start,
                            t->depth * PANEL_COLUMNS, count};
-    const uint64_t *masks = block->masks.bits[k / RUN_WORDS];
-    const bool is_last = k + RUN_WORDS >= t->depth;
+    const uint64_t *masks = block->masks.bits[k / MASK_WORDS];
+    const bool is_last = k + words >= t->depth;
     uint64_t used = 0;
     for (Index r = 0; reuses && !block->upcoming_share[0] && r < rows; r++)
-        used |= masks[r];
+        used |= bits_of_run(masks[r], k, words);
     const Index share = reuses ? divide_up(__builtin_popcountll(used), rows) : 0;
     const float *tile = of.data + k * step;
     for (Index r = 0, in_tile = 0; r < rows; r++) {
@@ -118,9 +131,8 @@ INLINE void multiply_run(const Tile *t, SparseBlock *block, Index k, const Index
         if (++in_tile == TILE_ROWS)
             in_tile = 0, tile += of.tile;
         // The next row's run or, if rows are adjacent, a share of the next tile's.
-        const float *next =
-            step == 1 ? tile + in_tile * of.row : tile + of.tile + in_tile * RUN_WORDS;
-        UNROLL for (int j = 0; j < RUN_WORDS; j += CACHE_LINE_FLOATS) if (reuses)
+        const float *next = step == 1 ? tile + in_tile * of.row : tile + of.tile + in_tile * words;
+        UNROLL for (int j = 0; j < MASK_WORDS; j += CACHE_LINE_FLOATS) if (reuses && j < words)
             __builtin_prefetch(next + j);
         for (Index i = 0; used && i < share; i++, used &= used - 1)
             prefetch_word(panels, __builtin_ctzll(used));
@@ -133,7 +145,7 @@ INLINE void multiply_run(const Tile *t, SparseBlock *block, Index k, const Index
         Vector sums[SPARSE_VECTORS];
         UNROLL for (int i = 0; i < count * TILE_VECTORS; i++) sums[i] =
             k ? block->sums[r][i] : (Vector)first;
-        add_selected(sums, masks[r], x, step, panels, !reuses, format);
+        add_selected(sums, bits_of_run(masks[r], k, words), x, step, panels, !reuses, format);
         if (is_last && count > 1)
             finish_block(t, sums, 1, SPARSE_VECTORS, LANES, r, 0, format);
         else
@@ -141,20 +153,27 @@ INLINE void multiply_run(const Tile *t, SparseBlock *block, Index k, const Index
     }
 }
 
+INLINE void multiply_runs(const Tile *t, SparseBlock *block, const int words, const Format format) {
+    const Index step = block->x.word;
+    for (Index k = 0; k < t->depth; k += words) {
+        if (t->columns <= PANEL_COLUMNS)
+            multiply_run(t, block, k, words, step, 1, false, format);
+        else if (block->rows < MIN_REUSING_ROWS)
+            multiply_run(t, block, k, words, step, SPARSE_PANELS, false, format);
+        else if (step == 1)
+            multiply_run(t, block, k, words, 1, SPARSE_PANELS, true, format);
+        else
+            multiply_run(t, block, k, words, step, SPARSE_PANELS, true, format);
+    }
+}
+
 // The tile has SPARSE_COLUMNS columns, or those of at most one panel.
 INLINE void multiply_sparse(const Tile *tile, SparseBlock *block, const Format format) {
     const Tile t = *tile;
-    const Index step = block->x.word;
-    for (Index k = 0; k < t.depth; k += RUN_WORDS) {
-        if (t.columns <= PANEL_COLUMNS)
-            multiply_run(&t, block, k, step, 1, false, format);
-        else if (block->rows < MIN_REUSING_ROWS)
-            multiply_run(&t, block, k, step, SPARSE_PANELS, false, format);
-        else if (step == 1)
-            multiply_run(&t, block, k, 1, SPARSE_PANELS, true, format);
-        else
-            multiply_run(&t, block, k, step, SPARSE_PANELS, true, format);
-    }
+    if (run_words() == MASK_WORDS)
+        multiply_runs(&t, block, MASK_WORDS, format);
+    else
+        multiply_runs(&t, block, HALF_MASK, format);
     for (Index r = 0; t.columns <= PANEL_COLUMNS && r < block->rows; r++)
         for (Index j = 0; j < t.columns; j += LANES)
             finish_sums(&t, block->sums[r][j / LANES], r, j, t.columns - j, format);
