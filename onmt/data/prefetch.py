@@ -19,7 +19,8 @@ def map_ahead(
         for item in items:
             pending.append(executor.submit(function, item))
             if len(pending) > ahead:
-                yield pending.popleft().result()
+                while len(pending) > ahead // 2:
+                    yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:

@@ -1,4 +1,4 @@
-"""Buffer donation: a node updates its first input in place, if nothing else can see that value."""
+"""Buffer donation: a node overwrites one of its inputs, if nothing else can see that value."""
 
 from collections import Counter
 
@@ -25,5 +25,5 @@ def donate_buffers(program: Block) -> None:
         return not node.definition.is_view
 
     for node in program.nodes:
-        if node.in_place_kernel and is_private(node.inputs[0]):
+        if node.in_place_kernel and is_private(node.inputs[node.donated_input]):
             node.kernel = node.in_place_kernel

@@ -46,8 +46,9 @@ class Node:
     outputs: list[Value] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
     kernel: Callable[..., Any] | None = None
-    # A kernel that gives the same result, but overwrites its first input.
+    # A kernel that gives the same result, but overwrites the input with that index.
     in_place_kernel: Callable[..., Any] | None = None
+    donated_input: int = 0
     # Whether it must run even if nothing uses its outputs.
     pinned: bool = False
     on_device: bool = False

@@ -63,24 +63,29 @@ def _pointwise(op: OpDef, binding: Binding) -> Kernel | None:
     return functools.partial(binding.native.pointwise, op.type)
 
 
+def _result_like(x: Array, in_place: bool) -> Array:
+    return x if in_place and x.ndim and x.flags.carray else empty(x.shape)
+
+
 @overrides(Dropout)
 def _dropout(op: Dropout, binding: Binding) -> Kernel:
-    def dropout(x: Array, key: Array, addend: Array = None) -> Array:
-        out = empty(x.shape)
+    def dropout(in_place: bool, x: Array, key: Array, addend: Array = None) -> Array:
+        out = _result_like(x, in_place)
         binding.native.dropout(x, addend, op.relu, int(key), op.rate, 1 / (1 - op.rate), out)
         return out
 
-    return dropout
+    binding.node.in_place_kernel = functools.partial(dropout, True)
+    return functools.partial(dropout, False)
 
 
 @overrides(ReluGrad)
 def _relu_grad(op: ReluGrad, binding: Binding) -> Kernel:
-    def relu_grad(y: Array, dy: Array) -> Array:
-        out = empty(y.shape)
-        binding.native.relu_gradient(y, dy, op.scale, out)
+    def relu_grad(in_place: bool, y: Array, dy: Array) -> Array:
+        binding.native.relu_gradient(y, dy, op.scale, out := _result_like(dy, in_place))
         return out
 
-    return relu_grad
+    binding.node.in_place_kernel, binding.node.donated_input = functools.partial(relu_grad, True), 1
+    return functools.partial(relu_grad, False)
 
 
 @overrides(LayerNorm, RmsNorm)
