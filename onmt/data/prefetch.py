@@ -12,7 +12,10 @@ Result = TypeVar("Result")
 def map_ahead(
     function: Callable[[Item], Result], items: Iterable[Item], ahead: int, threads: int = 1
 ) -> Iterator[Result]:
-    """Like `map`, but computes up to `ahead` items early. An error is raised at its own item."""
+    """Like `map`, but computes up to `ahead` items early. An error is raised at its own item.
+
+    It submits items in bursts, since all but the first of a burst find their tables in the cache.
+    """
     executor = ThreadPoolExecutor(threads, "onmt")
     pending: deque[Future[Result]] = deque()
     try:

@@ -99,6 +99,20 @@ def test_rows_are_set_in_place_only_where_nothing_else_sees_it(other_use):
     assert (given == 1).all() and (seen == (1 if other_use == "none" else 2)).all()
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_dropout_and_relus_gradient_overwrite_only_what_nothing_else_sees(kernels, order):
+    given = np.array(np.random.default_rng(0).normal(size=(40, 50)), np.float32, order=order)
+    fed = rt.placeholder(rt.float32, [40, 50])
+    x, dy = -fed, rt.abs(fed)
+    results = [rt.nn.dropout(x, rate=0.5), *rt.gradients(rt.nn.relu(fed), fed, dy)]
+    feeds = {fed: given, rt.run_counter(): 0}
+    with rt.Session() as session:
+        alone = session.run(results, feeds)
+        shared, seen = session.run((results, [x, dy]), feeds)
+    np.testing.assert_array_equal(alone, shared)
+    np.testing.assert_array_equal(seen, [-given, abs(given)])
+
+
 def test_a_residual_attention_block_backpropagates_with_no_copy_and_no_sum_of_its_own():
     x, spans = rt.placeholder(rt.float32, [None, 4]), rt.constant([[0, 3]])
     qkv = rt.split(rt.nn.linear(x, rt.Variable(np.ones((4, 12), np.float32))), 3, -1)
