@@ -104,7 +104,7 @@ def test_dropout_and_relus_gradient_overwrite_only_what_nothing_else_sees(kernel
     given = np.array(np.random.default_rng(0).normal(size=(40, 50)), np.float32, order=order)
     fed = rt.placeholder(rt.float32, [40, 50])
     x, dy = -fed, rt.abs(fed)
-    results = [rt.nn.dropout(x, rate=0.5), *rt.gradients(rt.nn.relu(fed), fed, dy)]
+    results = [rt.nn.dropout(x, rate=0.5), *rt.gradients(rt.nn.relu_dropout(fed, 0.5), fed, dy)]
     feeds = {fed: given, rt.run_counter(): 0}
     with rt.Session() as session:
         alone = session.run(results, feeds)
