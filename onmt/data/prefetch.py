@@ -12,18 +12,14 @@ Result = TypeVar("Result")
 def map_ahead(
     function: Callable[[Item], Result], items: Iterable[Item], ahead: int, threads: int = 1
 ) -> Iterator[Result]:
-    """Like `map`, but computes up to `ahead` items early. An error is raised at its own item.
-
-    It submits items in bursts, since all but the first of a burst find their tables in the cache.
-    """
+    """Like `map`, but computes up to `ahead` items early. An error is raised at its own item."""
     executor = ThreadPoolExecutor(threads, "onmt")
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(executor.submit(function, item))
             if len(pending) > ahead:
-                while len(pending) > ahead // 2:
-                    yield pending.popleft().result()
+                yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
