@@ -1,7 +1,7 @@
 """Parallel files, read as padded batches."""
 
 import logging
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -40,7 +40,7 @@ class Lines(Protocol):
     checksum: int
 
     def __len__(self) -> int: ...
-    def words(self, lines: Iterable[int]) -> list[Any]: ...
+    def words(self, lines: Iterable[int]) -> Sequence[Any]: ...
 
 
 class Feature(Protocol):
@@ -73,14 +73,14 @@ class Column(NamedTuple):
 class Batch(NamedTuple):
     lines: np.ndarray
     sides: list[Padded]  # One for each feature of each column.
-    words: Sequence[list[Any]] = ()  # The tokens or frames, by column and then by line.
+    words: Sequence[Sequence[Any]] = ()  # The tokens or frames, by column and then by line.
     links: Sequence[Links] = ()
 
     @classmethod
     def of(
         cls,
         lines: np.ndarray,
-        words: Sequence[list[Any]],
+        words: Sequence[Sequence[Any]],
         columns: Sequence[Column],
         links: Sequence[Links] = (),
     ) -> "Batch":
@@ -186,12 +186,12 @@ def pad(
 ) -> Padded:
     """Pads sequences to one length. Each position of a sequence has the shape `row`."""
     parts = [np.empty((0, *row), dtype), *(x for x in sequences if len(x))]
-    return unpack(np.concatenate(parts, dtype=dtype), sequences, padding)
+    return unpack(np.concatenate(parts, dtype=dtype), list(map(len, sequences)), padding)
 
 
-def unpack(packed: np.ndarray, sequences: Sequence[Sized], padding: int = 0) -> Padded:
-    """Pads values that follow each other, one for each position of `sequences`."""
-    lengths = np.array(list(map(len, sequences)), np.int32)
+def unpack(packed: np.ndarray, lengths: Sequence[int] | np.ndarray, padding: int = 0) -> Padded:
+    """Pads sequences of those lengths, whose values follow each other."""
+    lengths = np.array(lengths, np.int32)
     mask = np.arange(lengths.max(initial=1)) < lengths[:, None]
     values = np.full(mask.shape + packed.shape[1:], padding, packed.dtype)
     values[mask] = packed

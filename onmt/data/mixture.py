@@ -96,7 +96,7 @@ class Mixture:
         owners = np.searchsorted(self._starts, examples % len(self.widths), "right") - 1
         examples, owners = examples[np.argsort(owners, kind="stable")], np.sort(owners)
         lines, columns = examples % len(self.widths), self._corpora[0].columns
-        words: list[list[Any]] = [[] for _ in columns]
+        words: list[Sequence[Any]] = [[] for _ in columns]
         links = []
         for i in np.unique(owners):
             corpus, own = self._corpora[i], (lines[owners == i] - self._starts[i]).tolist()
@@ -106,8 +106,8 @@ class Mixture:
                 texts = zip(*(file.texts(own) for file in files), strict=True)
                 randoms = (Random(seed << 64 | x) for x in examples[owners == i].tolist())
                 sides = zip(*map(transform, texts, zip(*sides, strict=True), randoms), strict=True)
-            for side, more in zip(words, sides, strict=True):
-                side += more
+            # A first corpus's lines stay as they are, since a token cache's need no strings.
+            words = [[*old, *new] if old else new for old, new in zip(words, sides, strict=True)]
             links += [corpus.alignments.links(x) for x in own] if corpus.alignments else []
         return Batch.of(lines, words, columns, links)
 

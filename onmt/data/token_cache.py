@@ -17,6 +17,7 @@ import numpy as np
 from onmt import __version__
 from onmt.config.tokenization import tokenizer_files
 from onmt.data.change_guard import FileChanged
+from onmt.data.numbered_lines import NumberedLines, TokenTable
 from onmt.data.prefetch import map_ahead
 from onmt.data.text_file import TextFile, as_lengths, text_checksum
 from onmt.text.lines import is_compressed, read_lines
@@ -55,7 +56,7 @@ class CachedTokens:
         self.path, self.checksum = path, manifest["checksum"]
         if manifest != _manifest(folder, self.checksum):
             raise ValueError("a checksum differs")
-        self._tokens = np.array(json.loads((folder / _TOKENS).read_bytes()), object)
+        self._table = TokenTable(json.loads((folder / _TOKENS).read_bytes()))
         arrays = (_mapped(folder / name, dtype) for name, dtype in _ARRAYS.items())
         self._ids, self._starts, self.lengths, self._text, self._offsets = arrays
 
@@ -67,13 +68,12 @@ class CachedTokens:
             self._text[self._offsets[i] : self._offsets[i + 1]].tobytes().decode() for i in lines
         ]
 
-    def words(self, lines: Iterable[int]) -> list[list[str]]:
+    def words(self, lines: Iterable[int]) -> NumberedLines:
         chosen = np.fromiter(lines, np.int64)
         starts, counts = self._starts[chosen], self._starts[chosen + 1] - self._starts[chosen]
         bounds = np.append(0, counts.cumsum())
         places = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], counts)
-        tokens = self._tokens[self._ids[places]].tolist()
-        return [tokens[start:end] for start, end in itertools.pairwise(bounds.tolist())]
+        return NumberedLines(self._table, self._ids[places], counts)
 
 
 def open_tokenized(path: str | Path, tokenizer: Tokenizer) -> CachedTokens | TextFile:

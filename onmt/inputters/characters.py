@@ -27,7 +27,7 @@ class CharEmbedder(Embedder):
         words = pad([self.vocabulary.encode(x[:MAX_CHARACTERS]) for line in examples for x in line])
         width = words.values.shape[1]
         ids = np.where(np.arange(width) < words.lengths[:, None], words.values, NO_CHARACTER)
-        return unpack(ids, examples, NO_CHARACTER)
+        return unpack(ids, list(map(len, examples)), NO_CHARACTER)
 
     def placeholder(self, name: str) -> rt.Tensor:
         return rt.placeholder(rt.int32, [None, None, None], f"{name}/characters")

@@ -13,6 +13,7 @@ from onmt.config.checking import required
 from onmt.config.schema import LANGUAGE_KEYS, Tokenization
 from onmt.config.tokenization import TOKENIZER_FILE, load_tokenizer
 from onmt.data.corpus import Column, Padded, unpack
+from onmt.data.numbered_lines import NumberedLines
 from onmt.errors import require_part
 from onmt.inputters.inputter import Leaf
 from onmt.text.tokenizers import SPACES, OpenNMTTokenizer, Tokenizer
@@ -85,8 +86,10 @@ class TextInputter(Leaf):
         return [Column(self.tokenizer, [self])]
 
     def pad(self, examples: Sequence[list[str]]) -> Padded:
+        if isinstance(examples, NumberedLines):
+            return unpack(examples.ids_in(self.vocabulary), examples.lengths)
         ids = self.vocabulary.encode(itertools.chain.from_iterable(examples))
-        return unpack(np.array(ids, np.int32), examples)
+        return unpack(np.array(ids, np.int32), list(map(len, examples)))
 
 
 class Embedder(TextInputter):

@@ -6,6 +6,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from onmt.config.tokenization import load_tokenizer
@@ -13,7 +14,9 @@ from onmt.data import token_cache
 from onmt.data.text_file import TextFile
 from onmt.data.token_cache import CachedTokens, open_tokenized
 from onmt.errors import UserError
+from onmt.inputters import WordEmbedder
 from onmt.text.tokenizers import SPACES, CharacterTokenizer, SpaceTokenizer
+from onmt.text.vocabulary import Vocabulary
 from tests.onmt.project import tensors, write
 
 TEXT = "\ufeffa  bä\r\n\n \n｟x y｠ \x00 c\u2028d\n" * 3 + "last"
@@ -29,7 +32,7 @@ def cache(project, monkeypatch):
 
 def contents(file):
     lines = range(len(file))[::-1]
-    return file.words(lines), file.texts(lines), file.lengths.tolist(), file.checksum
+    return list(file.words(lines)), file.texts(lines), file.lengths.tolist(), file.checksum
 
 
 def subwords(project, *options):
@@ -46,6 +49,17 @@ def test_it_equals_the_file(project, name, text):
     for tokenizer in (SPACES, CharacterTokenizer(), subwords(project)):
         assert isinstance(cached := open_tokenized(path, tokenizer), CachedTokens)
         assert contents(cached) == contents(TextFile(path, tokenizer))
+
+
+@pytest.mark.parametrize("lines", [[12, 3, 1, 0, 0], [1], []])
+def test_a_batch_has_the_files_ids_in_each_vocabulary(lines):
+    files = open_tokenized(path := write("a", TEXT), SPACES), TextFile(path)
+    inputter = WordEmbedder("vocabulary", 4)
+    for tokens in (["a", "last"], ["last", "x", "bä"]):
+        inputter.use(Vocabulary(tokens))
+        cached, plain = (inputter.pad(file.words(lines)) for file in files)
+        for ours, expected in zip(cached, plain, strict=True):
+            np.testing.assert_array_equal(ours, expected, strict=True)
 
 
 def test_it_is_keyed_by_content_and_tokenizer(project, cache, caplog):
