@@ -2,8 +2,6 @@
 #pragma once
 #include "vector.h"
 
-enum { ADAM_GRAIN = 4 * GRAIN };
-
 INLINE void adam_step(const Adam *a, Index i, Index n, Vector gradient) {
     Vector g = gradient * a->scale, m = load(a->m + i, n), v = load(a->v + i, n);
     m = multiply_add(g - m, splat(a->decay1), m);
@@ -32,8 +30,8 @@ static void adam_sparse(const void *job, Index row, Index end) {
 
 static void adam(int threads, const Adam *a) {
     if (a->first)
-        parallel_for(threads, a->rows, divide_up(ADAM_GRAIN, max_index(a->columns, 1)), adam_sparse,
+        parallel_for(threads, a->rows, divide_up(COLD_GRAIN, max_index(a->columns, 1)), adam_sparse,
                      a);
     else
-        parallel_for(threads, a->rows * a->columns, ADAM_GRAIN, adam_dense, a);
+        parallel_for(threads, a->rows * a->columns, COLD_GRAIN, adam_dense, a);
 }

@@ -119,7 +119,7 @@ static void interpolate_piece(const void *job, Index begin, Index end) {
 }
 
 static void interpolate(int threads, const ScaledSum *s) {
-    parallel_for(threads, s->count, 2 * GRAIN, interpolate_piece, s);
+    parallel_for(threads, s->count, COLD_GRAIN, interpolate_piece, s);
 }
 
 static void relu_gradient_piece(const void *job, Index begin, Index end) {

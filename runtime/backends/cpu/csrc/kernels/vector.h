@@ -20,6 +20,8 @@ enum {
     CACHE_LINE_FLOATS = 16,
     // A work item with fewer simple operations than this is not worth handing to a thread.
     GRAIN = 1 << 14,
+    // The same for elements that are in no cache, such as an optimizer's state.
+    COLD_GRAIN = GRAIN / 2,
 };
 
 // Runs a statement for each vector in [begin, end), with its position `i` and its width `n`. The
