@@ -106,7 +106,7 @@ class Mixture:
                 texts = zip(*(file.texts(own) for file in files), strict=True)
                 randoms = (Random(seed << 64 | x) for x in examples[owners == i].tolist())
                 sides = zip(*map(transform, texts, zip(*sides, strict=True), randoms), strict=True)
-            # A first corpus's lines stay as they are, since a token cache's need no strings.
+            # One corpus's lines are not copied, since that would make strings of `NumberedLines`.
             words = [[*old, *new] if old else new for old, new in zip(words, sides, strict=True)]
             links += [corpus.alignments.links(x) for x in own] if corpus.alignments else []
         return Batch.of(lines, words, columns, links)

@@ -25,19 +25,22 @@ from runtime.ops.losses import Scale
 from runtime.ops.reductions import Sum
 from runtime.ops.shaping import BroadcastTo, Reshape, Transpose
 
-_MIN_SHARED_SIZE = 1 << 16
+# NumPy is faster on fewer elements, and on shorter rows.
+_MIN_SHARED_SIZE, _MIN_ROW = 1 << 16, 32
 
 
 def _as_repeated_row(x: Array, shape: tuple[int, ...]) -> Array | None:
     """`x` broadcast to `shape`, as a matrix whose rows share their memory.
 
-    It is None unless `x` broadcasts only along leading axes, and threads are worth their start.
+    It is None unless `x` broadcasts only along leading axes, to rows that threads can share.
     """
     size = math.prod(shape)
     if size < _MIN_SHARED_SIZE or x.shape != shape[len(shape) - x.ndim :]:
         return None
-    row = np.full(shape[-1], x) if x.ndim == 0 else x.reshape(-1)
-    return np.broadcast_to(row, (size // len(row), len(row)))
+    width = x.size if x.ndim else shape[-1]
+    if not _MIN_ROW <= width < size:
+        return None
+    return np.broadcast_to(x.reshape(-1) if x.ndim else np.full(width, x), (size // width, width))
 
 
 @overrides(Add, Mul)
