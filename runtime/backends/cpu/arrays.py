@@ -14,6 +14,7 @@ from runtime.backends.cpu.backend import (
     empty,
     overrides,
     pooled_copy,
+    with_in_place_form,
 )
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array
@@ -138,25 +139,20 @@ def _concat(op: Concat, binding: Binding) -> Kernel:
     return concat
 
 
-def _with_in_place_form(binding: Binding, update: Kernel) -> Kernel:
-    binding.node.in_place_kernel = lambda table, *others: update(contiguous(table), *others)
-    return lambda table, *others: update(pooled_copy(table), *others)
-
-
 @overrides(AddRows)
 def _add_rows(op: AddRows, binding: Binding) -> Kernel:
-    def add_rows(table: Array, indices: Array, rows: Array) -> Array:
-        binding.native.add_rows(table, indices, rows, 1.0)
-        return table
+    def add_rows(out: Array, _table: Array, indices: Array, rows: Array) -> Array:
+        binding.native.add_rows(out, indices, rows, 1.0)
+        return out
 
-    return _with_in_place_form(binding, add_rows)
+    return with_in_place_form(binding, add_rows, pooled_copy)
 
 
 @overrides(SetRows)
 def _set_rows(op: SetRows, binding: Binding) -> Kernel:
-    def set_rows(table: Array, indices: Array, rows: Array) -> Array:
-        check_indices(indices, len(table))
-        table[indices] = rows
-        return table
+    def set_rows(out: Array, _table: Array, indices: Array, rows: Array) -> Array:
+        check_indices(indices, len(out))
+        out[indices] = rows
+        return out
 
-    return _with_in_place_form(binding, set_rows)
+    return with_in_place_form(binding, set_rows, pooled_copy)

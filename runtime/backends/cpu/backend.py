@@ -67,6 +67,24 @@ def contiguous(x: Array) -> Array:
     return x if x.flags.c_contiguous else pooled_copy(x)
 
 
+def empty_like(x: Array) -> Array:
+    return empty(x.shape)
+
+
+def with_in_place_form(binding: Binding, write: Kernel, fresh: Kernel, donated: int = 0) -> Kernel:
+    """Makes a node's kernels from `write(out, *inputs)`, which fills and returns `out`.
+
+    `out` is `fresh` of the input at index `donated`, or that input itself if the plan donates it.
+    """
+
+    def in_place(*inputs: Array) -> Array:
+        x = inputs[donated]
+        return write(x if x.ndim and x.flags.carray else fresh(x), *inputs)
+
+    binding.node.in_place_kernel, binding.node.donated_input = in_place, donated
+    return lambda *inputs: write(fresh(inputs[donated]), *inputs)
+
+
 def as_strided_rows(x: Array) -> Array:
     """[..., depth] as a matrix of contiguous rows. The parts of a split tensor are not copied."""
     return as_rows(x if x.strides[-1] == x.itemsize else contiguous(x))

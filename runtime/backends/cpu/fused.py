@@ -8,9 +8,11 @@ import numpy as np
 from runtime.backends.cpu.backend import (
     Binding,
     empty,
+    empty_like,
     overrides,
     partial_sums,
     pooled_copy,
+    with_in_place_form,
 )
 from runtime.backends.reference import Kernel
 from runtime.graph.opdef import Array, OpDef
@@ -63,29 +65,22 @@ def _pointwise(op: OpDef, binding: Binding) -> Kernel | None:
     return functools.partial(binding.native.pointwise, op.type)
 
 
-def _result_like(x: Array, in_place: bool) -> Array:
-    return x if in_place and x.ndim and x.flags.carray else empty(x.shape)
-
-
 @overrides(Dropout)
 def _dropout(op: Dropout, binding: Binding) -> Kernel:
-    def dropout(in_place: bool, x: Array, key: Array, addend: Array = None) -> Array:
-        out = _result_like(x, in_place)
+    def dropout(out: Array, x: Array, key: Array, addend: Array = None) -> Array:
         binding.native.dropout(x, addend, op.relu, int(key), op.rate, 1 / (1 - op.rate), out)
         return out
 
-    binding.node.in_place_kernel = functools.partial(dropout, True)
-    return functools.partial(dropout, False)
+    return with_in_place_form(binding, dropout, empty_like)
 
 
 @overrides(ReluGrad)
 def _relu_grad(op: ReluGrad, binding: Binding) -> Kernel:
-    def relu_grad(in_place: bool, y: Array, dy: Array) -> Array:
-        binding.native.relu_gradient(y, dy, op.scale, out := _result_like(dy, in_place))
+    def relu_grad(out: Array, y: Array, dy: Array) -> Array:
+        binding.native.relu_gradient(y, dy, op.scale, out)
         return out
 
-    binding.node.in_place_kernel, binding.node.donated_input = functools.partial(relu_grad, True), 1
-    return functools.partial(relu_grad, False)
+    return with_in_place_form(binding, relu_grad, empty_like, donated=1)
 
 
 @overrides(LayerNorm, RmsNorm)
